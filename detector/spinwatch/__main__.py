@@ -1,0 +1,3 @@
+from spinwatch.cli.main import main
+
+main()

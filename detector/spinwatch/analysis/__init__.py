@@ -1,0 +1,1 @@
+"""Work on many runs at once, away from the span path."""

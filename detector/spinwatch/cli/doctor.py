@@ -1,0 +1,47 @@
+"""`spinwatch doctor`"""
+
+from __future__ import annotations
+
+from collections import Counter
+
+import msgspec
+
+from spinwatch.cli.common import AsJson, Config, Inputs, load_settings, print_json, read_inputs, results
+from spinwatch.files.replay import Replay
+from spinwatch.report.coverage import Coverage
+from spinwatch.report.terminal import STYLES, plain, print_rows
+from spinwatch.text.basics import plural
+
+_TASK_TYPES_SHOWN = 5
+_NO_DIALECT = (
+    "no span is a model call or a tool call in a known dialect; instrument the agent (docs/frameworks.md), "
+    "or map your own attribute names with the [attributes] setting"
+)
+
+
+def doctor(files: Inputs, as_json: AsJson = False, config: Config = None) -> None:
+    """Say which dialect your telemetry is in, which signals can work on it, and what to switch on."""
+    settings, coverage = load_settings(config), Coverage()
+    with read_inputs(files, settings) as (spool, _):
+        replay = Replay(spool, settings)
+        for run in replay:
+            coverage.add(run)
+    stats = replay.engine.stats
+    task_types = Counter({name: task.runs for name, task in stats.tasks.items() if task.runs})
+    abilities = coverage.abilities(stats) if coverage.runs else []
+    notes = coverage.notes(stats) if coverage.runs else [_NO_DIALECT]
+    if as_json:
+        found = {"spans": replay.spans, "runs": coverage.runs, "dialects": stats.dialects, "task_types": task_types}
+        print_json({**found, "signals": msgspec.to_builtins(abilities), "notes": notes})
+        return
+    console = results()
+    console.print("Found", style="bold")
+    rows = [
+        ("spans", f"{replay.spans:,}, making {plural(stats.steps, 'step')} in {plural(coverage.runs, 'run')}"),
+        ("dialect", ", ".join(name for name, _ in stats.dialects.most_common()) or "none"),
+        ("task types", ", ".join(f"{name} ({runs:,})" for name, runs in task_types.most_common(_TASK_TYPES_SHOWN)) or "none"),
+    ]
+    print_rows(console, [*rows, *(("note", note) for note in notes)])
+    if abilities:
+        console.print("\nCan work", style="bold")
+        print_rows(console, ((each.name, plain(each.works, STYLES[each.works]), each.why) for each in abilities))

@@ -1,0 +1,90 @@
+"""`spinwatch scan`"""
+
+from __future__ import annotations
+
+import json
+from contextlib import ExitStack
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from spinwatch.analysis.incidents import Incidents
+from spinwatch.cli.common import AsJson, Config, Inputs, load_settings, open_output, print_json, read_inputs, results, say
+from spinwatch.engine.baselines import Buckets, Key
+from spinwatch.errors import UserError
+from spinwatch.files.replay import Replay
+from spinwatch.model.events import Event
+from spinwatch.report import terminal
+from spinwatch.report.coverage import Coverage
+from spinwatch.report.html import TRAIL_CHARS, HtmlReport
+from spinwatch.report.json_lines import run_to_dict
+from spinwatch.settings import Settings
+from spinwatch.state.stores import FILE_NAME, FileStore
+
+
+class Level(StrEnum):
+    WARNING = "warning"
+    CRITICAL = "critical"
+
+
+def scan(
+    files: Inputs,
+    as_json: AsJson = False,
+    events: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the events here, as JSON Lines.")] = None,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a self-contained report page.")] = None,
+    fail_on: Annotated[Level | None, typer.Option(help="Exit with 1 if a finding is this severe.")] = None,
+    history: Annotated[
+        Path | None, typer.Option("--state-dir", metavar="DIR", help="Start from the baselines here. Nothing is written.")
+    ] = None,
+    config: Config = None,
+) -> None:
+    """Find loops in saved traces.
+
+    Reads OTLP as JSON, JSON Lines or protobuf, Jaeger's JSON download and the Python console
+    exporter's output, gzipped or not. Give log files beside their trace files.
+    """
+    settings = load_settings(config)
+    baselines = _history(history, settings)
+    console, coverage, incidents, page = results(), Coverage(), Incidents(), HtmlReport()
+    with read_inputs(files, settings) as (spool, bar), ExitStack() as outputs:
+        event_file, html_file = (path and outputs.enter_context(open_output(path, files)) for path in (events, html))
+
+        def emit(event: Event) -> None:
+            if event_file:
+                event_file.write(json.dumps(event.to_dict()) + "\n")
+
+        replay = Replay(spool, settings, emit=emit, history=baselines, trail_chars=TRAIL_CHARS if html else 0)
+        task = bar.add_task("judging", total=spool.spans)
+        for run in replay:
+            bar.update(task, completed=replay.spans)
+            coverage.add(run)
+            if html or not as_json:
+                incidents.add(run)
+            if html:
+                page.add(run)
+            if as_json:
+                print_json(run_to_dict(run, replay.engine.announcer))
+            elif run.findings.raised or run.outcome.admitted:
+                terminal.print_run(console, run)
+        stats, groups = replay.engine.stats, incidents.grouped()
+        if html_file:
+            html_file.write(page.render(coverage, stats, groups))
+    if not as_json:
+        terminal.print_summary(console, coverage, stats, groups)
+    elif not coverage.runs:
+        say("no agent runs in the input; try spinwatch doctor")
+    if fail_on and (coverage.flagged["critical"] or coverage.flagged[fail_on]):
+        raise typer.Exit(1)
+
+
+def _history(folder: Path | None, settings: Settings) -> dict[Key, Buckets]:
+    if folder is None:
+        return {}
+    if not (folder / FILE_NAME).is_file():
+        raise UserError(f"{folder}: has no {FILE_NAME}; spinwatch calibrate writes one, and so does a running detector")
+    try:
+        return FileStore(folder, settings.limits.max_baselines).read()
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{folder / FILE_NAME}: damaged ({error})") from None

@@ -1,0 +1,104 @@
+"""Read any span or log record with the dialect that it is in."""
+
+from __future__ import annotations
+
+from msgspec.structs import replace
+
+from spinwatch.bounded import Recent
+from spinwatch.dialects import DIALECTS, evaluations
+from spinwatch.dialects.genai import CONTENT_EVENTS, SCOPE, SERVICE, TASK_TYPE, GenAI
+from spinwatch.model.spans import Attributes, LogRecord, Span, SpanEvent
+from spinwatch.model.steps import Ancestor, Evaluation, Identity, ModelCall, Role, Step, ToolCall
+from spinwatch.settings import Settings
+from spinwatch.text.basics import label
+
+LOG_EVENTS = frozenset({evaluations.EVENT, *CONTENT_EVENTS})
+"""The names of the log events that are read."""
+
+_SPANS_WITH_LOGS = 2_000
+# Some instrumentations log the whole history on every call, and only its end is needed.
+_LOGS_PER_SPAN = 64
+_BY_MARKER = {marker: dialect for dialect in reversed(DIALECTS) for marker in dialect.markers}
+_MARKERS = frozenset(_BY_MARKER)
+
+
+class Reader:
+    def __init__(self, settings: Settings) -> None:
+        self._renames = settings.attributes
+        self._length_limit = settings.content.length_limit
+        self._logs: Recent[tuple[int, int], list[SpanEvent]] = Recent(_SPANS_WITH_LOGS)
+        self.markers = _MARKERS | evaluations.EVALUATOR_MARKERS | self._renames.keys()
+        """A span with none of these attributes, and no event, is not an agent's."""
+
+    def log(self, record: LogRecord) -> Evaluation | None:
+        """The evaluation that a record holds. Content is kept until its span ends."""
+        event = record.event
+        if event.name == evaluations.EVENT:
+            return evaluations.read_evaluation(self._renamed(event.attributes), event.time, record.trace_id, record.span_id)
+        if event.name in CONTENT_EVENTS:
+            key = record.trace_id, record.span_id
+            self._logs.put(key, [*self._logs.get(key, ())[1 - _LOGS_PER_SPAN :], event])
+        return None
+
+    def ancestor(self, span: Span) -> Ancestor:
+        """Read an enclosing span. One that is still open has an `end` of 0."""
+        span, dialect, _ = self._prepare(span)
+        return Ancestor(span.span_id, span.parent_id, span.root, _identify(span, dialect), dialect.evaluations(span))
+
+    def step(self, span: Span) -> Step:
+        if self._logs and (logged := self._logs.pop((span.trace_id, span.span_id), None)):
+            span = replace(span, events=(*span.events, *logged))
+        span, dialect, marked = self._prepare(span)
+        identity = _identify(span, dialect)
+        role = identity.role
+        model = tool = receipt = None
+        if role is Role.MODEL:
+            model = dialect.model_call(span)
+        elif role is Role.TOOL:
+            tool = dialect.tool_call(span)
+        elif role is Role.AGENT:
+            if not span.root:
+                order, answer = dialect.delegation(span)
+                tool = ToolCall(identity.agent or "agent", None, order, answer, failed=span.error is not None)
+            if span.client and (used := dialect.usage(span.attributes)):
+                model = ModelCall(label(dialect.model(span.attributes)), used)
+        else:
+            receipt = dialect.receipt(span)
+        return Step(
+            span.trace_id,
+            span.span_id,
+            span.parent_id,
+            span.root,
+            span.start,
+            span.end,
+            label(span.resource.get(SERVICE)) or "unknown_service",
+            identity,
+            dialect.name if marked else None,
+            model,
+            tool,
+            receipt,
+            dialect.evaluations(span),
+            span.dropped_attributes > 0,
+        )
+
+    def _prepare(self, span: Span) -> tuple[Span, GenAI, bool]:
+        if self._renames:
+            events = tuple(replace(event, attributes=self._renamed(event.attributes)) for event in span.events)
+            span = replace(span, attributes=self._renamed(span.attributes), events=events)
+        if self._length_limit and not span.length_limit:
+            span = replace(span, length_limit=self._length_limit)
+        found = {_BY_MARKER[marker] for marker in _MARKERS.intersection(span.attributes)}
+        if len(found) == 1:
+            return span, found.pop(), True
+        return span, next((dialect for dialect in DIALECTS if dialect in found), DIALECTS[-1]), bool(found)
+
+    def _renamed(self, attributes: Attributes) -> Attributes:
+        return {**{new: attributes[own] for own, new in self._renames.items() if own in attributes}, **attributes}
+
+
+def _identify(span: Span, dialect: GenAI) -> Identity:
+    identity, resource = dialect.identify(span.name, span.attributes), span.resource
+    if TASK_TYPE in resource or SCOPE in resource:
+        task_type, scope = identity.task_type or resource.get(TASK_TYPE), identity.scope or resource.get(SCOPE)
+        return replace(identity, task_type=label(task_type), scope=label(scope))
+    return identity

@@ -1,0 +1,88 @@
+"""The median cost of each task type, in a sketch that is bounded, mergeable and follows drift."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+
+from spinwatch.bounded import Recent
+
+Key = tuple[str, str]
+"""A service and a task type."""
+Buckets = dict[int, float]
+"""Runs by the logarithm of their tokens."""
+
+# Neighbouring buckets are 2% apart, so the median is right to 1%.
+_GROWTH = 1.02
+MAX_BUCKET = 1_500
+# Past this many runs all weights are halved, so the last few hundred runs decide.
+_MAX_WEIGHT = 400.0
+_MIN_WEIGHT = 0.001
+# A runaway counts this much: a storm of them cannot become normal, yet a lasting change does in the end.
+RUNAWAY_WEIGHT = 0.01
+
+
+def merged(base: Mapping[int, float], more: Mapping[int, float]) -> Buckets:
+    """`base` with `more` added. Older runs fade to make room for newer ones."""
+    added = sum(more.values())
+    fade = 1.0
+    while sum(base.values()) * fade + added > _MAX_WEIGHT and fade > _MIN_WEIGHT:
+        fade /= 2
+    result = {bucket: weight * fade for bucket, weight in base.items() if weight * fade >= _MIN_WEIGHT}
+    for bucket, weight in more.items():
+        result[bucket] = result.get(bucket, 0.0) + weight
+    return result
+
+
+class Sketch:
+    __slots__ = ("buckets", "median", "runs")
+
+    def __init__(self, buckets: Buckets) -> None:
+        self.buckets = buckets
+        self.runs = sum(buckets.values())
+        self.median = 0.0
+        below = 0.0
+        for bucket in sorted(buckets):
+            below += buckets[bucket]
+            if below >= self.runs / 2:
+                self.median = _GROWTH**bucket
+                break
+
+
+class Baselines:
+    """Sketches by key, and what was learned since they were last shared with a store."""
+
+    def __init__(self, size: int) -> None:
+        self._sketches: Recent[Key, Sketch] = Recent(size)
+        self._unshared: Recent[Key, Buckets] = Recent(size)
+
+    def get(self, key: Key) -> Sketch | None:
+        return self._sketches.get(key)
+
+    def items(self) -> Iterator[tuple[Key, Sketch]]:
+        return iter(self._sketches.items())
+
+    def learn(self, key: Key, tokens: float, weight: float) -> int:
+        """Add a finished run, and return how many baselines were forgotten to make room."""
+        run = {min(round(math.log(max(tokens, 1), _GROWTH)), MAX_BUCKET): weight}
+        known = self._sketches.get(key)
+        self._unshared.put(key, merged(self._unshared.get(key, {}), run))
+        return self._sketches.put(key, Sketch(merged(known.buckets if known else {}, run)))
+
+    def take_unshared(self) -> dict[Key, Buckets]:
+        taken = dict(self._unshared)
+        self._unshared.clear()
+        return taken
+
+    def give_back(self, taken: Mapping[Key, Buckets]) -> None:
+        """Undo `take_unshared` after the store could not be reached."""
+        for key, buckets in taken.items():
+            self._unshared.put(key, merged(buckets, self._unshared.get(key, {})))
+
+    def adopt(self, shared: Mapping[Key, Buckets]) -> None:
+        """Take over a store's sketches, keeping what was learned while it was being asked."""
+        for key, buckets in shared.items():
+            sketch, known = Sketch(merged(buckets, self._unshared.get(key, {}))), self._sketches.get(key)
+            # A store that came back empty must not send a warm baseline back to warming up.
+            if known is None or sketch.runs >= min(known.runs, _MAX_WEIGHT / 4):
+                self._sketches.put(key, sketch)

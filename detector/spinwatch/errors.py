@@ -1,0 +1,9 @@
+"""Errors that are the user's to mend. Their messages name the cause and the next step."""
+
+
+class UserError(Exception):
+    """Bad usage or input. The command line prints it on one line and exits with 2."""
+
+
+class SettingsError(UserError, ValueError):
+    """An unknown setting or a bad value."""

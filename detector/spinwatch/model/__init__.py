@@ -1,0 +1,1 @@
+"""The values that cross boundaries. They are frozen structs, which are built faster than dataclasses."""

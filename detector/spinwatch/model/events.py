@@ -1,0 +1,63 @@
+"""Events, and the interface of the exporters that take them."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Protocol
+
+SCHEMA_VERSION = 1
+
+LOOP_DETECTED = "spinwatch.loop.detected"
+LOOP_RESOLVED = "spinwatch.loop.resolved"
+REFLECTION_ENTRY = "spinwatch.reflection.entry"
+REFLECTION_WITHDRAWN = "spinwatch.reflection.withdrawn"
+HANDOFF = "spinwatch.handoff"
+
+_LAST_SECOND = 253_402_300_799  # of the year 9999, the last that `datetime` can show
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """Something that happened to a run. The same spans always give the same `id`."""
+
+    name: str
+    id: str
+    time: float
+    trace_id: str
+    span_id: str
+    service: str
+    task_type: str
+    data: Mapping[str, Any]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The event as JSON."""
+        return {
+            "event": self.name,
+            "schema_version": SCHEMA_VERSION,
+            "id": self.id,
+            "time": iso_time(self.time),
+            "trace_id": self.trace_id,
+            "span_id": self.span_id,
+            "service": self.service,
+            "task_type": self.task_type,
+            **copy.deepcopy(dict(self.data)),
+        }
+
+
+class Exporter(Protocol):
+    """A destination for events. Each exporter is called from one thread of its own, never the host's.
+
+    An exporter may also have `shutdown()`, called once after its last event, and `watch(snapshot)`,
+    called once at the start with a function that returns the detector's current `Snapshot`.
+    """
+
+    def export(self, event: Event) -> None:
+        """Deliver one event. An exception counts as a failed export."""
+
+
+def iso_time(seconds: float) -> str:
+    moment = datetime.fromtimestamp(min(max(seconds, 0), _LAST_SECOND), UTC)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -1,0 +1,59 @@
+"""Telemetry in one shape, whichever way it came in. Times are seconds since the epoch."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec import Struct
+
+Attributes = Mapping[str, Any]
+
+
+class SpanEvent(Struct, frozen=True):
+    name: str
+    time: float
+    attributes: Attributes
+
+
+class Span(Struct, frozen=True):
+    trace_id: int
+    span_id: int
+    parent_id: int
+    name: str
+    start: float
+    end: float
+    attributes: Attributes
+    resource: Attributes
+    events: tuple[SpanEvent, ...] = ()
+    links: tuple[tuple[int, int], ...] = ()
+    # The status message if the status is an error, else None.
+    error: str | None = None
+    dropped_attributes: int = 0
+    client: bool = False
+    # Whether its end is the end of the run: it has no parent, or one in another process.
+    root: bool = False
+    length_limit: int | None = None
+
+
+class LogRecord(Struct, frozen=True):
+    """A named log event. A structured body is folded into the event's attributes."""
+
+    trace_id: int
+    span_id: int
+    event: SpanEvent
+
+
+def log_record(
+    trace_id: int, span_id: int, name: str | None, time: float, attributes: Attributes, body: object
+) -> LogRecord:
+    fields = {**body, **attributes} if isinstance(body, Mapping) else dict(attributes)
+    return LogRecord(trace_id, span_id, SpanEvent(name or str(fields.get("event.name", "")), time, fields))
+
+
+def trace_hex(trace_id: int) -> str:
+    return f"{trace_id:032x}"
+
+
+def span_hex(span_id: int) -> str:
+    return f"{span_id:016x}"

@@ -1,0 +1,126 @@
+"""What a span means, in one shape whatever dialect it came in. Unknown content is always None."""
+
+from __future__ import annotations
+
+from enum import Enum
+
+from msgspec import Struct
+
+
+class Role(Enum):
+    MODEL = "model"
+    TOOL = "tool"
+    AGENT = "agent"
+    EVALUATOR = "evaluator"
+    OTHER = "other"
+
+
+class Identity(Struct, frozen=True):
+    """What a span says about itself and the spans below it. It can be read while the span is open."""
+
+    role: Role
+    # The span's name, unless that is a framework's generic one.
+    title: str | None = None
+    agent: str | None = None
+    task_type: str | None = None
+    conversation: str | None = None
+    scope: str | None = None
+    # Tells sub-agents apart where the spans above them do not.
+    branch: str | None = None
+    evaluating: bool = False
+
+
+class ToolCall(Struct, frozen=True):
+    name: str
+    call_id: str | None = None
+    arguments: str | None = None
+    result: str | None = None
+    state: str | None = None
+    failed: bool = False
+
+
+class Usage(Struct, frozen=True):
+    input: int = 0
+    output: int = 0
+    cached: int = 0
+
+
+class Prompt(Struct, frozen=True):
+    """What a model call's input adds to the call before it."""
+
+    user_text: str | None = None
+    # Tool calls whose results arrive in this input.
+    results: tuple[ToolCall, ...] = ()
+    # Equals `ModelCall.continuation` of the call whose history this one extends.
+    continues: int | None = None
+    characters: int = 0
+
+
+class ModelCall(Struct, frozen=True):
+    model: str | None = None
+    usage: Usage | None = None
+    response_id: str | None = None
+    text: str | None = None
+    requests_tools: bool = False
+    prompt: Prompt = Prompt()
+    continuation: int | None = None
+    failed: bool = False
+
+
+class Receipt(Struct, frozen=True):
+    """Usage that a span repeats for the model call directly inside it."""
+
+    usage: Usage
+    response_id: str | None
+
+
+class Evaluation(Struct, frozen=True):
+    name: str
+    time: float
+    trace_id: int
+    # The span that was judged; 0 for the whole run.
+    span_id: int
+    score: float | None = None
+    label: str | None = None
+    explanation: str | None = None
+    errored: bool = False
+    evaluator_type: str | None = None
+    evaluator_id: str | None = None
+    evaluator_model: str | None = None
+    authored_by_agent: bool = False
+    pass_mark: float | None = None
+    lower_is_better: bool | None = None
+    # Other ways to name the target, for evaluations that have no trace context.
+    response_id: str | None = None
+    conversation: str | None = None
+
+
+class Ancestor(Struct, frozen=True):
+    """A span that encloses a step, as far as it is known when the step ends."""
+
+    span_id: int
+    parent_id: int
+    root: bool
+    identity: Identity
+    evaluations: tuple[Evaluation, ...] = ()
+
+
+class Step(Struct, frozen=True):
+    """One ended span. Those that are neither a model call nor a tool call only give structure."""
+
+    trace_id: int
+    span_id: int
+    parent_id: int
+    root: bool
+    start: float
+    end: float
+    service: str
+    identity: Identity
+    dialect: str | None = None
+    # On an agent's span: the usage of an agent in another process, whose own steps may never be seen.
+    model: ModelCall | None = None
+    # On an agent's span: the order that it was given and its answer.
+    tool: ToolCall | None = None
+    receipt: Receipt | None = None
+    evaluations: tuple[Evaluation, ...] = ()
+    dropped_attributes: bool = False

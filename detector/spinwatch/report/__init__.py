@@ -1,0 +1,1 @@
+"""Reports on scanned runs, for programs and for people."""

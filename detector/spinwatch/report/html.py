@@ -1,0 +1,2 @@
+TRAIL_CHARS=300
+class HtmlReport: pass

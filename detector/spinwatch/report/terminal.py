@@ -1,0 +1,100 @@
+"""The report for people. Text from spans is only ever printed as plain `Text`, without control characters."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from spinwatch.analysis.incidents import Incident
+from spinwatch.engine.run import Run
+from spinwatch.engine.stats import Stats
+from spinwatch.model.findings import Finding
+from spinwatch.model.spans import trace_hex
+from spinwatch.report.coverage import Coverage
+from spinwatch.text.basics import clip, plural, printable
+
+_BARS = "▁▂▃▄▅▆▇█"
+_EXCERPT_CHARS = 160
+_INCIDENTS_SHOWN = 10
+STYLES = {"critical": "bold red", "warning": "yellow", "yes": "green", "partly": "yellow", "no": "red"}
+
+
+def plain(text: object, style: str = "") -> Text:
+    return Text(printable(str(text)), style)
+
+
+def print_rows(console: Console, rows: Iterable[Sequence[str | Text]]) -> None:
+    table = Table.grid(padding=(0, 2))
+    rows = list(rows)
+    for _ in rows[0] if rows else ():
+        table.add_column(overflow="fold")
+    for first, *rest in rows:
+        table.add_row(first if isinstance(first, Text) else plain(first, "dim"), *(plain(cell) if isinstance(cell, str) else cell for cell in rest))
+    console.print(Padding(table, (0, 0, 0, 2), expand=False))
+
+
+def sparkline(scores: Sequence[float]) -> str:
+    low, high = min(scores), max(scores)
+    return "".join(_BARS[round((score - low) / (high - low) * 7) if high > low else 3] for score in scores)
+
+
+def episodes(run: Run) -> list[tuple[Finding, Finding]]:
+    """Each finding as it was first raised, and as it last stood."""
+    latest: dict[tuple[str, int], tuple[Finding, Finding]] = {}
+    for finding in (*run.findings.raised, *run.findings.final):
+        key = finding.signal, finding.evidence.since_step
+        latest[key] = latest.get(key, (finding,))[0], finding
+    return list(latest.values())
+
+
+def cost_line(run: Run) -> str:
+    ledger = run.ledger
+    line = plural(ledger.tokens, "token") + (f" ({ledger.estimated:,} estimated)" if ledger.estimated else "")
+    if run.median:
+        return f"{line}, {run.cost / run.median:.1f} times the median of {run.median:,.0f}"
+    return f"{line}; no median yet"
+
+
+def gate_line(run: Run) -> str:
+    decision = run.outcome
+    return f"{'admitted' if decision.admitted else f'no entry ({decision.reason})'}: {decision.explanation}"
+
+
+def print_run(console: Console, run: Run) -> None:
+    severity = min((finding.severity for finding in run.findings.raised), default="entry")
+    heading = plain(severity.upper(), STYLES.get(severity, "cyan")), "  ", plain(run.names.task_type, "bold")
+    console.print(Text.assemble(*heading, plain(f"  trace {trace_hex(run.trace_id)}", "dim")), soft_wrap=True)
+    rows = []
+    for first, last in episodes(run):
+        evidence = last.evidence
+        rows.append((last.signal, f"{last.summary} (since step {evidence.since_step}, raised at step {first.step})"))
+        rows += [(f"  {name}", clip(" ".join(text.split()), _EXCERPT_CHARS)) for name, text in evidence.content.items()]
+        if scores := evidence.facts.get("scores"):
+            rows.append(("  scores", f"{sparkline(scores)}  {scores[0]:g} to {scores[-1]:g}"))
+    rows += [("spent", f"{plural(run.steps, 'step')}, {cost_line(run)}"), ("gate", gate_line(run))]
+    print_rows(console, rows)
+    console.print()
+
+
+def print_summary(console: Console, coverage: Coverage, stats: Stats, incidents: Sequence[Incident]) -> None:
+    if not coverage.runs:
+        console.print("No agent runs: no span is a model call or a tool call. Try spinwatch doctor on the same input.")
+        return
+    if incidents:
+        console.print("Incidents", style="bold")
+        print_rows(console, ((f"{each.wasted_tokens:,} tokens", each.sentence) for each in incidents[:_INCIDENTS_SHOWN]))
+        console.print()
+    flagged = coverage.flagged
+    console.print("Summary", style="bold")
+    rows = [
+        ("runs", f"{coverage.runs:,}, of which {flagged.total():,} flagged ({flagged['critical']:,} critical)"),
+        ("tokens", f"{coverage.tokens:,}, of which {coverage.wasted_tokens:,} without progress"),
+        ("gate", ", ".join(f"{count:,} {reason}" for reason, count in coverage.decisions.most_common())),
+    ]
+    limited = [each for each in coverage.abilities(stats) if each.works != "yes" and each.name != "gate"]
+    rows += [(each.name, f"{'could not work' if each.works == 'no' else 'limited'}: {each.why}") for each in limited]
+    print_rows(console, [*rows, *(("note", note) for note in coverage.notes(stats))])

@@ -1,0 +1,1 @@
+"""The engine with threads around it, as the span processor and the receiver both run it."""

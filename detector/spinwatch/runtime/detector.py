@@ -1,0 +1,124 @@
+"""A live engine: its lock, its exporters and its store."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from spinwatch.bounded import Recent
+from spinwatch.dialects.reader import Reader
+from spinwatch.dialects.remedies import remedy
+from spinwatch.engine.engine import Engine
+from spinwatch.engine.stats import Snapshot
+from spinwatch.engine.trail import Trail
+from spinwatch.model.events import Event, Exporter
+from spinwatch.model.spans import LogRecord
+from spinwatch.runtime.faults import Faults
+from spinwatch.runtime.outlet import Outlet
+from spinwatch.runtime.sharing import Sharing
+from spinwatch.settings import Settings
+from spinwatch.state.stores import Store
+from spinwatch.text.embeddings import similarity_for
+
+_STORE_PATIENCE_SECONDS = 2.0
+# One tool that returns nothing is not a blind spot worth a log line.
+_BLIND_STEPS = 3
+_BLIND_SHARE = 0.2
+
+
+class Detector:
+    """`engine` and `reader` belong to whoever holds `lock`. Everything else is safe from any thread."""
+
+    def __init__(self, settings: Settings, exporters: Iterable[Exporter], store: Store | None = None) -> None:
+        self.settings = settings
+        self.lock = threading.RLock()
+        self.faults = Faults()
+        # Losses outside the engine, by reason, and the spans that wait for it.
+        self.drops: Counter[str] = Counter()
+        self.queued = 0
+        # The trails that guards want kept, by trace.
+        self.trails: Recent[int, Trail] = Recent(settings.limits.max_runs)
+        self.reader = Reader(settings)
+        self.engine = Engine(settings, self._emit, time.monotonic, wall_clock=time.time, trail_for=self.trails.get)
+        self._exporters = list(exporters)
+        self._outlets = [Outlet(exporter, self.faults) for exporter in self._exporters]
+        period = settings.baselines.sync_seconds
+        self._sharing = store and Sharing(store, self.engine.baselines, self.lock, self.faults, period)
+        for exporter in self._exporters:
+            if watch := getattr(exporter, "watch", None):
+                watch(self.snapshot)
+
+    def start(self) -> None:
+        """Start the threads, and load what the engine needs. This blocks, so the host's thread never calls it."""
+        for outlet in self._outlets:
+            outlet.start()
+        if self._sharing is not None:
+            self._sharing.start()
+            self._sharing.loaded.wait(_STORE_PATIENCE_SECONDS)
+        try:
+            self.engine.similarity = similarity_for(self.settings)
+        except Exception as error:  # noqa: BLE001 - word overlap still works
+            self.faults.caught("engine", error)
+
+    def log(self, record: LogRecord) -> None:
+        if (evaluation := self.reader.log(record)) is not None:
+            self.engine.evaluate(evaluation)
+
+    def tick(self) -> None:
+        with self.lock:
+            self.engine.tick()
+            stats = self.engine.stats
+            enough = max(_BLIND_STEPS, _BLIND_SHARE * stats.steps)
+            certain = ("sampled", "dropped_attributes")
+            blind = [reason for reason, count in stats.blind.items() if count >= enough or reason in certain]
+            lost = [reason for reason, count in (*self.drops.copy().items(), *stats.evictions.items()) if count]
+        for reason in blind:
+            self.faults.once(reason, remedy(reason, stats.blind_dialect))
+        for reason in lost:
+            self.faults.once(reason, f"a limit was reached and data was let go ({reason}); see [limits] in the settings")
+
+    def flush(self, deadline: float) -> bool:
+        """Wait until the exporters have every event so far."""
+        return all([outlet.flush(deadline) for outlet in self._outlets])  # noqa: C419 - each one gets its turn
+
+    def close(self) -> None:
+        """End every run, and tell the threads to finish their work and stop."""
+        try:
+            with self.lock:
+                self.engine.close("shutdown")
+        finally:
+            for part in self._parts():
+                part.close()
+
+    def join(self, deadline: float) -> None:
+        for part in self._parts():
+            part.join(deadline)
+
+    def snapshot(self) -> Snapshot:
+        with self.lock:
+            snapshot = self.engine.snapshot()
+        exported: Counter[str] = Counter()
+        failures: Counter[tuple[str, str]] = Counter()
+        for exporter, outlet in zip(self._exporters, self._outlets, strict=True):
+            exported[outlet.name] += outlet.exported
+            failures.update({(outlet.name, reason): count for reason, count in outlet.failures.copy().items()})
+            failures[outlet.name, "error"] += getattr(exporter, "failures", 0)
+        return replace(
+            snapshot,
+            drops=Counter(snapshot.drops) + self.drops.copy(),
+            faults=self.faults.counts.copy(),
+            exported=exported,
+            export_failures=failures,
+            queued=self.queued,
+        )
+
+    def _parts(self) -> list[Outlet | Sharing]:
+        return [*self._outlets, self._sharing] if self._sharing else [*self._outlets]
+
+    def _emit(self, event: Event) -> None:
+        for outlet in self._outlets:
+            outlet.put(event)

@@ -1,0 +1,1 @@
+"""The way in from the OpenTelemetry SDK, inside the host's process."""

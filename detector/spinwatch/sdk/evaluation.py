@@ -1,0 +1,72 @@
+"""Record an evaluation as a standard event."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+from opentelemetry import trace
+
+from spinwatch.dialects import evaluations as names
+from spinwatch.model.spans import log_record
+from spinwatch.runtime.faults import Faults
+from spinwatch.sdk import processor
+from spinwatch.sdk.logs import logs_module
+from spinwatch.settings import EvaluatorType
+from spinwatch.wire.batch import NANO
+
+_faults = Faults()
+
+
+def record_evaluation(
+    name: str,
+    *,
+    score: float | None = None,
+    label: str | None = None,
+    passed: bool | None = None,
+    pass_mark: float | None = None,
+    lower_is_better: bool | None = None,
+    explanation: str | None = None,
+    evaluator_type: EvaluatorType | None = None,
+    evaluator_id: str | None = None,
+    evaluator_model: str | None = None,
+    authored_by_agent: bool = False,
+    span: trace.Span | None = None,
+) -> None:
+    """Write a `gen_ai.evaluation.result` event on `span`, by default the current one. Never raises.
+
+    `passed` is short for the label `pass` or `fail`. If the span has ended, the event is a log record
+    that points at it.
+    """
+    try:
+        given: dict[str, Any] = {
+            names.NAME: name,
+            names.SCORE: None if score is None else float(score),
+            names.LABEL: label if passed is None else "pass" if passed else "fail",
+            names.PASS_MARK: pass_mark,
+            names.LOWER_IS_BETTER: lower_is_better,
+            names.EXPLANATION: explanation,
+            names.EVALUATOR_TYPE: evaluator_type,
+            names.EVALUATOR_ID: evaluator_id,
+            names.EVALUATOR_MODEL: evaluator_model,
+            names.AUTHORED_BY_AGENT: authored_by_agent or None,
+        }
+        _write({key: value for key, value in given.items() if value is not None}, span or trace.get_current_span())
+    except Exception as error:  # noqa: BLE001 - nothing reaches the host
+        _faults.caught("record_evaluation", error)
+
+
+def _write(attributes: dict[str, Any], span: trace.Span) -> None:
+    context = span.get_span_context()
+    if span.is_recording():
+        span.add_event(names.EVENT, attributes)
+        return
+    if not context.is_valid:
+        _faults.once("no span", "record_evaluation was called outside any span, so it judges nothing; pass span=")
+        return
+    now = time.time_ns()
+    logger = logs_module("opentelemetry").get_logger("spinwatch")
+    logger.emit(timestamp=now, context=trace.set_span_in_context(span), event_name=names.EVENT, attributes=attributes)
+    # There may be no logger provider. If there is one, the engine takes the two records for one.
+    for each in list(processor.live):
+        processor.submit_log(each, log_record(context.trace_id, context.span_id, names.EVENT, now * NANO, attributes, None))

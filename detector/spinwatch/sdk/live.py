@@ -1,0 +1,75 @@
+"""Read the SDK's spans, open ones too. Called on the worker's thread."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.trace import SpanKind, StatusCode
+
+from spinwatch.dialects.lineage import MAX_DEPTH
+from spinwatch.dialects.reader import Reader
+from spinwatch.model.spans import Attributes, Span, SpanEvent
+from spinwatch.model.steps import Ancestor
+from spinwatch.wire.batch import NANO
+
+
+class Node:
+    """A span that has started, and the spans above it in this process."""
+
+    __slots__ = ("ancestor", "has_steps", "parent", "span", "stamp", "top")
+
+    def __init__(self, span: ReadableSpan, parent: Node | None) -> None:
+        self.span, self.parent = span, parent
+        self.top: Node | None = parent and (parent.top or parent)
+        self.has_steps = False
+        self.ancestor: Ancestor | None = None
+        self.stamp: object = None
+
+
+class Converter:
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self._resource: tuple[object, Attributes] = None, {}
+
+    def span(self, span: ReadableSpan, node: Node | None) -> Span:
+        context: Any = span.context
+        parent, status, events, links = span.parent, span.status, span.events, span.links
+        if span.resource is not self._resource[0]:
+            self._resource = span.resource, dict(span.resource.attributes)
+        # The SDK cuts long values without a sign, and does not publish its limit.
+        limits = getattr(node.span, "_limits", None) if node else None
+        return Span(
+            context.trace_id,
+            context.span_id,
+            parent.span_id if parent else 0,
+            span.name,
+            (span.start_time or 0) * NANO,
+            (span.end_time or 0) * NANO,
+            _plain(span.attributes),
+            self._resource[1],
+            tuple(SpanEvent(each.name, each.timestamp * NANO, _plain(each.attributes)) for each in events) if events else (),
+            tuple((link.context.trace_id, link.context.span_id) for link in links) if links else (),
+            (status.description or "") if status.status_code is StatusCode.ERROR else None,
+            span.dropped_attributes,
+            span.kind is SpanKind.CLIENT,
+            parent is None or parent.is_remote,
+            getattr(limits, "max_span_attribute_length", None),
+        )
+
+    def ancestors(self, node: Node | None) -> list[Ancestor]:
+        """`node` and the spans above it. Each is read again only once it has changed."""
+        found: list[Ancestor] = []
+        while node is not None and len(found) < MAX_DEPTH:
+            span = node.span
+            events = span.events
+            stamp = len(span.attributes or ()), span.name, events and events[-1].timestamp
+            if node.ancestor is None or node.stamp != stamp:
+                node.ancestor, node.stamp = self._reader.ancestor(self.span(span, None)), stamp
+            found.append(node.ancestor)
+            node = node.parent
+        return found
+
+
+def _plain(attributes: Any) -> Attributes:
+    return attributes.copy() if attributes else {}

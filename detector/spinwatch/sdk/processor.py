@@ -1,0 +1,144 @@
+"""The span processor."""
+
+from __future__ import annotations
+
+import os
+import time
+import weakref
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+from opentelemetry.context import Context
+from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
+
+from spinwatch.dialects import evaluations
+from spinwatch.errors import SettingsError
+from spinwatch.model.events import Exporter
+from spinwatch.model.spans import LogRecord
+from spinwatch.runtime.detector import Detector
+from spinwatch.runtime.faults import log
+from spinwatch.sdk.live import Node
+from spinwatch.sdk.worker import Worker
+from spinwatch.settings import Settings
+from spinwatch.state.stores import Store
+
+# Bounds the memory held for spans that are started and never ended.
+_OPEN_SPANS = 65_536
+
+live: weakref.WeakSet[LoopDetectorProcessor] = weakref.WeakSet()
+"""The processors that are running in this process."""
+
+
+class LoopDetectorProcessor(SpanProcessor):
+    """Watches agent spans for loops, and hands its events to `exporters`.
+
+    It opens no port and writes no file. `on_start` and `on_end` run on the host's threads, where they
+    only note the span; they never raise or block. Without `settings`, they are loaded from
+    `spinwatch.toml` and the environment.
+    """
+
+    def __init__(self, settings: Settings | None = None, exporters: Iterable[Exporter] = ()) -> None:
+        try:
+            self._settings = Settings.load() if settings is None else settings.checked()
+        except SettingsError as error:
+            log.error("spinwatch: %s; using the default settings", error)
+            self._settings = Settings()
+        self._exporters = list(exporters)
+        self._open: dict[int, Node] = {}
+        self._begin().start()
+        live.add(self)
+
+    def on_start(self, span: Span, parent_context: Context | None = None) -> None:
+        try:
+            spans, parent = self._open, span.parent
+            context: Any = span.context
+            spans[context.span_id] = Node(span, spans.get(parent.span_id) if parent else None)
+            if len(spans) > _OPEN_SPANS:
+                self._forget_oldest()
+        except Exception as error:  # noqa: BLE001 - nothing reaches the host
+            self._worker.detector.faults.caught("processor", error)
+
+    def on_end(self, span: ReadableSpan) -> None:
+        try:
+            context: Any = span.context
+            node = self._open.pop(context.span_id, None)
+            if not self._markers.isdisjoint(span.attributes or ()):
+                if node is not None and node.top is not None:
+                    node.top.has_steps = True
+            elif not (node is None or node.has_steps or _is_evaluated(span)):
+                return
+            self._worker.put((span, node))
+        except Exception as error:  # noqa: BLE001 - nothing reaches the host
+            self._worker.detector.faults.caught("processor", error)
+
+    def force_flush(self, timeout_millis: int = 30_000) -> bool:
+        """Wait until the exporters have every event so far. The gate decides at once on runs that have ended."""
+        deadline, worker = time.monotonic() + timeout_millis / 1_000, self._worker
+
+        def finish() -> None:
+            worker.detector.engine.flush()
+            worker.detector.tick()
+
+        try:
+            worker.ask(finish, deadline)
+        except TimeoutError:
+            return self not in live
+        return worker.detector.flush(deadline)
+
+    def shutdown(self, timeout_millis: int = 5_000) -> None:
+        """End every run, deliver the last events and stop, waiting no longer than the time limit."""
+        live.discard(self)
+        self._worker.stop()
+        self._worker.join(time.monotonic() + timeout_millis / 1_000)
+
+    def _store(self) -> Store | None:
+        return None
+
+    def _begin(self) -> Worker:
+        self._worker = worker = Worker(Detector(self._settings, self._exporters, self._store()))
+        self._markers = worker.detector.reader.markers
+        weakref.finalize(self, worker.stop).atexit = False
+        return worker
+
+    def _restart_in_child(self) -> None:
+        """After a fork the threads are gone and the locks may be held. The parent's runs stay the parent's."""
+        parent = self._worker
+        learned = {key: sketch.buckets for key, sketch in parent.detector.engine.baselines.items()}
+        worker = self._begin()
+        worker.detector.engine.baselines.adopt(learned)
+        worker.chores += parent.chores
+
+    def _forget_oldest(self) -> None:
+        for span_id in list(self._open)[: _OPEN_SPANS // 8]:
+            self._worker.detector.drops["open_spans"] += self._open.pop(span_id, None) is not None
+
+
+def submit_log(processor: LoopDetectorProcessor, record: LogRecord) -> None:
+    worker = worker_of(processor)
+    worker.put(partial(worker.detector.log, record))
+
+
+def worker_of(processor: LoopDetectorProcessor) -> Worker:
+    return processor._worker  # noqa: SLF001 - for this package, and no promise to users
+
+
+def open_node(processor: LoopDetectorProcessor, span_id: int) -> Node | None:
+    return processor._open.get(span_id)  # noqa: SLF001 - as above
+
+
+def _is_evaluated(span: ReadableSpan) -> bool:
+    events = span.events
+    return bool(events) and any(event.name == evaluations.EVENT for event in events)
+
+
+def _after_fork() -> None:
+    for processor in list(live):
+        try:
+            processor._restart_in_child()  # noqa: SLF001 - as above
+        except Exception as error:  # noqa: BLE001 - nothing reaches the host
+            worker_of(processor).detector.faults.caught("processor", error)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

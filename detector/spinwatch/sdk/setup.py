@@ -1,0 +1,122 @@
+"""Attach Spinwatch to the host's providers."""
+
+from __future__ import annotations
+
+import os
+import threading
+import weakref
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+from opentelemetry import trace
+
+from spinwatch.errors import UserError
+from spinwatch.model.events import Exporter
+from spinwatch.runtime import exporters as registry
+from spinwatch.runtime.faults import describe, log
+from spinwatch.runtime.sharing import store_for
+from spinwatch.sdk.logs import LogProcessor, logs_module
+from spinwatch.sdk.processor import LoopDetectorProcessor, live, worker_of
+from spinwatch.sdk.sampling import drops_spans
+from spinwatch.settings import Settings
+from spinwatch.state.stores import Store
+
+_installing = threading.RLock()
+# By tracer provider. The stand-in for a global provider that is not set yet is a key too.
+_installed: weakref.WeakKeyDictionary[Any, LoopDetectorProcessor] = weakref.WeakKeyDictionary()
+
+
+class _InstalledProcessor(LoopDetectorProcessor):
+    """Unlike a bare processor, it keeps its baselines where the settings say."""
+
+    def _store(self) -> Store | None:
+        return store_for(self._settings)
+
+
+def install(
+    tracer_provider: trace.TracerProvider | None = None,
+    *,
+    settings: Settings | None = None,
+    exporters: Iterable[Exporter] | None = None,
+    logger_provider: Any = None,
+) -> LoopDetectorProcessor | None:
+    """Watch the spans of `tracer_provider` and the logs of `logger_provider`, by default the global ones.
+
+    `exporters` replaces those that the `exporters` setting names. Calling it again returns the same
+    processor. It never raises: if Spinwatch is switched off, or a setting is refused (which is
+    logged), it returns None.
+    """
+    try:
+        with _installing:
+            return _install(tracer_provider or trace.get_tracer_provider(), settings, exporters, logger_provider)
+    except Exception as error:  # noqa: BLE001 - nothing reaches the host
+        log.error("spinwatch is not running: %s", describe(error))
+        return None
+
+
+def auto_install() -> None:
+    """Called by `opentelemetry-instrument`. `SPINWATCH_ENABLED=false` switches it off."""
+    if "spinwatch" not in os.environ.get("OTEL_PYTHON_DISABLED_INSTRUMENTATIONS", "").replace(" ", "").split(","):
+        install()
+
+
+def _install(
+    provider: Any, settings: Settings | None, exporters: Iterable[Exporter] | None, logger_provider: Any
+) -> LoopDetectorProcessor | None:
+    _attach_to_global()
+    if (known := _installed.get(provider)) is not None and known in live:
+        return known
+    settings = Settings.load() if settings is None else settings.checked()
+    if not settings.enabled:
+        return None
+    waits = isinstance(provider, trace.ProxyTracerProvider)
+    if not waits and not hasattr(provider, "add_span_processor"):
+        raise UserError(f"{type(provider).__name__} takes no span processor; pass an SDK TracerProvider to install()")
+    names = [*(settings.exporters if exporters is None else ()), *registry.implied_by(settings)]
+    processor = _InstalledProcessor(settings, [*(exporters or ()), *registry.load(names, settings)])
+    chores = worker_of(processor).chores
+    if waits:
+        # Setting a provider here would make OpenTelemetry refuse the one that the host sets later.
+        log.warning(
+            "spinwatch: no tracer provider is set, so it waits for one and may miss the first spans; "
+            "call opentelemetry.trace.set_tracer_provider(TracerProvider()) before spinwatch.install()"
+        )
+        _installed[provider] = processor
+        chores.append(_attach_to_global)
+    else:
+        _attach(processor, provider)
+    if not _attach_logs(weakref.ref(processor), logger_provider):
+        chores.append(partial(_attach_logs, weakref.ref(processor), None))
+    return processor
+
+
+def _attach(processor: LoopDetectorProcessor, provider: Any) -> None:
+    provider.add_span_processor(processor)
+    _installed[provider] = processor
+    if hasattr(provider, "sampler") and drops_spans(provider.sampler):
+        worker = worker_of(processor)
+        worker.put(partial(worker.detector.engine.stats.blind.update, ["sampled"]))
+
+
+def _attach_to_global() -> bool:
+    """Attach a processor that waits for the global provider, and return whether that provider is there."""
+    provider = trace.get_tracer_provider()
+    if not hasattr(provider, "add_span_processor"):
+        return False
+    with _installing:
+        for stand_in in [each for each in _installed if isinstance(each, trace.ProxyTracerProvider)]:
+            _attach(_installed.pop(stand_in), provider)
+    return True
+
+
+def _attach_logs(reference: weakref.ref[LoopDetectorProcessor], provider: Any) -> bool:
+    provider = provider or _logs.get_logger_provider()
+    if not hasattr(provider, "add_log_record_processor"):
+        return False
+    if (processor := reference()) is not None:
+        provider.add_log_record_processor(LogProcessor(processor))
+    return True
+
+
+_logs = logs_module("opentelemetry")

@@ -1,0 +1,122 @@
+"""The thread that does the processor's work, so that the host's threads only append to a queue."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from opentelemetry.sdk.trace import ReadableSpan
+
+from spinwatch.runtime.detector import Detector
+from spinwatch.sdk.live import Converter, Node
+
+T = TypeVar("T")
+Job = tuple[ReadableSpan, Node | None] | Callable[[], object]
+
+# Waking a thread costs the host more than a span does, so the worker looks for work by itself.
+_POLL_SECONDS = 0.1
+_WAKE_AT = 256
+_JOBS_PER_LOCK = 128
+
+
+class Worker:
+    def __init__(self, detector: Detector) -> None:
+        self.detector = detector
+        self.converter = Converter(detector.reader)
+        # Each is called on every round until it returns True.
+        self.chores: list[Callable[[], bool]] = []
+        self._jobs: deque[Job] = deque()
+        self._room = detector.settings.limits.queue_size
+        self._wake = threading.Event()
+        self._stopping = False
+        self._unstarted = [threading.Thread(target=self._run, name="spinwatch", daemon=True)]
+        self._thread = self._unstarted[0]
+
+    def start(self) -> None:
+        try:
+            self._unstarted.pop().start()
+        except IndexError:
+            return  # another thread was first
+
+    def put(self, job: Job) -> None:
+        """Never blocks."""
+        waiting = len(self._jobs)
+        if waiting >= self._room or self._stopping:
+            self.detector.drops["after_shutdown" if self._stopping else "queue_full"] += 1
+            return
+        self._jobs.append(job)
+        if waiting == _WAKE_AT:
+            self._wake.set()
+        elif self._unstarted:
+            self.start()
+
+    def ask(self, question: Callable[[], T], deadline: float) -> T:
+        """Run `question` on the worker's thread, after every job so far. Raises TimeoutError."""
+        answers: list[Any] = []
+        done = threading.Event()
+
+        def answer() -> None:
+            try:
+                answers.append(question())
+            finally:
+                done.set()
+
+        if not self._stopping:
+            self._jobs.append(answer)
+            self.start()
+            self._wake.set()
+            done.wait(deadline - time.monotonic())
+        if not answers:
+            raise TimeoutError
+        return answers[0]  # type: ignore[no-any-return]
+
+    def stop(self) -> None:
+        """Never blocks: the garbage collector may call it."""
+        self._stopping = True
+
+    def join(self, deadline: float) -> None:
+        self._wake.set()
+        if self._thread.is_alive():
+            self._thread.join(max(deadline - time.monotonic(), 0))
+        self.detector.join(deadline)
+
+    def _run(self) -> None:
+        self._safely(self.detector.start)
+        while not self._stopping:
+            self._wake.wait(_POLL_SECONDS)
+            self._wake.clear()
+            self._round()
+        self._round()
+        self._safely(self.detector.close)
+
+    def _round(self) -> None:
+        jobs, detector = self._jobs, self.detector
+        for chore in self.chores.copy():
+            if self._safely(chore) is not False:
+                self.chores.remove(chore)
+        while True:
+            with detector.lock:
+                for _ in range(min(len(jobs), _JOBS_PER_LOCK)):
+                    self._safely(self._do, jobs.popleft())
+            detector.queued = len(jobs)
+            self._safely(detector.tick)
+            if not jobs:
+                return
+
+    def _do(self, job: Job) -> None:
+        if not isinstance(job, tuple):
+            job()
+            return
+        span, node = job
+        step = self.detector.reader.step(self.converter.span(span, node))
+        self.detector.engine.add(step, self.converter.ancestors(node and node.parent))
+
+    def _safely(self, work: Callable[..., object], *arguments: object) -> object:
+        try:
+            return work(*arguments)
+        except Exception as error:  # noqa: BLE001 - one bad span must not stop detection
+            self.detector.faults.caught("engine", error)
+            return None

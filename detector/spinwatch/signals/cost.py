@@ -1,0 +1,35 @@
+"""Cost: tokens far above the task type's median."""
+
+from __future__ import annotations
+
+from spinwatch.model.findings import Evidence
+from spinwatch.signals.base import Moment
+
+
+class Cost:
+    __slots__ = ("_since_step",)
+
+    def __init__(self) -> None:
+        self._since_step = 0
+
+    def observe(self, moment: Moment) -> Evidence | None:
+        settings, median, cost = moment.settings.cost, moment.median, moment.cost
+        limit = median * settings.multiple if median else settings.cap
+        if cost <= limit or not settings.enabled:
+            return None
+        self._since_step = self._since_step or moment.step
+        if median:
+            sentence = f"{cost:,.0f} tokens is {cost / median:,.1f} times this task type's median of {median:,.0f}"
+            facts = {"tokens": round(cost), "median": round(median), "ratio": round(cost / median, 2)}
+        else:
+            sentence = f"{cost:,.0f} tokens is above the cap of {limit:,.0f} for a task type with no median yet"
+            facts = {"tokens": round(cost), "cap": round(limit)}
+        return Evidence(
+            kind="above_median" if median else "above_cap",
+            subject="tokens",
+            sentence=sentence,
+            prolonged=cost > limit * settings.critical_multiple / settings.multiple,
+            since_step=self._since_step,
+            since_tokens=round(limit * moment.tokens / cost),
+            facts=facts,
+        )

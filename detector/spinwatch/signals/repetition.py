@@ -1,0 +1,186 @@
+"""Repetition: the agent goes on acting, and learns or changes nothing.
+
+One number, the level, sums it up. A stale attempt adds its weight and a new outcome takes some
+away, so a cycle of any period raises it, while repeats spread through real work do not.
+"""
+
+from __future__ import annotations
+
+from spinwatch.bounded import Recent
+from spinwatch.model.findings import Evidence
+from spinwatch.model.steps import ModelCall, ToolCall
+from spinwatch.signals.base import Moment
+from spinwatch.signals.staleness import Memory, Repeat
+from spinwatch.text import arguments
+from spinwatch.text.basics import clip, digest
+
+# What one new outcome takes off the level.
+_RELIEF = 1.0
+# This many new outcomes in a row are progress, however high the level was.
+_RECOVERY = 3
+# A run that already costs this many medians gets this share of the usual patience.
+_COSTLY_RATIO = 3.0
+_COSTLY_PATIENCE = 0.75
+_USER_TURNS = 16
+_MAX_BATCH = 256
+_EXCERPT_CHARS = 1_000
+_MAX_PAUSE_CHARS = 80
+
+
+class Repetition:
+    __slots__ = (
+        "_attempt",
+        "_attempt_end",
+        "_attempt_weight",
+        "_evidence",
+        "_fresh",
+        "_last",
+        "_level",
+        "_level_before",
+        "_memory",
+        "_since",
+        "_thinks",
+        "_tools",
+        "_user_turns",
+    )
+
+    def __init__(self) -> None:
+        self._memory = Memory()
+        self._user_turns: Recent[int, None] = Recent(_USER_TURNS)
+        self._level = self._level_before = 0.0
+        self._evidence: Evidence | None = None
+        # The calls of the current attempt: one call, or a parallel batch.
+        self._attempt: set[tuple[str, int | None]] = set()
+        self._attempt_end = 0.0
+        self._attempt_weight = 1.0
+        self._fresh = 0
+        self._since = (0, 0)
+        self._tools: dict[str, None] = {}
+        self._last: ModelCall | None = None
+        self._thinks = False
+
+    def knows_turn(self, user_text: str) -> bool:
+        return digest(user_text) in self._user_turns
+
+    def carry_over(self) -> None:
+        """Go on in the next run of a conversation, whose steps and tokens count from zero."""
+        self._since, self._evidence, self._attempt = (0, 0), None, set()
+
+    def observe(self, moment: Moment) -> Evidence | None:
+        what = moment.what
+        if not moment.settings.repetition.enabled:
+            return None
+        if isinstance(what, ToolCall):
+            self._tool_call(what, moment)
+        elif isinstance(what, ModelCall):
+            self._model_call(what, moment)
+        elif moment.improved:
+            self._progress(moment)
+        return self._evidence
+
+    def _model_call(self, call: ModelCall, moment: Moment) -> None:
+        self._thinks = True
+        self._attempt.clear()
+        if (user_text := call.prompt.user_text) is not None:
+            turn = digest(user_text)
+            if turn not in self._user_turns:
+                self._progress(moment)
+                self._last = None
+            self._user_turns.put(turn, None)
+        previous, self._last = self._last, None if call.requests_tools else call
+        # Text is judged from the second call in a row on, since a lone remark may lead to a tool call.
+        if previous is None or call.requests_tools or call.text is None or moment.start < self._attempt_end:
+            self._attempt_end = moment.end
+            return
+        self._attempt_end = moment.end
+        if previous.text is not None and not self._memory.has_text:
+            self._memory.model_text(previous.text, moment)
+        if (repeat := self._memory.model_text(call.text, moment)) is not None:
+            self._level_before, self._attempt_weight = self._level, 1.0
+            self._count(repeat, "the model", {"text": call.text}, moment)
+
+    def _tool_call(self, call: ToolCall, moment: Moment) -> None:
+        self._last = None
+        tool = moment.settings.tools.get(call.name)
+        if (tool is not None and tool.ignore) or _is_pause(call, moment.end - moment.start):
+            return
+        call_id = self._memory.call_identity(call)
+        repeat = self._memory.tool_step(call, call_id, moment)
+        if repeat is None:
+            return
+        key = call.name, call_id
+        overlaps = moment.start < self._attempt_end
+        if not (self._attempt and (overlaps or (self._thinks and key not in self._attempt))):
+            self._attempt.clear()
+            self._level_before, self._attempt_weight = self._level, 1.0
+        elif repeat.weight >= self._attempt_weight:
+            self._join(key, moment)
+            return
+        self._join(key, moment)
+        self._count(repeat, call.name, {"arguments": call.arguments, "result": call.result}, moment)
+
+    def _join(self, key: tuple[str, int | None], moment: Moment) -> None:
+        self._attempt_end = max(self._attempt_end, moment.end) if self._attempt else moment.end
+        if len(self._attempt) < _MAX_BATCH:
+            self._attempt.add(key)
+
+    def _count(self, repeat: Repeat, subject: str, content: dict[str, str | None], moment: Moment) -> None:
+        """Set the level for the current attempt, which is as stale as its least stale call."""
+        settings = moment.settings.repetition
+        self._attempt_weight = moment.staleness = repeat.weight
+        if not repeat.weight:
+            self._fresh += 1
+            self._level = max(self._level_before - _RELIEF, 0.0)
+            if self._level == 0 or self._fresh >= _RECOVERY:
+                self._progress(moment)
+            return
+        self._fresh = 0
+        self._level = self._level_before + repeat.weight
+        if len(self._tools) < 4:
+            self._tools[subject] = None
+        costly = moment.median is not None and moment.cost > _COSTLY_RATIO * moment.median
+        level = self._level / (_COSTLY_PATIENCE if costly else 1.0) + 1e-9
+        if level >= settings.warn_after or self._evidence is not None:
+            self._evidence = Evidence(
+                kind=repeat.kind,
+                subject=min(self._tools),
+                sentence=_sentence(repeat, subject, [name for name in self._tools if name != subject]),
+                prolonged=level >= settings.critical_after,
+                since_step=self._since[0] + 1,
+                since_tokens=self._since[1],
+                facts={"repeats": repeat.times, "level": round(self._level, 2), "tools": sorted(self._tools)},
+                content={name: clip(text, _EXCERPT_CHARS) for name, text in content.items() if text is not None},
+            )
+
+    def _progress(self, moment: Moment) -> None:
+        self._level = self._level_before = 0.0
+        self._evidence = None
+        self._since = moment.step, moment.tokens
+        self._tools.clear()
+
+
+def _is_pause(call: ToolCall, seconds: float) -> bool:
+    """Whether a tool only waited: it took about as long as it was told to, and had nothing to say."""
+    if seconds < 0.9 or call.failed or len(call.result or "") > _MAX_PAUSE_CHARS:
+        return False
+    values = list(arguments.fields(call.arguments).values())
+    asked = [value.removeprefix("sleep ") for value in values]
+    return any(
+        0.9 <= seconds * unit / float(value) <= 1.3
+        for value in asked
+        if len(value) < 12 and value.isascii() and value.replace(".", "", 1).isdigit() and float(value) > 0
+        for unit in (1, 1_000)
+    ) and all(" " in value or value[-1:].isdigit() for value in values)
+
+
+def _sentence(repeat: Repeat, subject: str, others: list[str]) -> str:
+    outcome = "failed in the same way" if repeat.failing else "returned the same result"
+    times, calls = f"{repeat.times} times", repeat.calls
+    sentence = {
+        "same_call": f"{subject} {outcome} {times} for {'the same call' if calls == 1 else 'calls made before'}",
+        "reworded_call": f"{subject} {outcome} {times} for reworded calls",
+        "same_state": f"{subject} left its state unchanged {times}",
+        "waiting": f"{subject} said to wait or retry {times}, with nothing else changing",
+        "restated_text": f"{subject} said the same thing {times} without calling a tool",
+    }.get(repeat.kind, f"{subject} {outcome} {times} for different calls")
+    return f"{sentence}, in a cycle with {' and '.join(others)}" if others else sentence

@@ -1,0 +1,1 @@
+"""What outlives a process: baselines and the journal."""

@@ -1,0 +1,72 @@
+"""Similarity by a small sentence model, for paraphrase that shares few words. Needs the `embeddings` extra."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from spinwatch.bounded import Recent
+from spinwatch.errors import UserError
+from spinwatch.settings import Settings
+from spinwatch.text.basics import digest, ends, printable
+from spinwatch.text.similarity import COMPARED_CHARS, Similarity, word_similarity
+
+_MODEL_FILES = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
+_MAX_TOKENS = 256
+_CACHED_TEXTS = 1_024
+# Such models score unrelated sentences up to about 0.4 and paraphrases from about 0.8. Stretching that
+# range over the range of word overlap lets the same thresholds serve both.
+_UNRELATED, _PARAPHRASE = 0.4, 0.85
+
+
+def similarity_for(settings: Settings) -> Similarity:
+    """May download and load a model, so it is never called on the host's thread."""
+    return SentenceModel(settings.embeddings) if settings.embeddings else word_similarity
+
+
+class SentenceModel:
+    def __init__(self, name: str) -> None:
+        try:
+            import onnxruntime  # noqa: PLC0415 - optional and heavy
+            from tokenizers import Tokenizer  # noqa: PLC0415
+        except ImportError as error:
+            raise UserError(f"the embeddings setting needs the `embeddings` extra ({error})") from None
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        try:
+            self._session = onnxruntime.InferenceSession(_locate(name, _MODEL_FILES), options)
+            self._tokenizer = Tokenizer.from_file(_locate(name, ("tokenizer.json",)))
+        except Exception as error:  # noqa: BLE001 - the three libraries share no base class for their errors
+            raise UserError(f"embeddings: cannot load {name!r} ({str(error).splitlines()[0][:200]})") from None
+        self._tokenizer.no_padding()
+        self._tokenizer.enable_truncation(_MAX_TOKENS)
+        self._vectors: Recent[int, Any] = Recent(_CACHED_TEXTS)
+
+    def __call__(self, first: str, second: str) -> float:
+        by_words = word_similarity(first, second)
+        if by_words == 1:
+            return by_words
+        cosine = float(self._vector(first) @ self._vector(second))
+        return min(max(by_words, (cosine - _UNRELATED) / (_PARAPHRASE - _UNRELATED)), 1.0)
+
+    def _vector(self, text: str) -> Any:
+        key = digest(text)
+        if key not in self._vectors:
+            tokens = self._tokenizer.encode(printable(ends(text, COMPARED_CHARS)))
+            given = {"input_ids": tokens.ids, "attention_mask": tokens.attention_mask, "token_type_ids": tokens.type_ids}
+            inputs = {each.name: [given[each.name]] for each in self._session.get_inputs()}
+            vector = self._session.run(None, inputs)[0][0].mean(axis=0)
+            self._vectors.put(key, vector / (vector @ vector) ** 0.5)
+        return self._vectors[key]
+
+
+def _locate(name: str, candidates: tuple[str, ...]) -> str:
+    if not Path(name).is_dir():
+        from huggingface_hub import hf_hub_download  # noqa: PLC0415 - optional and heavy
+
+        return str(hf_hub_download(name, candidates[0]))
+    for candidate in candidates:
+        if Path(name, candidate).is_file():
+            return str(Path(name, candidate))
+    raise FileNotFoundError(f"the folder has no {candidates[-1]}")

@@ -1,0 +1,104 @@
+"""Reduce text to what it says, without what changes on every call."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from spinwatch.text.basics import digest, parse_json
+
+# Only this much of each end is masked. The middle is compared exactly, so a change there still counts.
+_MASKED_END = 8_000
+_MAX_DEPTH = 20
+# Rows shorter than this may be a board or a table, where order is the state.
+_MIN_UNORDERED_ITEM = 30
+
+_TRANSPORT_KEYS = (
+    r"(?:request|req|trace|span|correlation|call|invocation|ray)[_ -]?id|idempotency[_ -]?key|nonce|timestamp|ts"
+)
+_MEASURE_KEYS = (
+    r"seed|pid|time|now|elapsed\w{0,9}|duration\w{0,9}|latency\w{0,9}|took|uptime\w{0,9}|ms|millis"
+    r"|attempts?|retries|retry[_ -]?(?:count|after)\w{0,9}|(?:checked|fetched|generated|retrieved|polled)_at"
+)
+_VALUE = r"""\\?["']?(?: ?[:=] ?\\?["']?| #?(?=\d))(?=[\w.:+-]{0,40}\d|[\w-]{8})"""
+_KEYED_ARGUMENT = re.compile(rf"(?<![a-z0-9])((?:{_TRANSPORT_KEYS}){_VALUE})[\w.:+-]{{1,80}}", re.A | re.I)
+_KEYED_RESULT = re.compile(
+    rf"(?<![a-z0-9])((?:{_TRANSPORT_KEYS}|{_MEASURE_KEYS}){_VALUE})[\w.:+-]{{1,80}}", re.A | re.I
+)
+_VOLATILE = re.compile(
+    r"""(?<![0-9A-Za-z.])(?:
+        (?=\d)(?:
+            \d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:[.,]\d{1,9})?)?(?:Z|[+-]\d\d:?\d\d)?  # date and time
+          | \d\d?:\d\d:\d\d(?:[.,]\d{1,9})?                                            # time of day
+          | 0x[0-9a-fA-F]{6,16}                                                        # address
+          | 1[5-9]\d{8}(?:\d{3}){0,3}(?:\.\d{1,9})?(?!\d)                              # epoch time
+          | (?:\d{1,3}m\ ?)?\d{1,9}(?:\.\d{1,9})?\ ?                                   # duration
+            (?:(?:[mnuµ]?s|secs?|(?:milli)?seconds?)(?![A-Za-z])|毫秒|ミリ秒|秒|мс)
+        )
+      | [0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}                           # UUID
+      | (?=[0-9]{0,63}[a-f])[0-9a-f]{12,64}(?![0-9A-Za-z])                             # hexadecimal id
+      | (?<=[a-z]_)(?=[a-z0-9]{0,30}[A-Z])[0-9A-Za-z]{14,64}(?<![a-z]{6})(?![0-9A-Za-z])   # req_8Kq2…
+      | (?<=/)tmp[a-z0-9_]{8}(?![0-9A-Za-z])                                           # temporary file
+    )""",
+    re.X,
+)
+_encode_sorted = msgspec.json.Encoder(order="sorted").encode
+
+
+def mask(text: str) -> str:
+    """Replace ids, times, durations and addresses with 0, which keeps JSON valid. Counts stay."""
+    text = _KEYED_RESULT.sub(r"\g<1>0", text)
+    masked, count = _VOLATILE.subn("0", text)
+    # In a list of ids or of times, those are the message.
+    return text if count > 4 and len(masked) < 0.6 * len(text) else masked
+
+
+def result_digest(text: str, echoes: Iterable[str] = ()) -> int:
+    """Equal for results that differ only in volatile values, echoed arguments or the order of items."""
+    middle = ""
+    if len(text) > 2 * _MASKED_END:
+        text, middle = text[:_MASKED_END] + text[-_MASKED_END:], text[_MASKED_END:-_MASKED_END]
+    for echo in echoes:
+        if echo in text:
+            text = _without_number(text, echo) if echo.isdigit() else text.replace(echo, "0")
+    return digest(_unordered(mask(text)) + middle)
+
+
+def call_digest(arguments: str) -> int:
+    """Equal for the same call sent again. Ids and times stay, since they may name what is worked on."""
+    if len(arguments) > 2 * _MASKED_END:
+        return digest(arguments)
+    value = parse_json(masked := _KEYED_ARGUMENT.sub(r"\g<1>0", arguments))
+    try:
+        return digest(masked.strip() if value is None else _encode_sorted(value).decode())
+    except RecursionError:
+        return digest(masked)
+
+
+def _without_number(text: str, number: str) -> str:
+    return re.sub(r"(?<![\d.])\d+(?!\.?\d)", lambda match: "0" if match[0] == number else match[0], text)
+
+
+def _unordered(text: str) -> str:
+    value = parse_json(text) if text[:1] in "[{" else None
+    if value is None:
+        lines = text.strip().splitlines()
+        return "\n".join(sorted(lines) if len(text) > _MIN_UNORDERED_ITEM * len(lines) else lines)
+    try:
+        return _encode_sorted(_sorted_lists(value, _MAX_DEPTH)).decode()
+    except RecursionError:
+        return text
+
+
+def _sorted_lists(value: Any, depth: int) -> Any:
+    if depth and type(value) is dict:
+        return {key: _sorted_lists(item, depth - 1) for key, item in value.items()}
+    if depth and type(value) is list and value:
+        items = [_encode_sorted(_sorted_lists(item, depth - 1)) for item in value]
+        if type(value[0]) is dict or len(items[0]) > _MIN_UNORDERED_ITEM:
+            items.sort()
+        return [msgspec.Raw(item) for item in items]
+    return value

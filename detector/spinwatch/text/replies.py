@@ -1,0 +1,68 @@
+"""What kind of reply a tool gave. Tools rarely say so in a field, so this reads their words."""
+
+from __future__ import annotations
+
+import re
+from enum import Enum
+
+from spinwatch.text.basics import encode, ends
+
+_READ_CHARS = 600
+# In UTF-8 bytes, which weigh a Chinese character as about one English syllable.
+_MAX_BARE_BYTES = 24
+_MAX_ACKNOWLEDGEMENT_BYTES = 300
+
+_DENIED = re.compile(
+    r"""(?:\b(?:0|no|zero|without|not|non)[ _-]?(?:errors?|fail\w{0,4}|retr[iy]able|pending|running)
+       |(?:errors?|fail\w{0,4}|retr[iy]able|pending|running|queued)["']?\ ?[:=]\ ?(?:null|none|false|0|\[\]|"")
+    )""",
+    re.X,
+)
+_WAITING = re.compile(
+    r"""pending|queued|in[ _-]?progress|(?:still|is|:|")\ ?(?:running|processing|building|starting|waiting)
+      |^(?:running|processing|building|starting|waiting)\W*$|provisioning|creating\b|initiali[sz]ing|not\ (?:yet|ready)
+      |retr[iy]able|retry[ _-](?:after|in|later)|try\ again\ (?:later|in|shortly)|rate[ _-]?limit|too\ many\ requests
+      |temporar(?:il)?y|overloaded|throttl|service\ unavailable|\b(?:429|503)\b
+      |处理中|进行中|排队|等待|稍后|処理中|実行中|en\ cours|en\ proceso|pendiente|in\ bearbeitung|ausstehend|выполняется""",
+    re.X,
+)
+_FAILURE = re.compile(
+    r"""error|exception|traceback|\bfail(?:ed|ure|s)?\b|denied|forbidden|unauthori[sz]ed|invalid|rejected|refused
+      |no\ such|cannot|can't|could\ not|unable\ to|timed\ out|"(?:ok|success)":\ ?false
+      |错误|失败|异常|エラー|失敗|오류|ошибка|fehler|erreur""",
+    re.X,
+)
+_NOTHING = re.compile(
+    r"""\b(?:no|0|zero)\ (?:\w{1,20}\ )?(?:results?|match\w{0,3}|hits|rows|items|records|documents)
+      |not\ found|nothing|\[\]|未找到|没有找到|无结果|見つかりません""",
+    re.X,
+)
+_DONE = re.compile(
+    r"""\b(?:ok|done|success\w{0,5}|saved|stored|created|updated|deleted|removed|added|appended|inserted|written|wrote
+      |sent|posted|applied|edited|recorded|logged|noted|accepted|completed?|uploaded|scheduled|closed|passed)\b
+      |成功|完成|已|しました|完了|완료|успешно|erfolgreich|succès|éxito""",
+    re.X,
+)
+
+
+class Reply(Enum):
+    WAITING = "waiting"  # pending, or a failure that invites a retry
+    FAILURE = "failure"
+    NOTHING = "nothing"  # an empty search
+    ACKNOWLEDGEMENT = "acknowledgement"  # reads the same whatever was done
+    INFORMATION = "information"
+
+
+def classify(text: str, *, failed: bool) -> Reply:
+    sample = _DENIED.sub("", ends(text, _READ_CHARS).lower())
+    size = len(encode(text[:_READ_CHARS]))
+    if len(text) <= _READ_CHARS and _WAITING.search(sample):
+        return Reply.WAITING
+    if failed or _FAILURE.search(sample):
+        return Reply.FAILURE
+    if size <= _MAX_ACKNOWLEDGEMENT_BYTES:
+        if _NOTHING.search(sample):
+            return Reply.NOTHING
+        if size <= _MAX_BARE_BYTES or _DONE.search(sample):
+            return Reply.ACKNOWLEDGEMENT
+    return Reply.INFORMATION

@@ -1,0 +1,36 @@
+"""How alike two texts are, in any script."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable
+
+from spinwatch.text.basics import ends
+from spinwatch.text.masking import mask
+
+Similarity = Callable[[str, str], float]
+"""A cosine from 0 (nothing in common) to 1 (the same)."""
+
+COMPARED_CHARS = 2_000
+# Scripts written without spaces: Thai to Myanmar, Khmer, kana and the CJK ideographs.
+UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"(?=([{UNSPACED}]{{2}}))|([^\W_{UNSPACED}]+)")
+_NUMBER = re.compile(r"\d+")
+
+
+def words(text: str) -> set[str]:
+    """Lower-case words; in scripts without spaces, every pair of neighbouring characters."""
+    return {pair or word for pair, word in _WORD.findall(ends(text, COMPARED_CHARS).lower())}
+
+
+def word_similarity(first: str, second: str) -> float:
+    if first == second:
+        return 1.0
+    left, right = words(first), words(second)
+    return len(left & right) / math.sqrt(len(left) * len(right)) if left and right else 0.0
+
+
+def numbers(text: str) -> set[str]:
+    """The numbers that mean something. Texts that differ in them are different, however alike they read."""
+    return set(_NUMBER.findall(mask(ends(text, COMPARED_CHARS))))

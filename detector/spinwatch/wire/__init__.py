@@ -1,0 +1,1 @@
+"""Decoders from each serialised form of telemetry to spans and log records."""

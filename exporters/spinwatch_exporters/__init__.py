@@ -1,0 +1,1 @@
+"""Destinations for Spinwatch's events and metrics, one module each."""
