@@ -122,6 +122,8 @@ class Limits(Section, frozen=True):
     # Each task type adds about fifty series to a scrape.
     max_task_types: Count = 100
     max_baselines: Count = 2_000
+    # Past this the oldest events go, except those that a record or the webhook still needs.
+    max_journal_events: Count = 100_000
 
 
 class Prometheus(Section, frozen=True):

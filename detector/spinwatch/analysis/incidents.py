@@ -50,7 +50,9 @@ class Incidents:
                 text = _generalised(finding)
                 # A 403 and a 500 are different incidents, however alike the rest of the reply is.
                 codes = tuple(_STATUS_CODE.findall(text)[:1]) if finding.signal == "repetition" else ()
-                self._groups[finding.fingerprint, codes].append(_Stuck(run.trace_id, run.names.task_type, finding, text))
+                self._groups[finding.fingerprint, codes].append(
+                    _Stuck(run.trace_id, run.names.task_type, finding, text)
+                )
 
     def grouped(self) -> list[Incident]:
         """The groups of two runs or more, the most wasteful first."""
@@ -76,8 +78,12 @@ def _clusters(group: Sequence[_Stuck]) -> list[list[_Stuck]]:
         from sklearn.feature_extraction.text import TfidfVectorizer  # noqa: PLC0415
         from sklearn.metrics.pairwise import cosine_distances  # noqa: PLC0415
 
-        vectors = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 4), use_idf=False, binary=True).fit_transform(texts)
-        clustering = AgglomerativeClustering(None, metric="precomputed", linkage="average", distance_threshold=_MAX_DISTANCE)
+        vectors = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 4), use_idf=False, binary=True).fit_transform(
+            texts
+        )
+        clustering = AgglomerativeClustering(
+            None, metric="precomputed", linkage="average", distance_threshold=_MAX_DISTANCE
+        )
         labels = dict(zip(texts, clustering.fit_predict(cosine_distances(vectors)), strict=True))
     clusters = defaultdict(list)
     for each in group:

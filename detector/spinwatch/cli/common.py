@@ -21,10 +21,14 @@ from spinwatch.settings import Settings
 from spinwatch.text.basics import printable
 from spinwatch.wire.batch import Batch
 
-Config = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="Settings file. Default: ./spinwatch.toml.")]
+Config = Annotated[
+    Path | None, typer.Option("--config", metavar="FILE", help="Settings file. Default: ./spinwatch.toml.")
+]
 Inputs = Annotated[list[Path], typer.Argument(metavar="FILE...", help="Trace and log files, folders, or - for stdin.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-StateDir = Annotated[Path | None, typer.Option("--state-dir", metavar="DIR", help="Folder for baselines and the journal.")]
+StateDir = Annotated[
+    Path | None, typer.Option("--state-dir", metavar="DIR", help="Folder for baselines and the journal.")
+]
 
 _LONG_INPUT_BYTES = 1_000_000
 _PIPED_WIDTH = 140
@@ -54,7 +58,9 @@ def read_inputs(paths: Sequence[Path], settings: Settings) -> Iterator[tuple[Spo
     columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn()
     hidden = sources.total_bytes < _LONG_INPUT_BYTES or not sys.stderr.isatty()
     terminal = Console(stderr=True)
-    with Progress(*columns, console=terminal, transient=True, disable=hidden, redirect_stdout=sys.stdout.isatty()) as bar:
+    with Progress(
+        *columns, console=terminal, transient=True, disable=hidden, redirect_stdout=sys.stdout.isatty()
+    ) as bar:
         task = bar.add_task("reading", total=sources.total_bytes)
 
         def batches() -> Iterator[Batch]:
@@ -77,4 +83,6 @@ def open_output(path: Path, inputs: Sequence[Path] = ()) -> IO[str]:
 
 
 def _given(flags: dict[str, Any]) -> dict[str, Any]:
-    return {key: _given(value) if isinstance(value, dict) else value for key, value in flags.items() if value is not None}
+    return {
+        key: _given(value) if isinstance(value, dict) else value for key, value in flags.items() if value is not None
+    }

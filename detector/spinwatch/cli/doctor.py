@@ -39,7 +39,10 @@ def doctor(files: Inputs, as_json: AsJson = False, config: Config = None) -> Non
     rows = [
         ("spans", f"{replay.spans:,}, making {plural(stats.steps, 'step')} in {plural(coverage.runs, 'run')}"),
         ("dialect", ", ".join(name for name, _ in stats.dialects.most_common()) or "none"),
-        ("task types", ", ".join(f"{name} ({runs:,})" for name, runs in task_types.most_common(_TASK_TYPES_SHOWN)) or "none"),
+        (
+            "task types",
+            ", ".join(f"{name} ({runs:,})" for name, runs in task_types.most_common(_TASK_TYPES_SHOWN)) or "none",
+        ),
     ]
     print_rows(console, [*rows, *(("note", note) for note in notes)])
     if abilities:

@@ -28,7 +28,9 @@ def _print_version(asked: bool) -> None:
 
 
 @app.callback()
-def _about(_: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False) -> None:
+def _about(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
     """Notice when an LLM agent has stopped making progress."""
 
 

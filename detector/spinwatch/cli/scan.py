@@ -11,7 +11,17 @@ from typing import Annotated
 import typer
 
 from spinwatch.analysis.incidents import Incidents
-from spinwatch.cli.common import AsJson, Config, Inputs, load_settings, open_output, print_json, read_inputs, results, say
+from spinwatch.cli.common import (
+    AsJson,
+    Config,
+    Inputs,
+    load_settings,
+    open_output,
+    print_json,
+    read_inputs,
+    results,
+    say,
+)
 from spinwatch.engine.baselines import Buckets, Key
 from spinwatch.errors import UserError
 from spinwatch.files.replay import Replay
@@ -36,7 +46,8 @@ def scan(
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a self-contained report page.")] = None,
     fail_on: Annotated[Level | None, typer.Option(help="Exit with 1 if a finding is this severe.")] = None,
     history: Annotated[
-        Path | None, typer.Option("--state-dir", metavar="DIR", help="Start from the baselines here. Nothing is written.")
+        Path | None,
+        typer.Option("--state-dir", metavar="DIR", help="Start from the baselines here. Nothing is written."),
     ] = None,
     config: Config = None,
 ) -> None:

@@ -11,7 +11,8 @@ from spinwatch.text.basics import parse_json
 _MAX_PLACEHOLDER_CHARS = 80
 _PLACEHOLDER = re.compile(
     r"""["']?(?:[\[<(_*]{1,3}\ ?(?:content[ _])?(?:redacted|elided|scrubbed|masked|hidden|omitted|filtered|removed
-        |truncated|not[ _](?:serializable|captured|recorded|specified))[^\]>)]{0,60}[\]>)_*]{1,3}|redacted|\*{3,})["']?""",
+        |truncated|not[ _](?:serializable|captured|recorded|specified))
+        [^\]>)]{0,60}[\]>)_*]{1,3}|redacted|\*{3,})["']?""",
     re.I | re.X,
 )
 _CUT_MARK = re.compile(r"(?:[\[<(][^\[<(\n]{0,30}truncated[^\[<(\n]{0,40}[\]>)]|(?:\.\.\.|…) ?truncated)\W{0,3}$", re.I)

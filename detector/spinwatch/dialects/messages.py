@@ -88,7 +88,9 @@ def model_call(
     if inputs:
         prompt = _prompt(inputs, input_chars, standalone=standalone)
         continuation = _link(read_message(inputs[-1]), reply) if standalone and outputs else None
-    return ModelCall(label(model), usage, label(response_id), reply.text, bool(reply.calls), prompt, continuation, failed)
+    return ModelCall(
+        label(model), usage, label(response_id), reply.text, bool(reply.calls), prompt, continuation, failed
+    )
 
 
 def last_text(messages: Sequence[Any]) -> str | None:

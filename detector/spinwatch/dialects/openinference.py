@@ -49,7 +49,9 @@ class OpenInference(GenAI):
         return subgraph(_metadata(attributes, "langgraph_checkpoint_ns"))
 
     def usage(self, attributes: Attributes) -> Usage | None:
-        counts = (attributes.get(f"llm.token_count.{key}") for key in ("prompt", "completion", "prompt_details.cache_read"))
+        counts = (
+            attributes.get(f"llm.token_count.{key}") for key in ("prompt", "completion", "prompt_details.cache_read")
+        )
         return usage(*counts) or super().usage(attributes)
 
     def model(self, attributes: Attributes) -> object:
@@ -81,7 +83,9 @@ class OpenInference(GenAI):
         return name, call_id, attributes.get("input.value"), attributes.get("output.value")
 
     def delegation(self, span: Span) -> tuple[str | None, str | None]:
-        order, answer = (known(as_text(span.attributes.get(key)), span.length_limit) for key in ("input.value", "output.value"))
+        order, answer = (
+            known(as_text(span.attributes.get(key)), span.length_limit) for key in ("input.value", "output.value")
+        )
         return order, answer
 
     def receipt(self, span: Span) -> Receipt | None:
@@ -92,7 +96,7 @@ class OpenInference(GenAI):
         counts = dig(message, "usage_metadata")
         cached = dig(counts, "input_token_details", "cache_read")
         used = usage(dig(counts, "input_tokens"), dig(counts, "output_tokens"), cached)
-        return used and Receipt(used, label(dig(message, "response_metadata", "id")))
+        return Receipt(used, label(dig(message, "response_metadata", "id"))) if used else None
 
     def evaluations(self, span: Span) -> tuple[Evaluation, ...]:
         found = super().evaluations(span)

@@ -34,7 +34,9 @@ class Reader:
         """The evaluation that a record holds. Content is kept until its span ends."""
         event = record.event
         if event.name == evaluations.EVENT:
-            return evaluations.read_evaluation(self._renamed(event.attributes), event.time, record.trace_id, record.span_id)
+            return evaluations.read_evaluation(
+                self._renamed(event.attributes), event.time, record.trace_id, record.span_id
+            )
         if event.name in CONTENT_EVENTS:
             key = record.trace_id, record.span_id
             self._logs.put(key, [*self._logs.get(key, ())[1 - _LOGS_PER_SPAN :], event])

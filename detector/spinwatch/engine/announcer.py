@@ -48,7 +48,9 @@ class Announcer:
 
     def entry(self, run: Run, basis: Verdict) -> None:
         evaluation, findings = basis.evaluation, run.findings.raised[-_FINDINGS_PER_ENTRY:]
-        symptom = f"{evaluation.name} failed" + ("" if evaluation.score is None else f" with a score of {evaluation.score:g}")
+        symptom = f"{evaluation.name} failed" + (
+            "" if evaluation.score is None else f" with a score of {evaluation.score:g}"
+        )
         data = {
             "scope": run.names.scope,
             "symptom": f"{symptom}; {findings[-1].summary}" if findings else symptom,

@@ -173,7 +173,7 @@ class Engine:
         return Looping(self.stats.label(run.names.task_type), severity, wasted, seconds, details)
 
     def _start(self, step: Step, ancestors: Sequence[Ancestor], earlier: Lane | None = None) -> Run:
-        named = (each.identity.conversation for each in (*reversed(ancestors), step))
+        named = (*(each.identity.conversation for each in reversed(ancestors)), step.identity.conversation)
         key = (step.service, name) if (name := next(filter(None, named), None)) else None
         # With its input lost, a step cannot show that the user said something new.
         if key in self._conversations and key is not None and not step.dropped_attributes:
@@ -243,7 +243,7 @@ class Engine:
             self._runs.keep_open(run, now)
 
     def _is_straggler(self, run: Run, step: Step, root_end: float) -> bool:
-        """Whether a span that came after the root leaves the run ended. Later work, as of a background task, does not."""
+        """Whether a span that came after the root leaves the run ended. Later work, as in the background, does not."""
         was_ended = run.trace_id not in self._runs.open
         return was_ended and not (_is_work(step) and (step.root or step.end > root_end + _CLOCK_SKEW_SECONDS))
 

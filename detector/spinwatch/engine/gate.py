@@ -102,7 +102,9 @@ class Case:
             return Decision("not_independent", verdicts[-1].why), None
         failures = [each for each in independent if not each.passed]
         if not failures:
-            return Decision("passed", f"the latest independent verdict of {independent[-1].evaluation.name} is a pass"), None
+            return Decision(
+                "passed", f"the latest independent verdict of {independent[-1].evaluation.name} is a pass"
+            ), None
         passes = {each.evaluation.name for each in independent if each.passed}
         uncontested = [each for each in failures if each.evaluation.name not in passes]
         if not uncontested or self._overflowed:

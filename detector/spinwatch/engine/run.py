@@ -149,7 +149,11 @@ class Run:
         if lane is not None and self.lanes is not None:
             # Rounds on one enclosing span are told apart by their own times.
             note = self.case.spans.get(evaluation.span_id)
-            if note is None or note.start < evaluation.time < self.end - 1e-6 or evaluation.span_id == self.case.root_id:
+            if (
+                note is None
+                or note.start < evaluation.time < self.end - 1e-6
+                or evaluation.span_id == self.case.root_id
+            ):
                 note = SpanNote(evaluation.time, evaluation.time)
             score = Score(evaluation, verdict, note.draft or self._draft, not lane.staleness, note.start, note.end)
             self._observe(score, lane, note.start, note.end)

@@ -59,7 +59,9 @@ class Trail:
 
     def score(self, scored: Scored) -> None:
         steps = list(self)
-        judged = next((step for step in steps if step.span_id == scored.evaluation.span_id), steps[-1] if steps else None)
+        judged = next(
+            (step for step in steps if step.span_id == scored.evaluation.span_id), steps[-1] if steps else None
+        )
         if judged is not None and len(judged.scores) < _SCORES_PER_STEP:
             judged.scores.append(scored)
 

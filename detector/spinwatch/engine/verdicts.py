@@ -11,9 +11,22 @@ from spinwatch.model.steps import Evaluation
 from spinwatch.settings import Gate, Settings
 from spinwatch.signals.verifier import lower_is_better
 
-_PASS = frozenset({"pass", "passed", "passing", "correct", "success", "succeeded", "successful", "approved", "accepted"})
+_PASS = frozenset(
+    {"pass", "passed", "passing", "correct", "success", "succeeded", "successful", "approved", "accepted"}
+)
 _FAIL = frozenset(
-    {"fail", "failed", "failing", "failure", "incorrect", "wrong", "unsuccessful", "rejected", "not_correct", "not_passed"}
+    {
+        "fail",
+        "failed",
+        "failing",
+        "failure",
+        "incorrect",
+        "wrong",
+        "unsuccessful",
+        "rejected",
+        "not_correct",
+        "not_passed",
+    }
 )
 
 

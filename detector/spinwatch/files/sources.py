@@ -145,7 +145,10 @@ def _length_prefixed(stream: IO[bytes]) -> Iterator[tuple[str, Batch | DecodeErr
     for number, prefix in enumerate(iter(lambda: stream.read(4), b""), 1):
         size = int.from_bytes(prefix)
         if size > MAX_DOCUMENT_BYTES or len(data := stream.read(size)) < size:
-            yield f" message {number}", DecodeError(TOO_LARGE if size > MAX_DOCUMENT_BYTES else "cut off before its end")
+            yield (
+                f" message {number}",
+                DecodeError(TOO_LARGE if size > MAX_DOCUMENT_BYTES else "cut off before its end"),
+            )
             return
         yield f" message {number}", _protobuf(data)
 

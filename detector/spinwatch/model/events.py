@@ -50,8 +50,9 @@ class Event:
 class Exporter(Protocol):
     """A destination for events. Each exporter is called from one thread of its own, never the host's.
 
-    An exporter may also have `shutdown()`, called once after its last event, and `watch(snapshot)`,
-    called once at the start with a function that returns the detector's current `Snapshot`.
+    An exporter may also have `start()` and `shutdown()`, called on that thread before its first event and
+    after its last; `watch(snapshot)`, handed a function that returns the detector's current `Snapshot`;
+    and `failures`, a count of losses that it did not raise. A forked child calls `watch` and `start` again.
     """
 
     def export(self, event: Event) -> None:

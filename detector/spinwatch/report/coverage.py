@@ -49,13 +49,19 @@ class Coverage:
 
     def abilities(self, stats: Stats) -> list[Ability]:
         lacking, no_content = self._lacking, remedy("no_content", stats.blind_dialect)
-        warming = f"the baseline was warming up (a median needs {self._min_runs} finished runs), so only the cap applied"
-        cost = ("tokens", remedy("no_tokens")) if lacking["tokens"] >= max(lacking["median"], 1) else ("median", warming)
+        warming = (
+            f"the baseline was warming up (a median needs {self._min_runs} finished runs), so only the cap applied"
+        )
+        cost = (
+            ("tokens", remedy("no_tokens")) if lacking["tokens"] >= max(lacking["median"], 1) else ("median", warming)
+        )
         unjudged = self.decisions["not_evaluated"] + self.decisions["not_independent"]
         return [
             self._ability("repetition", lacking["content"], f"no content: {no_content}"),
             self._ability("cost", lacking[cost[0]], cost[1]),
-            self._ability("verifier", lacking["scores"], "no scores; record them with spinwatch.record_evaluation(...)"),
+            self._ability(
+                "verifier", lacking["scores"], "no scores; record them with spinwatch.record_evaluation(...)"
+            ),
             self._ability("gate", unjudged, "no verdict from an independent evaluator; see docs/gate.md"),
         ]
 
@@ -64,7 +70,9 @@ class Coverage:
         if self.estimated_tokens:
             notes.append(f"{plural(self.estimated_tokens, 'token')} of the total are estimated")
         if self._lacking["root"]:
-            notes.append(f"{plural(self._lacking['root'], 'run')} had no root span: unfinished, cut off or sampled away")
+            notes.append(
+                f"{plural(self._lacking['root'], 'run')} had no root span: unfinished, cut off or sampled away"
+            )
         if unmatched := stats.drops["unmatched_evaluation"]:
             notes.append(f"{plural(unmatched, 'evaluation')} named no run in the input")
         return notes

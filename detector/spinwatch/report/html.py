@@ -1,2 +1,5 @@
-TRAIL_CHARS=300
-class HtmlReport: pass
+TRAIL_CHARS = 300
+
+
+class HtmlReport:
+    pass

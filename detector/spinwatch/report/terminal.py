@@ -33,7 +33,10 @@ def print_rows(console: Console, rows: Iterable[Sequence[str | Text]]) -> None:
     for _ in rows[0] if rows else ():
         table.add_column(overflow="fold")
     for first, *rest in rows:
-        table.add_row(first if isinstance(first, Text) else plain(first, "dim"), *(plain(cell) if isinstance(cell, str) else cell for cell in rest))
+        table.add_row(
+            first if isinstance(first, Text) else plain(first, "dim"),
+            *(plain(cell) if isinstance(cell, str) else cell for cell in rest),
+        )
     console.print(Padding(table, (0, 0, 0, 2), expand=False))
 
 
@@ -86,7 +89,9 @@ def print_summary(console: Console, coverage: Coverage, stats: Stats, incidents:
         return
     if incidents:
         console.print("Incidents", style="bold")
-        print_rows(console, ((f"{each.wasted_tokens:,} tokens", each.sentence) for each in incidents[:_INCIDENTS_SHOWN]))
+        print_rows(
+            console, ((f"{each.wasted_tokens:,} tokens", each.sentence) for each in incidents[:_INCIDENTS_SHOWN])
+        )
         console.print()
     flagged = coverage.flagged
     console.print("Summary", style="bold")

@@ -47,7 +47,7 @@ class Detector:
         self._exporters = list(exporters)
         self._outlets = [Outlet(exporter, self.faults) for exporter in self._exporters]
         period = settings.baselines.sync_seconds
-        self._sharing = store and Sharing(store, self.engine.baselines, self.lock, self.faults, period)
+        self._sharing = Sharing(store, self.engine.baselines, self.lock, self.faults, period) if store else None
         for exporter in self._exporters:
             if watch := getattr(exporter, "watch", None):
                 watch(self.snapshot)
@@ -79,7 +79,9 @@ class Detector:
         for reason in blind:
             self.faults.once(reason, remedy(reason, stats.blind_dialect))
         for reason in lost:
-            self.faults.once(reason, f"a limit was reached and data was let go ({reason}); see [limits] in the settings")
+            self.faults.once(
+                reason, f"a limit was reached and data was let go ({reason}); see [limits] in the settings"
+            )
 
     def flush(self, deadline: float) -> bool:
         """Wait until the exporters have every event so far."""

@@ -49,6 +49,8 @@ class Outlet:
             self._thread.join(max(deadline - time.monotonic(), 0))
 
     def _deliver(self) -> None:
+        if hasattr(self._exporter, "start"):
+            self._call("start")
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._events or self._closing)

@@ -25,7 +25,9 @@ def store_for(settings: Settings) -> Store | None:
 
 
 class Sharing:
-    def __init__(self, store: Store, baselines: Baselines, lock: threading.RLock, faults: Faults, period: float) -> None:
+    def __init__(
+        self, store: Store, baselines: Baselines, lock: threading.RLock, faults: Faults, period: float
+    ) -> None:
         self.loaded = threading.Event()
         self._store, self._baselines, self._lock, self._faults, self._period = store, baselines, lock, faults, period
         self._closing = threading.Event()

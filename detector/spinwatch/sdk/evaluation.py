@@ -69,4 +69,6 @@ def _write(attributes: dict[str, Any], span: trace.Span) -> None:
     logger.emit(timestamp=now, context=trace.set_span_in_context(span), event_name=names.EVENT, attributes=attributes)
     # There may be no logger provider. If there is one, the engine takes the two records for one.
     for each in list(processor.live):
-        processor.submit_log(each, log_record(context.trace_id, context.span_id, names.EVENT, now * NANO, attributes, None))
+        processor.submit_log(
+            each, log_record(context.trace_id, context.span_id, names.EVENT, now * NANO, attributes, None)
+        )

@@ -48,7 +48,9 @@ class Converter:
             (span.end_time or 0) * NANO,
             _plain(span.attributes),
             self._resource[1],
-            tuple(SpanEvent(each.name, each.timestamp * NANO, _plain(each.attributes)) for each in events) if events else (),
+            tuple(SpanEvent(each.name, each.timestamp * NANO, _plain(each.attributes)) for each in events)
+            if events
+            else (),
             tuple((link.context.trace_id, link.context.span_id) for link in links) if links else (),
             (status.description or "") if status.status_code is StatusCode.ERROR else None,
             span.dropped_attributes,

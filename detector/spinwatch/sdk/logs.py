@@ -12,12 +12,12 @@ from spinwatch.sdk.processor import LoopDetectorProcessor, submit_log, worker_of
 from spinwatch.wire.batch import NANO
 
 
-def logs_module(package: str) -> Any:
+def logs_module(package: str, name: str = "logs") -> Any:
     """A package's logs module, which was private before OpenTelemetry 1.46 and warns under that name since."""
     try:
-        return importlib.import_module(f"{package}.logs")
+        return importlib.import_module(f"{package}.{name}")
     except ImportError:
-        return importlib.import_module(f"{package}._logs")
+        return importlib.import_module(f"{package}._{name}")
 
 
 class LogProcessor:

@@ -115,7 +115,8 @@ def _last_gain(rounds: list[_Round], sign: int, moment: Moment) -> int:
         newest = (
             index
             for index in range(len(rounds) - 1, 0, -1)
-            if rounds[index].objection and not any(_same_objection(rounds[index], old, moment) for old in rounds[:index])
+            if rounds[index].objection
+            and not any(_same_objection(rounds[index], old, moment) for old in rounds[:index])
         )
         return next(newest, 0)
     margin = moment.settings.verifier.min_gain * _scale(rounds) - 1e-9

@@ -35,8 +35,8 @@ class RedisStore:
             return shared
 
         # The transaction starts again if another receiver wrote in between.
-        result: Any = self._client.transaction(update, HASH, value_from_callable=True)
-        return dict(result)
+        client: Any = self._client
+        return dict(client.transaction(update, HASH, value_from_callable=True))
 
 
 def _decoded(field: tuple[bytes, bytes]) -> tuple[Key, Buckets] | None:

@@ -77,7 +77,9 @@ class FileStore:
         except (ValueError, RecursionError) as error:
             aside = self._path.with_name(f"{FILE_NAME}.damaged-{time.time_ns()}")
             self._path.rename(aside)
-            _log.warning("%s is damaged (%s); it was kept as %s and baselines start afresh", self._path, error, aside.name)
+            _log.warning(
+                "%s is damaged (%s); it was kept as %s and baselines start afresh", self._path, error, aside.name
+            )
             return {}
 
 

@@ -54,7 +54,11 @@ class SentenceModel:
         key = digest(text)
         if key not in self._vectors:
             tokens = self._tokenizer.encode(printable(ends(text, COMPARED_CHARS)))
-            given = {"input_ids": tokens.ids, "attention_mask": tokens.attention_mask, "token_type_ids": tokens.type_ids}
+            given = {
+                "input_ids": tokens.ids,
+                "attention_mask": tokens.attention_mask,
+                "token_type_ids": tokens.type_ids,
+            }
             inputs = {each.name: [given[each.name]] for each in self._session.get_inputs()}
             vector = self._session.run(None, inputs)[0][0].mean(axis=0)
             self._vectors.put(key, vector / (vector @ vector) ** 0.5)

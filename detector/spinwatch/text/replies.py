@@ -23,7 +23,8 @@ _WAITING = re.compile(
       |^(?:running|processing|building|starting|waiting)\W*$|provisioning|creating\b|initiali[sz]ing|not\ (?:yet|ready)
       |retr[iy]able|retry[ _-](?:after|in|later)|try\ again\ (?:later|in|shortly)|rate[ _-]?limit|too\ many\ requests
       |temporar(?:il)?y|overloaded|throttl|service\ unavailable|\b(?:429|503)\b
-      |处理中|进行中|排队|等待|稍后|処理中|実行中|en\ cours|en\ proceso|pendiente|in\ bearbeitung|ausstehend|выполняется""",
+      |处理中|进行中|排队|等待|稍后|処理中|実行中
+      |en\ cours|en\ proceso|pendiente|in\ bearbeitung|ausstehend|выполняется""",
     re.X,
 )
 _FAILURE = re.compile(
@@ -43,6 +44,8 @@ _DONE = re.compile(
       |成功|完成|已|しました|完了|완료|успешно|erfolgreich|succès|éxito""",
     re.X,
 )
+# An acknowledgement says so at once; further on, the same words are part of a message.
+_SENTENCE_END = re.compile(r"[.!] |[。！]")
 
 
 class Reply(Enum):
@@ -63,6 +66,6 @@ def classify(text: str, *, failed: bool) -> Reply:
     if size <= _MAX_ACKNOWLEDGEMENT_BYTES:
         if _NOTHING.search(sample):
             return Reply.NOTHING
-        if size <= _MAX_BARE_BYTES or _DONE.search(sample):
+        if size <= _MAX_BARE_BYTES or _DONE.search(_SENTENCE_END.split(sample, 1)[0]):
             return Reply.ACKNOWLEDGEMENT
     return Reply.INFORMATION

@@ -10,7 +10,9 @@ from spinwatch.wire.batch import Batch, parse_id
 
 
 def recognises(value: dict[str, Any]) -> bool:
-    return ("context" in value and "end_time" in value) or ("severity_number" in value and "observed_timestamp" in value)
+    return ("context" in value and "end_time" in value) or (
+        "severity_number" in value and "observed_timestamp" in value
+    )
 
 
 def decode(value: dict[str, Any]) -> Batch:

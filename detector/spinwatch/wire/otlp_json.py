@@ -162,7 +162,11 @@ def _batch(request: _Request) -> Batch:
 
 
 def _span(span: _Span, resource: Attributes) -> Span:
-    trace_id, span_id, parent_id = parse_id(span.trace_id, 16), parse_id(span.span_id, 8), parse_id(span.parent_span_id, 8)
+    trace_id, span_id, parent_id = (
+        parse_id(span.trace_id, 16),
+        parse_id(span.span_id, 8),
+        parse_id(span.parent_span_id, 8),
+    )
     if not (trace_id and span_id):
         raise ValueError("a span needs a trace id and a span id")
     status = span.status

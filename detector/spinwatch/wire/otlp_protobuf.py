@@ -80,7 +80,9 @@ def _span(span: trace_pb2.Span, resource: Attributes) -> Span | None:
         _attributes(span.attributes),
         resource,
         tuple(SpanEvent(e.name, e.time_unix_nano * NANO, _attributes(e.attributes)) for e in events) if events else (),
-        tuple((int.from_bytes(each.trace_id[:16]), int.from_bytes(each.span_id[:8])) for each in links) if links else (),
+        tuple((int.from_bytes(each.trace_id[:16]), int.from_bytes(each.span_id[:8])) for each in links)
+        if links
+        else (),
         status.message if status.code == _ERROR else None,
         span.dropped_attributes_count,
         span.kind == _CLIENT,
