@@ -133,7 +133,8 @@ class Prometheus(Section, frozen=True):
     linger_seconds: NonNegative = 180.0
 
     def __post_init__(self) -> None:
-        split_address(self.address)
+        if self.address != "off":
+            split_address(self.address)
 
 
 class Otlp(Section, frozen=True):

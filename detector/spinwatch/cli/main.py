@@ -12,12 +12,13 @@ import typer
 
 from spinwatch import __version__
 from spinwatch.cli.common import say
+from spinwatch.cli.demo import demo
 from spinwatch.cli.doctor import doctor
 from spinwatch.cli.scan import scan
 from spinwatch.errors import UserError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (scan, doctor):
+for command in (demo, scan, doctor):
     app.command()(command)
 
 

@@ -58,7 +58,7 @@ def scan(
     """
     settings = load_settings(config)
     baselines = _history(history, settings)
-    console, coverage, incidents, page = results(), Coverage(), Incidents(), HtmlReport()
+    console, coverage, incidents, page = results(), Coverage(), Incidents(), HtmlReport(settings.content)
     with read_inputs(files, settings) as (spool, bar), ExitStack() as outputs:
         event_file, html_file = (path and outputs.enter_context(open_output(path, files)) for path in (events, html))
 

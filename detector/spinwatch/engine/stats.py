@@ -11,6 +11,7 @@ from typing import Any
 from msgspec import Struct, field
 from msgspec.structs import asdict, replace
 
+from spinwatch.model.events import SCHEMA_VERSION
 from spinwatch.model.findings import Finding, Severity
 from spinwatch.model.steps import Usage
 
@@ -18,6 +19,7 @@ OTHER = "__other__"
 """The label of every task type, and every model, beyond the cap."""
 RATIO_BUCKETS = (0.5, 1.0, 2.0, 3.0, 5.0, 10.0, 30.0)
 _MODELS_PER_TASK = 16
+_RUNS_LISTED = 500
 
 BLIND_SPOTS = ("no_content", "no_tokens", "dropped_attributes", "sampled")
 DROPS = ("queue_full", "open_spans", "unmatched_evaluation", "after_shutdown")
@@ -126,3 +128,12 @@ class Snapshot(Struct, frozen=True):
     exported: Mapping[str, int] = {}
     export_failures: Mapping[tuple[str, str], int] = {}
     queued: int = 0
+    # A receiver's requests, by transport and outcome.
+    requests: Mapping[tuple[str, str], int] = {}
+
+    def looping_runs(self, *, content: bool) -> dict[str, Any]:
+        """The runs that are looping now as JSON, the most wasteful first."""
+        runs = [dict(run.details) for run in sorted(self.looping, key=lambda run: -run.wasted_tokens)[:_RUNS_LISTED]]
+        for run in () if content else runs:
+            run["findings"] = [{key: each[key] for key in each if key != "content"} for each in run["findings"]]
+        return {"schema_version": SCHEMA_VERSION, "looping": len(self.looping), "runs": runs}

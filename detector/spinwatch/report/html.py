@@ -1,5 +1,105 @@
-TRAIL_CHARS = 300
+"""The report as one self-contained page. It has no script, and the template escapes every value."""
+
+from __future__ import annotations
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from spinwatch.analysis.incidents import Incident
+from spinwatch.engine.run import Run
+from spinwatch.engine.stats import Stats
+from spinwatch.engine.trail import Scored, TrailStep
+from spinwatch.model.spans import trace_hex
+from spinwatch.report import charts
+from spinwatch.report.coverage import Coverage
+from spinwatch.report.terminal import cost_line, episodes, gate_line
+from spinwatch.settings import Content
+from spinwatch.text.basics import printable
+from spinwatch.text.redaction import Redactor
+
+_SHOWN_CHARS = 240
+# More than is shown, so that a secret at the cut is still recognised.
+TRAIL_CHARS = 3 * _SHOWN_CHARS
+_RUNS = 200
+_INCIDENTS = 20
+_SCORE_CHARTS = 3
 
 
 class HtmlReport:
-    pass
+    def __init__(self, content: Content) -> None:
+        # A page gets passed around, so secrets are taken out.
+        self._redact = Redactor(Content(max_chars=_SHOWN_CHARS, redact=content.redact))
+        self._worst: list[tuple[int, int, Run]] = []
+        self._flagged = 0
+
+    def add(self, run: Run) -> None:
+        if run.findings.raised:
+            self._flagged += 1
+            push = heapq.heappush if len(self._worst) < _RUNS else heapq.heappushpop
+            push(self._worst, (run.wasted_tokens, -self._flagged, run))
+
+    def render(self, coverage: Coverage, stats: Stats, incidents: Sequence[Incident]) -> str:
+        from jinja2 import Environment, PackageLoader, StrictUndefined  # noqa: PLC0415 - only for --html
+
+        environment = Environment(
+            loader=PackageLoader("spinwatch.report", "."),
+            autoescape=True,
+            undefined=StrictUndefined,
+            finalize=lambda value: printable(value, lines=True) if type(value) is str else value,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        environment.filters |= {"count": "{:,}".format, "excerpt": self._redact, "hex": trace_hex}
+        runs = [run for _, _, run in sorted(self._worst, reverse=True)]
+        return environment.get_template("page.html").render(
+            coverage=coverage,
+            abilities=[each for each in coverage.abilities(stats) if each.works != "yes"] if coverage.runs else [],
+            notes=coverage.notes(stats),
+            incidents=incidents[:_INCIDENTS],
+            shown={run.trace_id for run in runs},
+            cards=map(_card, runs),
+            left_out=self._flagged - len(runs),
+            box=charts,
+        )
+
+
+def _card(run: Run) -> dict[str, Any]:
+    steps = list(run.trail or ())
+    return {
+        "run": run,
+        "severity": min(finding.severity for finding in run.findings.raised),
+        "episodes": episodes(run),
+        "alarms": {finding.step: finding for finding in run.findings.raised},
+        "steps": steps,
+        "charts": [*_token_chart(run, steps), *_score_charts(steps)],
+        "cost": cost_line(run),
+        "gate": gate_line(run),
+    }
+
+
+def _token_chart(run: Run, steps: Sequence[TrailStep]) -> Iterator[charts.Chart]:
+    if not (steps and run.ledger.tokens):
+        return
+    levels = [(run.median, f"median {charts.short(run.median)}")] if run.median else []
+    multiple = run.settings.cost.multiple
+    if run.median and run.ledger.tokens > run.median * multiple / 2:
+        levels.append((run.median * multiple, f"{multiple:g} × median"))
+    title = "Cumulative tokens" + ("" if run.median else " (no median yet)")
+    yield charts.chart(title, [(step.number, step.tokens) for step in steps], levels, unit="step", from_zero=True)
+
+
+def _score_charts(steps: Sequence[TrailStep]) -> Iterator[charts.Chart]:
+    series: defaultdict[str, list[Scored]] = defaultdict(list)
+    for scored in (each for step in steps for each in step.scores):
+        if scored.evaluation.score is not None or scored.passed is not None:
+            series[scored.evaluation.name].append(scored)
+    for name, rounds in sorted(series.items(), key=lambda item: -len(item[1]))[:_SCORE_CHARTS]:
+        scores = [
+            float(bool(each.passed)) if each.evaluation.score is None else each.evaluation.score for each in rounds
+        ]
+        mark = rounds[-1].evaluation.pass_mark
+        levels = [] if mark is None else [(mark, f"pass mark {mark:g}")]
+        title = f"Scores of {name}" + (" (no pass mark known)" if mark is None else "")
+        yield charts.chart(title, list(enumerate(scores, 1)), levels, unit="round", from_zero=False)

@@ -37,7 +37,10 @@ def print_rows(console: Console, rows: Iterable[Sequence[str | Text]]) -> None:
             first if isinstance(first, Text) else plain(first, "dim"),
             *(plain(cell) if isinstance(cell, str) else cell for cell in rest),
         )
-    console.print(Padding(table, (0, 0, 0, 2), expand=False))
+    for line in console.render_lines(Padding(table, (0, 0, 0, 2), expand=False), pad=False):
+        text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
+        text.rstrip()
+        console.print(text, soft_wrap=True)
 
 
 def sparkline(scores: Sequence[float]) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -36,11 +37,12 @@ class SentenceModel:
         options.intra_op_num_threads = 1
         try:
             self._session = onnxruntime.InferenceSession(_locate(name, _MODEL_FILES), options)
-            self._tokenizer = Tokenizer.from_file(_locate(name, ("tokenizer.json",)))
+            recipe = json.loads(Path(_locate(name, ("tokenizer.json",))).read_bytes())
+            tokenizer: Any = Tokenizer.from_str(json.dumps({**recipe, "padding": None, "truncation": None}))
+            # From tokenizers 1.0 on, only a compiled tokenizer encodes.
+            self._tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
         except Exception as error:  # noqa: BLE001 - the three libraries share no base class for their errors
             raise UserError(f"embeddings: cannot load {name!r} ({str(error).splitlines()[0][:200]})") from None
-        self._tokenizer.no_padding()
-        self._tokenizer.enable_truncation(_MAX_TOKENS)
         self._vectors: Recent[int, Any] = Recent(_CACHED_TEXTS)
 
     def __call__(self, first: str, second: str) -> float:
@@ -59,7 +61,7 @@ class SentenceModel:
                 "attention_mask": tokens.attention_mask,
                 "token_type_ids": tokens.type_ids,
             }
-            inputs = {each.name: [given[each.name]] for each in self._session.get_inputs()}
+            inputs = {each.name: [given[each.name][:_MAX_TOKENS]] for each in self._session.get_inputs()}
             vector = self._session.run(None, inputs)[0][0].mean(axis=0)
             self._vectors.put(key, vector / (vector @ vector) ** 0.5)
         return self._vectors[key]

@@ -1,0 +1,98 @@
+"""What the scripted model does in each of the demo's runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator
+from contextlib import closing
+from itertools import cycle, islice
+from pathlib import Path
+
+from opentelemetry.trace import Tracer
+
+from spinwatch.demo.agent import MODEL, run
+from spinwatch.demo.tools import ARTICLES, Project, Shop
+from spinwatch.sdk.evaluation import record_evaluation
+
+_REWORDINGS = (
+    "change the company name on an invoice",
+    "edit invoice company name",
+    "how to correct the company name on my invoice",
+    "invoice shows the wrong company name",
+    "reissue an invoice with a new company name",
+    "update company name on past invoice",
+)
+_OPENINGS = ("Exports are now twice as fast.", "You can schedule a report.", "Search forgives typos.")
+_CLOSINGS = ("Update today.", "See the guide for more.", "Tell us what you think.", "Nothing else changes.")
+
+
+class Scenes:
+    def __init__(self, tracer: Tracer, folder: Path) -> None:
+        self._tracer, self._shop, self._project = tracer, Shop(), Project(folder)
+
+    def programme(self) -> list[tuple[str, Callable[[], object]]]:
+        return [
+            ("Healthy: 24 ordinary support questions, which also teach the median cost", lambda: self.ordinary(24)),
+            ("Healthy: ten near-identical calls, each for a new page", lambda: self._audit(10, "order-export")),
+            (
+                "Healthy: a draft whose scores zig-zag up to a pass",
+                lambda: self._revise(0.55, 0.7, 0.66, 0.8, 0.77, 0.93),
+            ),
+            ("Repetition: reworded searches that find the same article", self._give_up_late),
+            ("Cost: one support question that reads the whole order table", lambda: self._audit(32, "support")),
+            (
+                "Verifier: twelve drafts between 0.78 and 0.84, under a pass mark of 0.9",
+                lambda: self._revise(0.8, 0.84, 0.79, 0.83, 0.78, 0.82, 0.8, 0.84, 0.79, 0.83, 0.81, 0.78),
+            ),
+            ("Gate: a fix that fails the project's own tests, which really run", self._tested_fix),
+            ("Gate: a fix that only the agent's own model calls a failure", self._self_graded_fix),
+        ]
+
+    def ordinary(self, runs: int) -> None:
+        for number, title in zip(range(runs), cycle(ARTICLES)):
+            with run(self._tracer, "support", f"I need help with {title.lower()}.") as agent:
+                agent.use(self._shop.search_help, query=title)
+                for page in range(1, 4 + number % 4):
+                    agent.use(self._shop.list_orders, page=page)
+                agent.say(ARTICLES[title])
+
+    def searches(self) -> Generator[None, None, None]:
+        """A run that takes one more step each time it is asked, and never gives up."""
+        with run(self._tracer, "support", "Please put our new company name on last month's invoice.") as agent:
+            for query in cycle(_REWORDINGS):
+                agent.use(self._shop.search_help, query=query)
+                yield
+
+    def _give_up_late(self) -> None:
+        with closing(self.searches()) as steps:
+            list(islice(steps, 12))
+
+    def _audit(self, pages: int, name: str) -> None:
+        with run(self._tracer, name, "Which orders had a teapot?") as agent:
+            found = sum(agent.use(self._shop.list_orders, page=page + 1).count("teapot") for page in range(pages))
+            agent.say(f"{found} orders had a teapot.")
+
+    def _revise(self, *scores: float) -> None:
+        with run(self._tracer, "release-notes", "Write the release note.") as agent:
+            for score, opening, ending in zip(scores, cycle(_OPENINGS), cycle(_CLOSINGS)):
+                agent.say(f"{opening} {ending}")
+                record_evaluation(
+                    "clarity", score=score, pass_mark=0.9, evaluator_type="llm_judge", evaluator_model=MODEL
+                )
+
+    def _tested_fix(self) -> None:
+        with run(self._tracer, "bug-fix", "Make with_discount take a percentage off.") as agent:
+            agent.use(
+                self._project.write_code, source="def with_discount(price, percent):\n    return price - percent\n"
+            )
+            agent.say("Done: with_discount now applies the discount.")
+            report = self._project.run_tests()
+            record_evaluation(
+                "unit_tests", passed=report.endswith("OK"), explanation=report, evaluator_type="deterministic"
+            )
+
+    def _self_graded_fix(self) -> None:
+        with run(self._tracer, "bug-fix", "Round discounted prices to cents.") as agent:
+            source = "def with_discount(price, percent):\n    return round(price * (1 - percent / 100), 2)\n"
+            agent.use(self._project.write_code, source=source)
+            agent.say("I doubt that this rounds correctly.")
+            record_evaluation("self_review", passed=False, evaluator_type="llm_judge", evaluator_model=MODEL)

@@ -1,0 +1,103 @@
+"""The exporter: a collector that reads the detector's state at each scrape."""
+
+from __future__ import annotations
+
+import logging
+import os
+import time
+import weakref
+from collections.abc import Callable, Iterator
+
+from prometheus_client import CollectorRegistry, Metric
+from prometheus_client.exposition import choose_encoder
+from prometheus_client.registry import Collector
+
+from spinwatch import Event, Settings
+from spinwatch.bounded import Recent
+from spinwatch.engine.stats import Snapshot
+from spinwatch.model.events import LOOP_RESOLVED
+from spinwatch_exporters.prometheus.families import families
+from spinwatch_exporters.prometheus.server import MetricsServer
+
+_ENDED_RUNAWAYS = 1_024
+_log = logging.getLogger("spinwatch")
+# A registry shows one detector, so that installing again does not double every series.
+_registered: weakref.WeakKeyDictionary[CollectorRegistry, weakref.ref[Collector]] = weakref.WeakKeyDictionary()
+
+
+class PrometheusExporter(Collector):
+    """Adds Spinwatch's metrics to `registry`, by default a new one, and serves it if given an `address`."""
+
+    def __init__(
+        self,
+        registry: CollectorRegistry | None = None,
+        *,
+        address: str | None = None,
+        linger_seconds: float = Settings().prometheus.linger_seconds,
+    ) -> None:
+        self.registry = CollectorRegistry() if registry is None else registry
+        self._linger = linger_seconds
+        self._snapshot: Callable[[], Snapshot] | None = None
+        self._started, self._pid = time.time(), os.getpid()
+        # Runaways that ended, by trace: when, their task type and their waste.
+        self._ended: Recent[str, tuple[float, str, int]] = Recent(_ENDED_RUNAWAYS)
+        if (known := _registered.get(self.registry)) and (earlier := known()):
+            self.registry.unregister(earlier)
+        self.registry.register(self)
+        _registered[self.registry] = weakref.ref(self)
+        self._server = None if address is None else MetricsServer.listen(address, self.render, self._current)
+
+    @property
+    def port(self) -> int | None:
+        """The port that is being served, if any."""
+        return self._server.server_address[1] if self._server else None
+
+    def render(self, accept: str = "") -> tuple[bytes, str]:
+        """A scrape's body and content type, for a request's Accept header."""
+        encode, content_type = choose_encoder(accept)
+        return encode(self.registry), content_type
+
+    def watch(self, snapshot: Callable[[], Snapshot]) -> None:
+        self._snapshot = snapshot
+        if self._pid != os.getpid():
+            self._started = time.time()
+            self._ended.clear()
+            if self._server is not None:
+                self._server.socket.close()
+
+    def start(self) -> None:
+        if self._server is not None and self._pid != os.getpid():
+            self._server = None
+            _log.warning(
+                "spinwatch: this forked process is missing from its parent's /metrics; "
+                "a pre-fork server should send its spans to `spinwatch serve`"
+            )
+
+    def export(self, event: Event) -> None:
+        data = event.data
+        if event.name == LOOP_RESOLVED and data["severity"] == "critical" and data["reason"] != "progress":
+            self._ended.put(event.trace_id, (time.monotonic(), event.task_type, data["wasted_tokens"]))
+
+    def shutdown(self) -> None:
+        if self._server is not None:
+            self._server.close()
+            self._server = None
+
+    def describe(self) -> list[Metric]:
+        """Keeps the registry from collecting before there is a detector."""
+        return []
+
+    def collect(self) -> Iterator[Metric]:
+        if (snapshot := self._current()) is not None:
+            since = time.monotonic() - self._linger
+            ended = [(task_type, waste) for when, task_type, waste in list(self._ended.values()) if when > since]
+            yield from families(snapshot, ended, self._started)
+
+    def _current(self) -> Snapshot | None:
+        return self._snapshot() if self._snapshot else None
+
+
+def from_settings(settings: Settings) -> PrometheusExporter:
+    given = settings.prometheus
+    address = None if given.address == "off" else given.address
+    return PrometheusExporter(address=address, linger_seconds=given.linger_seconds)
