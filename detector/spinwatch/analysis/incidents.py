@@ -44,7 +44,7 @@ class Incidents:
         self._room = _MAX_FINDINGS
 
     def add(self, run: Run) -> None:
-        for finding in {each.fingerprint: each for each in run.findings.final}.values():
+        for finding in {each.fingerprint: each for _, each in run.findings.episodes}.values():
             if self._room:
                 self._room -= 1
                 text = _generalised(finding)

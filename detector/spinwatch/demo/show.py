@@ -38,7 +38,8 @@ class Show:
         gate = Gate(model_families={"scripted": "scripted"})
         settings = Settings(gate=gate, prometheus=Prometheus(address=address or "off"))
         self._console, self._address, self._events = console, address, InMemoryExporter()
-        self._metrics: Any = exporters.load(["prometheus"], settings)[0]
+        loaded: list[Any] = exporters.load(["prometheus"], settings)
+        (self._metrics,) = loaded
         if address and self._metrics.port is None:
             raise UserError(f"{address} is not free; choose another with --metrics")
         self._processor = LoopDetectorProcessor(settings, [self._events, self._metrics])

@@ -11,7 +11,7 @@ import uuid
 from pathlib import Path
 
 ARTICLES = {
-    "Returning an item": "Start a return from your order page within 30 days. We refund to the original payment method.",
+    "Returning an item": "Start a return from your order page within 30 days. We refund the way that you paid.",
     "Changing a delivery address": "An address can be changed until the parcel is packed. After that, ask the carrier.",
     "Finding an invoice": "Every invoice is attached to its order confirmation, and listed under Account, Billing.",
     "Using a gift card": "Enter the code at checkout. Any remaining balance stays on the card for two years.",

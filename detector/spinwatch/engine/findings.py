@@ -13,6 +13,8 @@ _KEPT = 100
 
 
 class Active(Struct):
+    # As it was first raised, and as it was last announced.
+    first: Finding
     finding: Finding
     # The signal's latest evidence, which goes on growing after the finding.
     evidence: Evidence
@@ -29,13 +31,13 @@ class Active(Struct):
 
 
 class Findings:
-    __slots__ = ("active", "final", "raised")
+    __slots__ = ("active", "episodes", "raised")
 
     def __init__(self) -> None:
         self.active: dict[str, Active] = {}
         self.raised: list[Finding] = []
-        # Resolved findings, each with the last evidence that it had.
-        self.final: list[Finding] = []
+        # Each resolved finding as it was first raised, and as it last stood.
+        self.episodes: list[tuple[Finding, Finding]] = []
 
     def review(
         self,
@@ -65,7 +67,7 @@ class Findings:
                 raised.append(active.finding)
         for signal, (source, evidence) in begun.items():
             raised.append(make(signal, "critical" if agree or evidence.prolonged else "warning", evidence))
-            self.active[signal] = Active(raised[-1], evidence, source, tokens)
+            self.active[signal] = Active(raised[-1], raised[-1], evidence, source, tokens)
         self.raised += raised
         del self.raised[_KEPT // 2 : -_KEPT // 2]
         return raised, resolved
@@ -76,6 +78,7 @@ class Findings:
         return [self._close(signal) for signal in signals]
 
     def _close(self, signal: str) -> Finding:
-        self.final.append(self.active.pop(signal).current)
-        del self.final[_KEPT // 2 : -_KEPT // 2]
-        return self.final[-1]
+        active = self.active.pop(signal)
+        self.episodes.append((active.first, active.current))
+        del self.episodes[_KEPT // 2 : -_KEPT // 2]
+        return active.current

@@ -63,7 +63,7 @@ class Run:
         self._draft: int | None = None
         self._last_tool: tuple[int, ToolCall] | None = None
         self._evaluations: Recent[object, None] = Recent(_EVALUATIONS)
-        self._wasted_to = 0
+        self._wasted = (0, 0)
 
     @property
     def cost(self) -> float:
@@ -178,8 +178,7 @@ class Run:
             return (), ()
         raised, resolved = self.findings.review(self._reports(touched), self._finding, self.ledger.tokens)
         if stalled := self.stalled_tokens:
-            self.wasted_tokens += max(min(stalled, self.ledger.tokens - self._wasted_to), 0)
-            self._wasted_to = self.ledger.tokens
+            self._waste(self.ledger.tokens - stalled, self.ledger.tokens)
         return raised, resolved
 
     def refresh_median(self) -> None:
@@ -190,6 +189,15 @@ class Run:
     def release(self) -> None:
         """Let go of what only a live run needs."""
         self.lanes = self._lane = self._last_tool = None
+
+    def _waste(self, start: int, end: int) -> None:
+        """Count the tokens between two points of the run, unless they were counted before."""
+        known_start, known_end = self._wasted
+        if start > known_end:
+            known_start = known_end = start
+        self._wasted = min(start, known_start), max(end, known_end)
+        added = known_start - self._wasted[0] + self._wasted[1] - known_end
+        self.wasted_tokens = max(min(self.wasted_tokens + added, end), self.wasted_tokens)
 
     def _take(self, call: ModelCall | ToolCall, lane: Lane, start: float, end: float) -> None:
         self.steps += 1

@@ -14,7 +14,7 @@ from spinwatch.engine.trail import Scored, TrailStep
 from spinwatch.model.spans import trace_hex
 from spinwatch.report import charts
 from spinwatch.report.coverage import Coverage
-from spinwatch.report.terminal import cost_line, episodes, gate_line
+from spinwatch.report.terminal import cost_line, gate_line
 from spinwatch.settings import Content
 from spinwatch.text.basics import printable
 from spinwatch.text.redaction import Redactor
@@ -70,7 +70,6 @@ def _card(run: Run) -> dict[str, Any]:
     return {
         "run": run,
         "severity": min(finding.severity for finding in run.findings.raised),
-        "episodes": episodes(run),
         "alarms": {finding.step: finding for finding in run.findings.raised},
         "steps": steps,
         "charts": [*_token_chart(run, steps), *_score_charts(steps)],

@@ -12,7 +12,6 @@ from rich.text import Text
 from spinwatch.analysis.incidents import Incident
 from spinwatch.engine.run import Run
 from spinwatch.engine.stats import Stats
-from spinwatch.model.findings import Finding
 from spinwatch.model.spans import trace_hex
 from spinwatch.report.coverage import Coverage
 from spinwatch.text.basics import clip, plural, printable
@@ -48,15 +47,6 @@ def sparkline(scores: Sequence[float]) -> str:
     return "".join(_BARS[round((score - low) / (high - low) * 7) if high > low else 3] for score in scores)
 
 
-def episodes(run: Run) -> list[tuple[Finding, Finding]]:
-    """Each finding as it was first raised, and as it last stood."""
-    latest: dict[tuple[str, int], tuple[Finding, Finding]] = {}
-    for finding in (*run.findings.raised, *run.findings.final):
-        key = finding.signal, finding.evidence.since_step
-        latest[key] = latest.get(key, (finding,))[0], finding
-    return list(latest.values())
-
-
 def cost_line(run: Run) -> str:
     ledger = run.ledger
     line = plural(ledger.tokens, "token") + (f" ({ledger.estimated:,} estimated)" if ledger.estimated else "")
@@ -75,7 +65,7 @@ def print_run(console: Console, run: Run) -> None:
     heading = plain(severity.upper(), STYLES.get(severity, "cyan")), "  ", plain(run.names.task_type, "bold")
     console.print(Text.assemble(*heading, plain(f"  trace {trace_hex(run.trace_id)}", "dim")), soft_wrap=True)
     rows = []
-    for first, last in episodes(run):
+    for first, last in run.findings.episodes:
         evidence = last.evidence
         rows.append((last.signal, f"{last.summary} (since step {evidence.since_step}, raised at step {first.step})"))
         rows += [(f"  {name}", clip(" ".join(text.split()), _EXCERPT_CHARS)) for name, text in evidence.content.items()]

@@ -177,7 +177,7 @@ def _sentence(repeat: Repeat, subject: str, others: list[str]) -> str:
     outcome = "failed in the same way" if repeat.failing else "returned the same result"
     times, calls = f"{repeat.times} times", repeat.calls
     sentence = {
-        "same_call": f"{subject} {outcome} {times} for {'the same call' if calls == 1 else 'calls made before'}",
+        "same_call": f"{subject} {outcome} {times} for {'the same call' if calls == 1 else f'{calls} different calls'}",
         "reworded_call": f"{subject} {outcome} {times} for reworded calls",
         "same_state": f"{subject} left its state unchanged {times}",
         "waiting": f"{subject} said to wait or retry {times}, with nothing else changing",

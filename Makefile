@@ -1,0 +1,40 @@
+# Each target sets up what it needs in .venv. Only Python 3.11 or later and make are required.
+PYTHON ?= python3
+VENV ?= .venv
+# `make test EXTRAS=dev,integration` also installs the agent frameworks that some tests run.
+EXTRAS ?= dev
+BIN := $(VENV)/bin
+comma := ,
+TOOLS := $(VENV)/installed-$(subst $(comma),-,$(EXTRAS))
+
+.PHONY: demo test lint bench generated
+
+demo: $(VENV)/installed
+	$(BIN)/spinwatch demo
+
+test: $(TOOLS)
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(TOOLS)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+bench: $(TOOLS)
+	$(BIN)/python -m benchmarks $(ARGS)
+
+generated: $(TOOLS)
+	$(BIN)/python grafana/generate.py
+	$(BIN)/python rules/generate.py
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	touch $@
+
+$(TOOLS): pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$(EXTRAS)]'
+	touch $@
