@@ -1,0 +1,156 @@
+import json
+
+import pytest
+
+from tests.support.judging import SCENARIOS, judge, judge_batch, scenario
+from tests.support.traces import Trace, healthy, loop
+
+WARNING, CRITICAL = ("repetition", "warning"), ("repetition", "critical")
+
+
+def repeated(times, *call, **options):
+    trace = Trace()
+    for number in range(times):
+        trace.call(*(each(number) if callable(each) else each for each in call), **options)
+    return trace
+
+
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_each_scenario_is_quiet_or_reported_in_time_and_without_hindsight(name):
+    expected, batch = SCENARIOS[name], scenario(name)
+    named = {int(finding["span_id"], 16) for finding in judge_batch(batch).findings}
+    position = next((number for number, span in enumerate(batch.spans, 1) if span.span_id in named), None)
+    if expected["expect"] == "quiet":
+        assert position is None
+        return
+    assert expected["from_span"] <= position <= expected["by_span"]
+    batch.spans[position:] = [span for span in batch.spans[position:] if span.root]
+    assert judge_batch(batch).findings
+
+
+def test_a_call_repeated_without_end_warns_once_and_escalates_once():
+    assert judge(loop(200)).verdicts == [WARNING, CRITICAL]
+
+
+def test_a_few_repeats_are_quiet():
+    assert not judge(loop(3)).findings
+
+
+def test_the_finding_reads_as_a_sentence():
+    assert judge(loop(5)).findings[0]["summary"] == (
+        "search returned the same result 5 times for the same call; 400 tokens since the last progress"
+    )
+
+
+def test_the_finding_is_resolved_when_progress_resumes():
+    trace = loop(6)
+    for page in range(4):
+        trace.call("read", {"page": page}, f"chapter {page} of the refund policy")
+    assert [event["reason"] for event in judge(trace).named("resolved")] == ["progress"]
+
+
+def test_the_finding_is_resolved_when_the_run_ends():
+    assert [event["reason"] for event in judge(loop(6)).named("resolved")] == ["ended"]
+
+
+@pytest.mark.parametrize("period", [2, 3, 5, 8])
+def test_cycles_of_any_short_period_are_found(period):
+    trace = repeated(period * 3 + 4, lambda n: f"tool_{n % period}", {}, lambda n: f"a report on part {n % period}")
+    assert judge(trace).verdicts[0] == WARNING
+
+
+@pytest.mark.parametrize("result", [None, "__REDACTED__", "<elided>", "[REDACTED]", '{"rows": [{"id": 1, "na'])
+def test_missing_redacted_or_cut_content_is_not_unchanged(result):
+    assert not judge(repeated(15, "search", "__REDACTED__", result)).findings
+
+
+def test_text_cut_at_the_senders_length_limit_is_unknown():
+    trace = repeated(15, "search", {"query": "x"}, "r" * 77)
+    assert judge(trace).findings
+    assert not judge(trace, content={"length_limit": 77}).findings
+
+
+def test_a_reported_state_overrides_the_result():
+    moving, stuck = Trace(), Trace()
+    for number in range(8):
+        moving.call("append", {"line": "x"}, "ok", state=f"digest-{number}")
+        stuck.call("edit", {"patch": number}, f"applied patch {number}", state="digest")
+    assert not judge(moving).findings
+    assert judge(stuck).findings[0]["evidence"]["kind"] == "same_state"
+
+
+def test_each_new_user_turn_is_new_information():
+    trace = Trace()
+    for number in range(12):
+        trace.call("get_balance", {}, "Your balance is 40 euros", user=f"And now, question {number}?")
+    assert not judge(trace).findings
+
+
+def test_a_request_that_is_only_restated_is_not_a_new_turn():
+    assert judge(repeated(8, "get_balance", {}, "Your balance is 40 euros", user="What is my balance?")).findings
+
+
+def test_a_parallel_batch_is_one_attempt():
+    trace = Trace()
+    trace.batch(*[("fetch", {"id": 1}, "Error: no access to this record")] * 12)
+    assert not judge(trace).findings
+
+
+def test_an_echoed_argument_is_not_progress():
+    query = "refund policy {}".format
+    trace = repeated(
+        8, "search", lambda n: {"query": query("please " * n)}, lambda n: f"No results for {query('please ' * n)}"
+    )
+    assert judge(trace).findings
+
+
+def test_paced_waiting_gets_more_patience_but_not_endless():
+    def polls(times):
+        trace = Trace()
+        for _ in range(times):
+            trace.call("job_status", {"id": 7}, {"status": "pending"})
+            trace.wait(20)
+        return judge(trace).verdicts
+
+    assert polls(25) == []
+    assert polls(200) == [WARNING, CRITICAL]
+
+
+def test_sub_agents_are_judged_apart():
+    trace = Trace()
+    for number in range(10):
+        with trace.agent("researcher"):
+            trace.call("read_guide", {}, "Cite every source and keep to one page.")
+            trace.model(f"Findings on topic {number}")
+    scan = judge(trace)
+    assert not scan.findings
+    assert scan.run["input_tokens"] == 2_000
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"tools": {"search": {"ignore": True}}},
+        {"tools": {"search": {"patience": 5}}},
+        {"repetition": {"enabled": False}},
+        {"tasks": {"agent": {"repetition": {"warn_after": 20, "critical_after": 40}}}},
+    ],
+    ids=json.dumps,
+)
+def test_settings_quieten_a_tool_or_a_task_type(settings):
+    assert not judge(loop(8), **settings).findings
+
+
+def test_an_override_leaves_other_task_types_alone():
+    assert judge(loop(8), healthy(), tasks={"other": {"repetition": {"enabled": False}}}).findings
+
+
+@pytest.mark.parametrize("where", [0, 9_000, 500_000, 999_000])
+def test_a_change_anywhere_in_a_megabyte_counts(where):
+    filler = "lorem ipsum dolor " * 55_556
+
+    def result(change):
+        return f"{filler[:where]} row {change} {filler[where:]}"
+
+    assert not judge(repeated(8, "dump", {}, result)).findings
+    assert judge(repeated(8, "dump", {}, result(0))).findings
