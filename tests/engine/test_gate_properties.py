@@ -38,7 +38,7 @@ def build(script, late):
             trace.call("edit", {"patch": position + 1}, "applied")
             continue
         record, (name, (evaluator, independent), (outcome, passed)) = action
-        if record is Trace.score and given_verdicts:
+        if record is Trace.score and position:
             trace.tool("final_answer", {}, "ok")  # gives this verdict a later time than the one before
         record(trace, name, **evaluator, **outcome, **({"after": 5 + position} if record is Trace.score_late else {}))
         if passed is not None:

@@ -45,7 +45,7 @@ def test_the_finding_reads_as_a_sentence():
 def test_the_finding_is_resolved_when_progress_resumes():
     trace = loop(6)
     for page in range(4):
-        trace.call("read", {"page": page}, f"chapter {page} of the refund policy")
+        trace.call("read", {"page": page}, f"section {page + 10} of the refund policy")
     assert [event["reason"] for event in judge(trace).named("resolved")] == ["progress"]
 
 

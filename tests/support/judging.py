@@ -123,6 +123,9 @@ class Host:
         assert self.processor.force_flush()
         return worker_of(self.processor).detector.snapshot()
 
+    def span(self, trace_id, span_id):
+        return self._open[trace_id, span_id]
+
     def play(self, *traces, leave_open=False):
         for trace in traces:
             self.play_spans(trace.spans, leave_open=leave_open)

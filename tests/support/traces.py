@@ -2,13 +2,15 @@
 
 import itertools
 import json
+import time
 from contextlib import contextmanager
 
 from msgspec.structs import replace
 
 from spinwatch.model.spans import LogRecord, Span, SpanEvent
 
-START = 1_790_000_000.0
+# Recent, since a live detector holds a verdict's age against the real clock.
+START = float(int(time.time()) - 3_600)
 EVALUATION = "gen_ai.evaluation.result"
 _FIELDS = {
     "score": "gen_ai.evaluation.score.value",

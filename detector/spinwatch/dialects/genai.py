@@ -80,7 +80,7 @@ class GenAI:
         return Identity(
             role,
             None if is_step or _GENERIC.fullmatch(name) else label(name),
-            None if agent is None or (len(agent) < 30 and _GENERIC.fullmatch(agent)) else agent,
+            None if agent is None or (agent != "agent" and _GENERIC.fullmatch(agent)) else agent,
             label(attributes.get(TASK_TYPE)),
             label(self.conversation(attributes)),
             label(attributes.get(SCOPE)),

@@ -62,7 +62,7 @@ class Run:
         self._lane: Lane | None = None
         self._draft: int | None = None
         self._last_tool: tuple[int, ToolCall] | None = None
-        self._evaluations: Recent[object, None] = Recent(_EVALUATIONS)
+        self._evaluations: Recent[int, None] = Recent(_EVALUATIONS)
         self._wasted = (0, 0)
 
     @property
@@ -135,7 +135,7 @@ class Run:
 
     def evaluate(self, given: Evaluation, lane: Lane | None = None) -> bool:
         """Take in an evaluation, and return whether it is new to the run."""
-        key = given.span_id, given.name, given.time, given.score, given.label, given.evaluator_id, given.evaluator_type
+        key = hash(given)
         evaluation = None if key in self._evaluations else with_settings(given, self.settings)
         if evaluation is None:
             return False

@@ -1,0 +1,19 @@
+from tests.support.programs import SPINWATCH, fetch, free_address, json_lines, running, spinwatch, total, until
+
+
+def test_the_demo_shows_quiet_runs_each_signal_and_the_gate(tmp_path):
+    done = spinwatch("demo", "--save", tmp_path / "spans")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert done.stdout.count("no finding") == 3
+    for part in ("is a script", "unit_tests failed; admitted", "no entry  not_independent"):
+        assert part in done.stdout
+    signals = {"repetition", "cost", "verifier"}
+    assert all(f'signal="{signal}"' in done.stdout for signal in signals)
+    runs = json_lines(spinwatch("scan", "--json", tmp_path / "spans").stdout)
+    assert {finding["signal"] for run in runs for finding in run["findings"]} == signals
+
+
+def test_the_demo_can_keep_serving_metrics():
+    address = free_address()
+    with running(*SPINWATCH, "demo", "--serve", "--metrics", address, address=address):
+        assert until(lambda: total(fetch(f"http://{address}/metrics")[2], "spinwatch_runs_total") > 32)

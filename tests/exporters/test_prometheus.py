@@ -1,0 +1,88 @@
+import json
+import socket
+
+import pytest
+from prometheus_client import CollectorRegistry
+
+from spinwatch_exporters.prometheus import PrometheusExporter
+from tests.support.judging import Host
+from tests.support.programs import fetch, program, run, total
+from tests.support.traces import Trace, failed_run, healthy, history, loop
+
+
+def scrape(*traces, leave_open=False, exporter=None, accept="", **settings):
+    exporter = exporter or PrometheusExporter()
+    with Host(exporter, **settings) as host:
+        host.play(*traces, leave_open=leave_open)
+        host.processor.force_flush()
+        return exporter.render(accept)[0]
+
+
+def test_metrics_go_into_the_users_registry_once():
+    registry = CollectorRegistry(auto_describe=True)
+    for _ in range(2):
+        scrape(loop(name="support"), exporter=PrometheusExporter(registry))
+    labels = {"signal": "repetition", "severity": "warning", "task_type": "support"}
+    assert registry.get_sample_value("spinwatch_findings_total", labels) == 1
+    assert [family.name for family in registry.collect()].count("spinwatch_findings") == 1
+
+
+def test_the_fleet_is_counted():
+    body = scrape(*history(), loop(12), failed_run())
+    assert total(body, "spinwatch_runs_total") == 22
+    assert total(body, "spinwatch_tokens_total") == 21_300
+    assert total(body, "spinwatch_wasted_tokens_total") == 1_100
+    assert total(body, "spinwatch_run_cost_ratio_count") == 2
+    assert total(body, "spinwatch_baseline_ready") == 1
+    assert total(body, "spinwatch_gate_decisions_total", reason="admitted") == 1
+    assert total(body, "spinwatch_unconfirmed_failures_total") == 1
+    assert total(body, "spinwatch_runs_looping") == 0
+
+
+@pytest.mark.parametrize(("linger", "waste"), [(180, 1_100), (0, 0)])
+def test_an_ended_runaways_waste_stays_visible_for_a_while(linger, waste):
+    body = scrape(loop(12), exporter=PrometheusExporter(linger_seconds=linger))
+    assert total(body, "spinwatch_critical_run_wasted_tokens") == waste
+
+
+def test_exemplars_carry_the_trace_id():
+    trace = loop()
+    assert f'# {{trace_id="{trace.trace_id:032x}"}}'.encode() in scrape(trace, accept="application/openmetrics-text")
+
+
+def test_task_types_beyond_the_cap_fold_into_one_label():
+    body = scrape(*(healthy(1, f"type-{number}") for number in range(10)), limits={"max_task_types": 3})
+    assert total(body, "spinwatch_runs_total", task_type="__other__") == 7
+    assert b"type-3" not in body
+
+
+def test_a_known_model_has_a_price_and_an_unknown_one_has_none():
+    trace = Trace()
+    trace.model(tokens=1_000_000, model="gpt-4o")
+    trace.model(tokens=1_000_000, model="house-model")
+    body = scrape(trace)
+    assert total(body, "spinwatch_spend_usd_total", model="gpt-4o") == pytest.approx(2.5)
+    assert b"house-model" not in body
+
+
+def test_names_and_odd_labels_pass_promtool():
+    body = scrape(loop(name='a"b\\c\n\x1b[31m\ud800'), *history(), leave_open=True)
+    done = run(program("promtool"), "check", "metrics", stdin=body)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_the_port_lists_looping_runs_and_never_their_content():
+    exporter, trace = PrometheusExporter(address="127.0.0.1:0"), loop()
+    with Host(exporter, content={"capture": True}) as host:
+        host.play(trace, leave_open=True)
+        assert "content" in host.events[0].data
+        body = fetch(f"http://127.0.0.1:{exporter.port}/runs")[2]
+    assert [int(each["trace_id"], 16) for each in json.loads(body)["runs"]] == [trace.trace_id]
+    assert b"refund policy" not in body
+
+
+def test_a_taken_port_is_a_log_line_and_detection_goes_on(caplog):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        exporter = PrometheusExporter(address=f"127.0.0.1:{taken.getsockname()[1]}")
+    assert "SPINWATCH_PROMETHEUS_ADDRESS" in caplog.text
+    assert total(scrape(loop(), exporter=exporter), "spinwatch_findings_total") == 1

@@ -1,0 +1,58 @@
+import threading
+
+import pytest
+
+from spinwatch.errors import UserError
+from spinwatch.state.journal import Journal
+from spinwatch_exporters.webhook import WebhookExporter
+from tests.support.judging import Host, judge
+from tests.support.programs import Endpoint, until
+from tests.support.traces import failed_run, loop
+
+EVENT = judge(loop()).events[0]
+
+
+def answering(*statuses):
+    answers = iter(statuses)
+    return Endpoint(lambda *_: (next(answers), b""))
+
+
+def test_a_retry_carries_the_same_id_and_the_users_headers():
+    with answering(503, 200) as hook:
+        WebhookExporter(hook.url, headers={"Authorization": "Bearer abc"}).export(EVENT)
+    sent = [(headers["Idempotency-Key"], headers["Authorization"]) for _, _, headers, _ in hook.requests]
+    assert sent == [(EVENT.id, "Bearer abc")] * 2
+    assert hook.accepted == [EVENT.to_dict()]
+
+
+@pytest.mark.parametrize(("status", "attempts"), [(500, 2), (429, 2), (404, 1), (302, 1)])
+def test_retries_are_bounded_and_only_for_what_may_pass(status, attempts):
+    with answering(*[status] * 5) as hook, pytest.raises(UserError, match=f"^HTTP {status}$"):
+        WebhookExporter(f"{hook.url}/secret-token", retries=1).export(EVENT)
+    assert len(hook.requests) == attempts
+
+
+def test_an_endpoint_that_hangs_times_out():
+    release = threading.Event()
+    with Endpoint(lambda *_: (release.wait() and 200, b"")) as hook, pytest.raises(UserError, match="Timeout"):
+        WebhookExporter(hook.url, timeout_seconds=0.05, retries=0).export(EVENT)
+    release.set()
+
+
+def test_an_entry_arrives_after_an_outage_and_a_restart(tmp_path):
+    status = [503]
+    with Endpoint(lambda *_: (status[0], b"")) as hook:
+        with Host(WebhookExporter(hook.url, journal=Journal(tmp_path))) as host:
+            host.play(failed_run())
+            assert host.snapshot.export_failures["webhook", "error"]
+        status[0] = 200
+        with Host(WebhookExporter(hook.url, journal=Journal(tmp_path))):
+            assert until(lambda: hook.accepted) == [host.memory.events[0].to_dict()]
+            until(lambda: Journal(tmp_path).claim(0) is None)
+
+
+def test_without_a_usable_journal_an_entry_is_still_sent(tmp_path):
+    (tmp_path / "journal.sqlite3").write_text("damaged, and long enough for SQLite to look at it" * 9)
+    with Endpoint() as hook:
+        WebhookExporter(hook.url, journal=Journal(tmp_path)).export(judge(failed_run()).events[0])
+    assert len(hook.accepted) == 1
