@@ -1,8 +1,12 @@
 """Notice, while the run is going, that an LLM agent has stopped making progress."""
 
 from spinwatch import testing
-from spinwatch.errors import SettingsError
+from spinwatch.errors import GuardError, SettingsError
+from spinwatch.guarding.frameworks import arun_guarded, run_guarded
+from spinwatch.guarding.guard import Guard, Ruling
+from spinwatch.guarding.handoff import Handoff
 from spinwatch.model.events import Event, Exporter
+from spinwatch.reflections.assessment import assess_reflection
 from spinwatch.sdk.evaluation import record_evaluation
 from spinwatch.sdk.processor import LoopDetectorProcessor
 from spinwatch.sdk.sampling import RecordAll
@@ -13,11 +17,18 @@ __version__ = "0.1.0"
 __all__ = [
     "Event",
     "Exporter",
+    "Guard",
+    "GuardError",
+    "Handoff",
     "LoopDetectorProcessor",
     "RecordAll",
+    "Ruling",
     "Settings",
     "SettingsError",
+    "arun_guarded",
+    "assess_reflection",
     "install",
     "record_evaluation",
+    "run_guarded",
     "testing",
 ]

@@ -7,3 +7,7 @@ class UserError(Exception):
 
 class SettingsError(UserError, ValueError):
     """An unknown setting or a bad value."""
+
+
+class GuardError(UserError, RuntimeError):
+    """A guard cannot see the run, so it cannot bound it."""

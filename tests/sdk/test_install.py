@@ -115,5 +115,6 @@ def test_baselines_and_events_outlive_a_process_that_just_exits(tmp_path):
 
 
 def test_nothing_heavy_is_loaded():
-    source = "spinwatch.install()\nwork()\nnames()\nprint({'sklearn', 'grpc', 'numpy', 'rich', 'aiohttp'} & set(sys.modules))"
+    heavy = {"sklearn", "grpc", "numpy", "rich", "aiohttp"}
+    source = f"spinwatch.install()\nwork()\nnames()\nprint({heavy} & set(sys.modules))"
     assert python(PRELUDE + PROVIDER + source, SPINWATCH_PROMETHEUS_ADDRESS=free_address()).stdout == "set()\n"

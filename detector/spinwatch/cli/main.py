@@ -11,15 +11,18 @@ from typing import Annotated
 import typer
 
 from spinwatch import __version__
+from spinwatch.cli import reflections
 from spinwatch.cli.common import say
+from spinwatch.cli.compare import compare
 from spinwatch.cli.demo import demo
 from spinwatch.cli.doctor import doctor
 from spinwatch.cli.scan import scan
 from spinwatch.errors import UserError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (demo, scan, doctor):
+for command in (demo, scan, doctor, compare):
     app.command()(command)
+app.add_typer(reflections.app, name="reflections")
 
 
 def _print_version(asked: bool) -> None:

@@ -46,10 +46,11 @@ class Engine:
         retire: Callable[[Run], None] = lambda _: None,
         trail_for: Callable[[int], Trail | None] = lambda _: None,
         twin_seconds: float = 1.0,
+        baselines: Baselines | None = None,
     ) -> None:
         limits = settings.limits
         self.stats = Stats(limits.max_task_types)
-        self.baselines = Baselines(limits.max_baselines)
+        self.baselines = baselines or Baselines(limits.max_baselines)
         self.announcer = Announcer(settings.content, emit)
         self.similarity = similarity
         self._settings, self._clock, self._trail_for = settings, clock, trail_for
@@ -100,6 +101,12 @@ class Engine:
             self._runs.review(run, self._clock())
             if run.trace_id not in self._runs.open:
                 self._runs.end(run, self._clock())
+
+    def begin(self, step: Step) -> Run:
+        """Start a run before its first step."""
+        run = self._start(step, ())
+        self._runs.keep_open(run, self._clock())
+        return run
 
     def catch_up(self, trace_id: int, ancestors: Sequence[Ancestor]) -> Run | None:
         """Take in the evaluations on a run's open spans now, instead of with its next step."""

@@ -145,7 +145,7 @@ class Run:
         verdict = passed(evaluation, self.settings.gate)
         if self.trail is not None:
             self.trail.score(Scored(evaluation, verdict))
-        lane = lane or self._lane
+        lane = lane or self._lane or (self.lanes.main if self.lanes and not self.steps else None)
         if lane is not None and self.lanes is not None:
             # Rounds on one enclosing span are told apart by their own times.
             note = self.case.spans.get(evaluation.span_id)

@@ -9,14 +9,13 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from spinwatch.bounded import Recent
 from spinwatch.dialects.reader import Reader
 from spinwatch.dialects.remedies import remedy
 from spinwatch.engine.engine import Engine
 from spinwatch.engine.stats import Snapshot
-from spinwatch.engine.trail import Trail
 from spinwatch.model.events import Event, Exporter
 from spinwatch.model.spans import LogRecord
+from spinwatch.model.steps import Evaluation
 from spinwatch.runtime.faults import Faults
 from spinwatch.runtime.outlet import Outlet
 from spinwatch.runtime.sharing import Sharing
@@ -40,10 +39,8 @@ class Detector:
         # Losses outside the engine, by reason, and the spans that wait for it.
         self.drops: Counter[str] = Counter()
         self.queued = 0
-        # The trails that guards want kept, by trace.
-        self.trails: Recent[int, Trail] = Recent(settings.limits.max_runs)
         self.reader = Reader(settings)
-        self.engine = Engine(settings, self._emit, time.monotonic, wall_clock=time.time, trail_for=self.trails.get)
+        self.engine = Engine(settings, self._emit, time.monotonic, wall_clock=time.time)
         self._exporters = list(exporters)
         self._outlets = [Outlet(exporter, self.faults) for exporter in self._exporters]
         period = settings.baselines.sync_seconds
@@ -64,9 +61,10 @@ class Detector:
         except Exception as error:  # noqa: BLE001 - word overlap still works
             self.faults.caught("engine", error)
 
-    def log(self, record: LogRecord) -> None:
+    def log(self, record: LogRecord) -> Evaluation | None:
         if (evaluation := self.reader.log(record)) is not None:
             self.engine.evaluate(evaluation)
+        return evaluation
 
     def tick(self) -> None:
         with self.lock:

@@ -26,6 +26,12 @@ class Node:
         self.ancestor: Ancestor | None = None
         self.stamp: object = None
 
+    def is_below(self, other: Node) -> bool:
+        node = self.parent
+        while node is not None and node is not other:
+            node = node.parent
+        return node is not None
+
 
 class Converter:
     def __init__(self, reader: Reader) -> None:

@@ -116,7 +116,7 @@ class LoopDetectorProcessor(SpanProcessor):
 
 def submit_log(processor: LoopDetectorProcessor, record: LogRecord) -> None:
     worker = worker_of(processor)
-    worker.put(partial(worker.detector.log, record))
+    worker.put(partial(worker.log, record))
 
 
 def worker_of(processor: LoopDetectorProcessor) -> Worker:

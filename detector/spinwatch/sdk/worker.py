@@ -5,11 +5,13 @@ from __future__ import annotations
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, TypeVar
 
 from opentelemetry.sdk.trace import ReadableSpan
 
+from spinwatch.model.spans import LogRecord
+from spinwatch.model.steps import Ancestor, Evaluation, Step
 from spinwatch.runtime.detector import Detector
 from spinwatch.sdk.live import Converter, Node
 
@@ -22,12 +24,21 @@ _WAKE_AT = 256
 _JOBS_PER_LOCK = 128
 
 
+class Watcher(Protocol):
+    """Is shown the steps below one open span, and the evaluations that come as logs."""
+
+    def add(self, step: Step, ancestors: Sequence[Ancestor]) -> None: ...
+    def evaluate(self, evaluation: Evaluation) -> None: ...
+
+
 class Worker:
     def __init__(self, detector: Detector) -> None:
         self.detector = detector
         self.converter = Converter(detector.reader)
         # Each is called on every round until it returns True.
         self.chores: list[Callable[[], bool]] = []
+        # By the id of the span that each watches.
+        self.watchers: dict[int, Watcher] = {}
         self._jobs: deque[Job] = deque()
         self._room = detector.settings.limits.queue_size
         self._wake = threading.Event()
@@ -41,10 +52,10 @@ class Worker:
         except IndexError:
             return  # another thread was first
 
-    def put(self, job: Job) -> None:
-        """Never blocks."""
+    def put(self, job: Job, *, always: bool = False) -> None:
+        """Never blocks. `always` is for a guard's own few jobs, which a full queue must not lose."""
         waiting = len(self._jobs)
-        if waiting >= self._room or self._stopping:
+        if (waiting >= self._room and not always) or self._stopping:
             self.detector.drops["after_shutdown" if self._stopping else "queue_full"] += 1
             return
         self._jobs.append(job)
@@ -112,7 +123,16 @@ class Worker:
             return
         span, node = job
         step = self.detector.reader.step(self.converter.span(span, node))
-        self.detector.engine.add(step, self.converter.ancestors(node and node.parent))
+        ancestors = self.converter.ancestors(node and node.parent)
+        self.detector.engine.add(step, ancestors)
+        for ancestor in ancestors if self.watchers else ():
+            if (watcher := self.watchers.get(ancestor.span_id)) is not None:
+                watcher.add(step, ancestors)
+
+    def log(self, record: LogRecord) -> None:
+        if (evaluation := self.detector.log(record)) is not None:
+            for watcher in list(self.watchers.values()):
+                watcher.evaluate(evaluation)
 
     def _safely(self, work: Callable[..., object], *arguments: object) -> object:
         try:

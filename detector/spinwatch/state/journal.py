@@ -57,13 +57,17 @@ class Journal:
         self.path = Path(folder).expanduser() / FILE_NAME
         self._max_events = max_events
 
+    def must_exist(self) -> None:
+        if not self.path.is_file():
+            raise UserError(f"{self.path}: no journal here; a detector with this state folder writes its first entry")
+
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[sqlite3.Connection]:
         """All of it or nothing. A writer holds the lock from the start, so what it read stays true."""
         if write:
             self.path.parent.mkdir(parents=True, exist_ok=True)
-        elif not self.path.is_file():
-            raise UserError(f"{self.path}: no journal here; a detector with this state folder writes one")
+        else:
+            self.must_exist()
         try:
             with closing(sqlite3.connect(self.path, timeout=_BUSY_SECONDS, isolation_level=None)) as db:
                 db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
@@ -83,10 +87,6 @@ class Journal:
             if owed:
                 db.execute("INSERT INTO outbox VALUES (?, 0, 0)", (position,))
             db.execute(_PRUNE, (position - self._max_events,))
-
-    def events(self) -> list[dict[str, Any]]:
-        with self.transaction(write=False) as db:
-            return [json.loads(body) for (body,) in db.execute("SELECT body FROM events ORDER BY position")]
 
     def claim(self, seconds: float) -> tuple[int, int, dict[str, Any]] | None:
         """The next owed event's position, earlier attempts and body. Others leave it alone for `seconds`."""

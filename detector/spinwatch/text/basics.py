@@ -64,5 +64,5 @@ def _shortened(name: str) -> str:
     return printable(name)
 
 
-def plural(count: int, noun: str) -> str:
+def plural(count: float, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

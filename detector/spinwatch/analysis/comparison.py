@@ -1,0 +1,107 @@
+"""A paired comparison of results by task, before and after a change."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from spinwatch.analysis.intervals import paired_difference
+from spinwatch.errors import UserError
+from spinwatch.files.tables import read_rows
+from spinwatch.text.basics import plural
+
+
+class Result(Struct, frozen=True):
+    success: bool
+    attempts: int
+    tokens: int | None
+
+
+class Side(Struct, frozen=True):
+    """One side's totals over the paired tasks."""
+
+    solved: int
+    rate: float
+    solved_alone: int
+    attempts: int
+    max_attempts: int
+    # Over the tasks that have tokens on both sides.
+    tokens: int | None
+    unpaired: list[str]
+
+
+class Comparison(Struct, frozen=True):
+    paired: int
+    before: Side
+    after: Side
+    difference: float
+    interval: tuple[float, float]
+    p_value: float
+    tasks_with_tokens: int
+    more_attempts: str | None
+    warnings: list[str]
+
+
+def read_results(path: Path) -> dict[str, Result]:
+    results: dict[str, Result] = {}
+    for row in read_rows(path):
+        task = row.text("task_id")
+        if task in results:
+            raise UserError(f"{row.place}: task {task[:80]!r} appears twice; give one row for each task")
+        results[task] = Result(
+            row.flag("success"), row.count("attempts"), row.count("tokens") if row.has("tokens") else None
+        )
+    return results
+
+
+def compare(before: Mapping[str, Result], after: Mapping[str, Result]) -> Comparison:
+    from scipy.stats import binomtest  # noqa: PLC0415 - slow to import
+
+    tasks = [task for task in before if task in after]
+    if not tasks:
+        raise UserError("the two files have no task_id in common")
+    table = Counter((before[task].success, after[task].success) for task in tasks)
+    lost, gained = table[True, False], table[False, True]
+    costed = [task for task in tasks if before[task].tokens is not None and after[task].tokens is not None]
+    old, new = _side(before, after, tasks, costed, lost), _side(after, before, tasks, costed, gained)
+    more, warnings = _unfair(old, new)
+    if unpaired := len(old.unpaired) + len(new.unpaired):
+        warnings.append(f"{plural(unpaired, 'task')} in only one file, left out of every figure")
+    return Comparison(
+        paired=len(tasks),
+        before=old,
+        after=new,
+        difference=(gained - lost) / len(tasks),
+        interval=paired_difference(table[True, True], lost, gained, table[False, False]),
+        p_value=float(binomtest(gained, gained + lost).pvalue) if gained + lost else 1.0,
+        tasks_with_tokens=len(costed),
+        more_attempts=more,
+        warnings=warnings,
+    )
+
+
+def _side(
+    own: Mapping[str, Result], other: Mapping[str, Result], tasks: Sequence[str], costed: Sequence[str], alone: int
+) -> Side:
+    solved, attempts = sum(own[task].success for task in tasks), [own[task].attempts for task in tasks]
+    tokens = sum(own[task].tokens or 0 for task in costed) if costed else None
+    return Side(
+        solved, solved / len(tasks), alone, sum(attempts), max(attempts), tokens, [t for t in own if t not in other]
+    )
+
+
+def _unfair(before: Side, after: Side) -> tuple[str | None, list[str]]:
+    """The side that had more attempts in all or, failing that, on a single task."""
+    sides = sorted(
+        {"before": before, "after": after}.items(), key=lambda item: (item[1].attempts, item[1].max_attempts)
+    )
+    (_, fewer), (name, more) = sides
+    if (fewer.attempts, fewer.max_attempts) == (more.attempts, more.max_attempts):
+        return None, []
+    return name, [
+        f"the {name} side had more attempts: {more.attempts:,} against {fewer.attempts:,}, and up to {more.max_attempts} "
+        f"a task against {fewer.max_attempts}. Extra retries pass for learning; give both sides the same budget"
+    ]

@@ -1,0 +1,30 @@
+"""95% intervals for rates."""
+
+from __future__ import annotations
+
+from math import hypot, sqrt
+from statistics import NormalDist
+
+_Z = NormalDist().inv_cdf(0.975)
+
+
+def wilson(hits: float, count: float) -> tuple[float, float]:
+    centre = (hits + _Z**2 / 2) / (count + _Z**2)
+    half = _Z * sqrt(hits * (count - hits) / count + _Z**2 / 4) / (count + _Z**2)
+    return max(centre - half, 0.0), min(centre + half, 1.0)
+
+
+def paired_difference(both: int, only_before: int, only_after: int, neither: int) -> tuple[float, float]:
+    """For the rate after less the rate before, by method 10 of Newcombe (1998), Statistics in Medicine 17:2635."""
+    count = both + only_before + only_after + neither
+    before, after = both + only_before, both + only_after
+    excess = float(both * neither - only_before * only_after)
+    spread = sqrt(before * (count - before) * after * (count - after))
+    correlation = (max(excess - count / 2, 0) if excess > 0 else excess) / spread if spread else 0.0
+
+    def reach(first: float, second: float) -> float:
+        return hypot(first - correlation * second, second * sqrt(max(1 - correlation**2, 0)))
+
+    (before_low, before_high), (after_low, after_high) = wilson(before, count), wilson(after, count)
+    old, new = before / count, after / count
+    return new - old - reach(new - after_low, before_high - old), new - old + reach(after_high - new, old - before_low)

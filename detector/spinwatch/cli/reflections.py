@@ -1,0 +1,185 @@
+"""`spinwatch reflections`"""
+
+from __future__ import annotations
+
+import json
+import sys
+from dataclasses import asdict
+from datetime import datetime
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from spinwatch.cli.common import AsJson, Config, StateDir, load_settings, print_json, results, say
+from spinwatch.errors import UserError
+from spinwatch.files.tables import read_json
+from spinwatch.reflections.assessment import RecordError, assess_reflection
+from spinwatch.reflections.book import Record, find
+from spinwatch.reflections.review import Review
+from spinwatch.report.terminal import print_rows
+from spinwatch.state.journal import Journal
+
+app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Turn confirmed failures into reviewed lessons.")
+
+File = Annotated[Path, typer.Argument(metavar="FILE", help="A record as JSON, or - for stdin.")]
+RecordId = Annotated[str, typer.Argument(metavar="RECORD")]
+Reviewer = Annotated[str, typer.Option(metavar="NAME", help="Who decides.")]
+Why = Annotated[str, typer.Option(metavar="TEXT", help="Why.")]
+_SHORT_ID = 10
+
+
+class Outcome(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+
+
+@app.command("list")
+def list_entries(as_json: AsJson = False, state_dir: StateDir = None, config: Config = None) -> None:
+    """List the journal's entries and handoffs, and the records made from them."""
+    book, rows = _review(state_dir, config).read(), []
+    for key, event in book.events.items():
+        if "entry_id" in event:
+            continue
+        kind = "withdrawn" if key in book.withdrawn else event["event"].rpartition(".")[2]
+        records = [_summary(each) for each in book.records.values() if each.entry["id"] == key]
+        if as_json:
+            print_json({**event, "withdrawn": key in book.withdrawn, "records": records})
+        rows.append(
+            (key[:_SHORT_ID], kind, event["time"][:10], event["scope"], event.get("symptom") or event["explanation"])
+        )
+        rows += [(f"  {each['id']}", each["state"], "", "", each["status"]) for each in records]
+    if not rows:
+        say("the journal has no entries yet")
+    elif not as_json:
+        print_rows(results(), rows)
+
+
+@app.command()
+def show(item: Annotated[str, typer.Argument(metavar="ID")], state_dir: StateDir = None, config: Config = None) -> None:
+    """Print an entry, a handoff, or a record with its history, as JSON."""
+    book = _review(state_dir, config).read()
+    found: Any = find({**book.events, **book.records}, item, "entry, handoff or record")
+    if isinstance(found, Record):
+        _print(
+            {**found.content, "state": found.state, "assessment": asdict(found.assessment), "history": found.history}
+        )
+    else:
+        _print({**found, "withdrawn": found["id"] in book.withdrawn})
+
+
+@app.command()
+def start(
+    entry: Annotated[str, typer.Argument(metavar="ENTRY")], state_dir: StateDir = None, config: Config = None
+) -> None:
+    """Start a record from an entry, and print it for you to complete."""
+    record = _review(state_dir, config).start(entry)
+    _print(record.content)
+    say(f"started {record.id}; complete its reflection, then run: spinwatch reflections save FILE")
+
+
+@app.command()
+def assess(file: File, as_json: AsJson = False) -> None:
+    """Say how far a record has come, and what is next. Needs no journal."""
+    try:
+        found = asdict(assess_reflection(read_json(file)))
+    except RecordError as error:
+        raise UserError(f"{file}: {error}") from None
+    if as_json:
+        print_json(found)
+    else:
+        print_rows(results(), found.items())
+
+
+@app.command()
+def save(file: File, state_dir: StateDir = None, config: Config = None) -> None:
+    """Store an edited record. After a change, its check counts as not run."""
+    _report(_review(state_dir, config).revise(read_json(file)))
+
+
+@app.command()
+def check(
+    record: RecordId,
+    outcome: Annotated[Outcome, typer.Argument(metavar="passed|failed")],
+    note: Annotated[str, typer.Option(metavar="TEXT", help="What was run, and what it showed.")] = "",
+    state_dir: StateDir = None,
+    config: Config = None,
+) -> None:
+    """Store the result of a record's falsifiable check."""
+    _report(_review(state_dir, config).check(record, passed=outcome is Outcome.PASSED, note=note))
+
+
+@app.command()
+def accept(
+    record: RecordId,
+    reviewer: Reviewer,
+    expires: Annotated[
+        datetime, typer.Option(formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help="Its last day, in UTC.")
+    ],
+    rollback: Annotated[str, typer.Option(metavar="TEXT", help="How to undo the change.")],
+    seen: Annotated[str, typer.Option(metavar="R1,R2", help="Lessons in force that you checked for conflict.")] = "",
+    state_dir: StateDir = None,
+    config: Config = None,
+) -> None:
+    """Accept an eligible record as a lesson, after seeing those in force for its scope."""
+    review, checked = _review(state_dir, config), seen.replace(",", " ").split()
+    book = review.read()
+    scope = review.acceptable(book, record, reviewer, expires.date(), rollback).entry["scope"]
+    in_force = book.lessons(scope)
+    say(f"lessons in force for {scope}:{'' if in_force else ' none'}")
+    for each in in_force:
+        say(f"  {each.id}, until {each.lesson['expires']}: {each.content['reflection']['proposed_change']}")
+    if any(each.id not in checked for each in in_force):
+        checked = [each.id for each in in_force]
+        if not (sys.stdin.isatty() and typer.confirm("Is it free of conflict with these?", err=True)):
+            raise UserError(f"not accepted; if it conflicts with none of them, add --seen {','.join(checked)}")
+    _report(review.accept(record, reviewer, expires.date(), rollback, checked))
+
+
+@app.command()
+def decline(
+    record: RecordId, reviewer: Reviewer, reason: Why, state_dir: StateDir = None, config: Config = None
+) -> None:
+    """Close a record without a lesson."""
+    _report(_review(state_dir, config).decline(record, reviewer, reason))
+
+
+@app.command()
+def revoke(
+    record: RecordId, reviewer: Reviewer, reason: Why, state_dir: StateDir = None, config: Config = None
+) -> None:
+    """Take back an accepted lesson."""
+    revoked = _review(state_dir, config).revoke(record, reviewer, reason)
+    print_rows(results(), [(revoked.id, "revoked"), ("to roll back", revoked.history[-2]["rollback"])])
+
+
+@app.command()
+def export(
+    scope: Annotated[str | None, typer.Option(help="Only this scope.")] = None,
+    state_dir: StateDir = None,
+    config: Config = None,
+) -> None:
+    """Print the lessons in force as JSON Lines. Applying them is up to you."""
+    for record in _review(state_dir, config).read().lessons(scope):
+        print_json(record.lesson)
+
+
+def _review(state_dir: Path | None, config: Path | None) -> Review:
+    folder = load_settings(config, state_dir=state_dir).state_dir
+    if folder is None:
+        raise UserError("no state folder; give --state-dir or set SPINWATCH_STATE_DIR")
+    return Review(Journal(folder))
+
+
+def _summary(record: Record) -> dict[str, str]:
+    return {"id": record.id, "state": record.state, "status": record.assessment.status}
+
+
+def _report(record: Record) -> None:
+    rows = asdict(record.assessment).items() if record.state == "open" else ()
+    print_rows(results(), [(record.id, record.state), *rows])
+
+
+def _print(value: Any) -> None:
+    sys.stdout.write(json.dumps(value, indent=2) + "\n")

@@ -1,0 +1,123 @@
+"""Small files that people write or that spreadsheets save: JSON, JSON Lines and CSV."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from spinwatch.errors import UserError
+
+_MAX_BYTES = 256 * 2**20
+_YES = {"true", "t", "yes", "y", "pass", "passed", "success", "succeeded", "solved", "wahr", "vrai", "verdadero"}
+_NO = {"false", "f", "no", "n", "fail", "failed", "failure", "unsolved", "falsch", "faux", "falso"}
+_GROUPED = re.compile(r"\d{1,3}(?:([,.' \u00a0\u202f])\d{3})(?:\1\d{3})*(?:[.,]0{1,2})?")
+
+
+class Row:
+    """One row. Its errors name the file and the line."""
+
+    def __init__(self, place: str, cells: Mapping[str, Any]) -> None:
+        self.place = place
+        self._cells = {re.sub(r"[\s-]+", "_", str(key).strip().lower()): value for key, value in cells.items()}
+
+    def has(self, column: str) -> bool:
+        return self._cells.get(column) is not None and bool(str(self._cells[column]).strip())
+
+    def text(self, column: str) -> str:
+        if column not in self._cells:
+            raise UserError(f"{self.place}: no {column} column (found {', '.join(filter(None, self._cells))[:200]})")
+        if not self.has(column):
+            raise UserError(f"{self.place}: {column} is blank")
+        return str(self._cells[column]).strip()
+
+    def flag(self, column: str) -> bool:
+        word = self.text(column).lower()
+        if word in _YES or word in _NO or re.fullmatch(r"[01](?:[.,]0+)?", word):
+            return word in _YES or word[0] == "1"
+        raise UserError(f"{self.place}: {column} is {word[:40]!r}; write true or false, or 1 or 0")
+
+    def count(self, column: str) -> int:
+        text = self.text(column)
+        if grouped := _GROUPED.fullmatch(text):
+            text = re.sub(r"[.,]0{1,2}$", "", text).replace(grouped[1], "")
+        try:
+            number = float(text.replace(",", "."))
+        except ValueError:
+            number = -1
+        if not (0 <= number < 1e18 and number == int(number)):
+            raise UserError(f"{self.place}: {column} is {text[:40]!r}, not a whole number of 0 or more")
+        return int(number)
+
+
+def read_text(path: Path) -> str:
+    try:
+        with open(sys.stdin.fileno() if str(path) == "-" else path, "rb", closefd=str(path) != "-") as file:
+            data = file.read(_MAX_BYTES + 1)
+    except OSError as error:
+        raise UserError(f"{path}: cannot be read ({error.strerror})") from None
+    if len(data) > _MAX_BYTES:
+        raise UserError(f"{path}: larger than the limit of {_MAX_BYTES >> 20} MiB")
+    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
+        raise UserError(f"{path}: looks like a workbook or an archive; save it as CSV or JSON")
+    try:
+        return data.decode(json.detect_encoding(data)).lstrip("\ufeff")
+    except UnicodeDecodeError:
+        return data.decode("cp1252", "replace")  # what Excel's plain "CSV" is in the Americas and western Europe
+
+
+def read_json(path: Path) -> Any:
+    return _parsed(read_text(path), str(path))
+
+
+def read_rows(path: Path) -> list[Row]:
+    text = read_text(path)
+    rows = list(_json_rows(text, path) if text.lstrip().startswith(("{", "[")) else _csv_rows(text, path))
+    if not rows:
+        raise UserError(f"{path}: has no rows")
+    return rows
+
+
+def _parsed(text: str, place: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{place}: not valid JSON ({str(error)[:100]})") from None
+
+
+def _json_rows(text: str, path: Path) -> Iterator[Row]:
+    if text.lstrip().startswith("["):
+        items = [(f"{path} item {number}", item) for number, item in enumerate(_parsed(text, str(path)), 1)]
+    else:
+        lines = ((f"{path} line {number}", line) for number, line in enumerate(text.split("\n"), 1) if line.strip())
+        items = [(place, _parsed(line, place)) for place, line in lines]
+    for place, item in items:
+        if not isinstance(item, dict):
+            raise UserError(f"{place}: not a JSON object")
+        yield Row(place, item)
+
+
+def _csv_rows(text: str, path: Path) -> Iterator[Row]:
+    lines = io.StringIO(text, newline="").readlines()
+    first = next((line for line in lines if line.strip() and not line.startswith("#")), "")
+    hint = re.fullmatch(r'"?sep=(.)"?\s*', first)
+    reader = csv.reader(lines, delimiter=hint[1] if hint else max(",;\t|", key=first.count), skipinitialspace=True)
+    header: list[str] | None = None
+    try:
+        for cells in reader:
+            place = f"{path} line {reader.line_num}"
+            if not "".join(cells).strip() or (header is None and cells[0].startswith(("sep=", "#"))):
+                continue
+            if header is None:
+                header = cells
+            elif "".join(cells[len(header) :]).strip():
+                raise UserError(f"{place}: has {len(cells)} cells under a header of {len(header)}")
+            elif cells != header:
+                yield Row(place, dict(zip(header, [*cells, *[""] * len(header)], strict=False)))
+    except csv.Error as error:
+        raise UserError(f"{path} line {reader.line_num}: not valid CSV ({error})") from None

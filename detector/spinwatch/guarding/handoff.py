@@ -1,0 +1,148 @@
+"""What a person needs in order to take over from a stopped agent."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from spinwatch.model.events import SCHEMA_VERSION
+from spinwatch.text.basics import plural, printable
+
+
+@dataclass(frozen=True, slots=True)
+class Review:
+    """One evaluation of an attempt."""
+
+    name: str
+    score: float | None
+    pass_mark: float | None
+    passed: bool | None
+    independent: bool
+    objection: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    number: int
+    output: str | None
+    reviews: tuple[Review, ...]
+    repeat: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Handoff:
+    """It holds content as it was recorded, unredacted, and stays with the caller."""
+
+    trace_id: str
+    task_type: str
+    # "budget" or "no_progress".
+    reason: str
+    explanation: str
+    task: str | None
+    attempts: tuple[Attempt, ...]
+    # None if no attempt was evaluated.
+    best: Attempt | None
+    last: Attempt | None
+    cost: Mapping[str, float]
+    findings: tuple[Mapping[str, Any], ...]
+    # What the agent says about its own work. Nobody has verified it.
+    account: str | None
+    notes: tuple[str, ...]
+    left_out: tuple[str, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"schema_version": SCHEMA_VERSION, **as_data(self, lambda text: text)}
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict(), indent=2)
+
+    def to_markdown(self) -> str:
+        return "\n\n".join(_markdown(self)) + "\n"
+
+
+def as_data(handoff: Handoff, show: Callable[[str], str | None]) -> dict[str, Any]:
+    """The handoff as JSON, with all content passed through `show`."""
+
+    def shown(text: str | None) -> str | None:
+        return text and show(text)
+
+    def attempt(each: Attempt) -> dict[str, Any]:
+        reviews = [{**asdict(review), "objection": shown(review.objection)} for review in each.reviews]
+        return {"number": each.number, "output": shown(each.output), "reviews": reviews, "repeat": each.repeat}
+
+    return {
+        "trace_id": handoff.trace_id,
+        "task_type": handoff.task_type,
+        "reason": handoff.reason,
+        "explanation": handoff.explanation,
+        "task": shown(handoff.task),
+        "attempts": [attempt(each) for each in handoff.attempts],
+        "best": handoff.best and attempt(handoff.best),
+        "last": handoff.last and attempt(handoff.last),
+        "cost": dict(handoff.cost),
+        "findings": [dict(each) for each in handoff.findings],
+        "account": handoff.account and {"text": shown(handoff.account), "verified": False},
+        "notes": list(handoff.notes),
+        "left_out": list(handoff.left_out),
+    }
+
+
+def _markdown(handoff: Handoff) -> Iterator[str]:
+    cost, best, last = handoff.cost, handoff.best, handoff.last
+    yield f"# Handoff: {_inline(handoff.task_type)}"
+    yield f"**Stopped:** {_inline(handoff.explanation)}."
+    calls = f"{plural(int(cost['model_calls']), 'model call')} and {plural(int(cost['tool_calls']), 'tool call')}"
+    yield f"**Cost:** {cost['tokens']:,} tokens, {calls} in {cost['seconds']:g} s. Trace `{handoff.trace_id}`."
+    yield "## Task"
+    yield _block(handoff.task)
+    if best is not None and last is not None and best.number != last.number:
+        yield from _attempt("## Best attempt", best)
+    if last is not None:
+        yield from _attempt("## Last attempt, also the best" if best == last else "## Last attempt", last)
+    yield from _list("Findings", [f"{each['severity']}: {each['summary']}" for each in handoff.findings])
+    if handoff.account:
+        yield "## The agent's own account (unverified)"
+        yield _block(handoff.account)
+    if others := [each for each in handoff.attempts if each not in (best, last)]:
+        yield "## Other attempts"
+        for each in others:
+            yield from _attempt("### Attempt", each)
+    yield from _list("Notes", list(handoff.notes))
+    yield from _list("Left out", list(handoff.left_out))
+
+
+def _attempt(heading: str, attempt: Attempt) -> Iterator[str]:
+    number = f" {attempt.number}" if heading.startswith("###") else f" (number {attempt.number})"
+    yield heading + number + (", a repeat" if attempt.repeat else "")
+    yield _block(attempt.output)
+    for review in attempt.reviews:
+        parts = [
+            {True: "passed", False: "failed", None: "no verdict"}[review.passed],
+            review.score is not None and f"score {review.score:g}",
+            review.pass_mark is not None and f"pass mark {review.pass_mark:g}",
+            not review.independent and "not independent",
+        ]
+        yield f"**{_inline(review.name)}:** {', '.join(part for part in parts if part)}"
+        if review.objection:
+            yield _block(review.objection)
+
+
+def _list(heading: str, items: list[str]) -> Iterator[str]:
+    if items:
+        yield f"## {heading}"
+        yield "\n".join(f"- {_inline(item)}" for item in items)
+
+
+def _inline(text: str) -> str:
+    return re.sub(r"[\\`*\[\]<>&|~#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)", r"\\\g<0>", printable(text))
+
+
+def _block(text: str | None) -> str:
+    """Text in a fence that nothing in it can close."""
+    if not text:
+        return "*Not recorded.*"
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}text\n{printable(text, lines=True)}\n{fence}"

@@ -1,0 +1,1 @@
+"""Carry an entry through a record and a review to a lesson. Nothing here applies a lesson."""
