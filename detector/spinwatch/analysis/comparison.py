@@ -102,6 +102,7 @@ def _unfair(before: Side, after: Side) -> tuple[str | None, list[str]]:
     if (fewer.attempts, fewer.max_attempts) == (more.attempts, more.max_attempts):
         return None, []
     return name, [
-        f"the {name} side had more attempts: {more.attempts:,} against {fewer.attempts:,}, and up to {more.max_attempts} "
-        f"a task against {fewer.max_attempts}. Extra retries pass for learning; give both sides the same budget"
+        f"the {name} side had more attempts: {more.attempts:,} against {fewer.attempts:,}, "
+        f"and up to {more.max_attempts} a task against {fewer.max_attempts}. "
+        "Extra retries pass for learning; give both sides the same budget"
     ]

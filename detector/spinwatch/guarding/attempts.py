@@ -56,7 +56,7 @@ class Attempts(Trail):
         if last is None or key in map(_evaluator, last.scores) or (self.asked and step > last.step):
             self._failed_before = self.failed_rounds
             since = [each for each in steps if last is None or each.number > last.step]
-            output = _judged_work(since, scored) or (last and last.output)
+            output = _judged_work(since, scored) or (last.output if last else None)
             self._keep(last := Round(last.number + 1 if last else 1, output, [], step))
         last.step = step
         last.scores = [*last.scores[1 - _SCORES :], scored]
