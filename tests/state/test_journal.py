@@ -18,7 +18,8 @@ from spinwatch import Event
 from spinwatch.state.journal import Journal
 for number in itertools.count():
     name = f"{sys.argv[2]}-{number}"
-    Journal(sys.argv[1]).add(Event("spinwatch.reflection.entry", name, 0, name, "", "", "", {"pad": "x" * 9000}), owed=True)
+    event = Event("spinwatch.reflection.entry", name, 0, name, "", "", "", {"pad": "x" * 9000})
+    Journal(sys.argv[1]).add(event, owed=True)
     print(name, flush=True)
 """
 

@@ -16,11 +16,13 @@ from spinwatch.cli.common import say
 from spinwatch.cli.compare import compare
 from spinwatch.cli.demo import demo
 from spinwatch.cli.doctor import doctor
+from spinwatch.cli.monitoring import monitoring
 from spinwatch.cli.scan import scan
+from spinwatch.cli.serve import serve
 from spinwatch.errors import UserError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (demo, scan, doctor, compare):
+for command in (demo, scan, doctor, serve, monitoring, compare):
     app.command()(command)
 app.add_typer(reflections.app, name="reflections")
 

@@ -61,6 +61,7 @@ class Engine:
         # These name runs by trace id, so that they keep no finished run alive.
         self._stitched: Recent[int, int] = Recent(limits.max_runs)
         self._conversations: Recent[tuple[str, str], tuple[int, Lane]] = Recent(_CONVERSATIONS)
+        self._misleading: Recent[tuple[str, str], None] = Recent(limits.max_baselines)
         self._early: Recent[int, list[Evaluation]] = Recent(_EARLY_TRACES)
 
     def find(self, trace_id: int) -> Run | None:
@@ -214,8 +215,8 @@ class Engine:
 
     def _take(self, run: Run, step: Step, ancestors: Sequence[Ancestor], place: Place, *, ends: bool) -> None:
         now, role = self._clock(), step.identity.role
-        if not place.evaluating and run.names.learn(step, ancestors):
-            run.settings = self._task_settings.get(run.names.task_type, self._settings)
+        if not place.evaluating:
+            self._name(run, step, ancestors)
         if not run.counted or run.root_end is None:
             run.refresh_median()
         top = ancestors[-1] if ancestors else step
@@ -248,6 +249,15 @@ class Engine:
             self._runs.end(run, now)
         else:
             self._runs.keep_open(run, now)
+
+    def _name(self, run: Run, step: Step, ancestors: Sequence[Ancestor]) -> None:
+        names = run.names
+        guess = names.task_type if names.guessed else None
+        if names.learn(step, ancestors):
+            run.settings = self._task_settings.get(names.task_type, self._settings)
+            if guess is not None:
+                self._misleading.put((names.service, guess), None)
+        names.doubted = (names.service, names.task_type) in self._misleading
 
     def _is_straggler(self, run: Run, step: Step, root_end: float) -> bool:
         """Whether a span that came after the root leaves the run ended. Later work, as in the background, does not."""

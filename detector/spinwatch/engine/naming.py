@@ -39,12 +39,14 @@ def place_of(step: Step, ancestors: Sequence[Ancestor]) -> Place:
 class Names:
     """A run's service, task type, scope and conversation, as far as its spans have told."""
 
-    __slots__ = ("_ambiguous", "_rooted", "_trust", "conversation", "declared_scope", "service", "task_type")
+    __slots__ = ("_ambiguous", "_rooted", "_trust", "conversation", "declared_scope", "doubted", "service", "task_type")
 
     def __init__(self, service: str) -> None:
         self.service = self.task_type = service
         self.conversation: str | None = None
         self.declared_scope: str | None = None
+        # Whether other runs whose steps gave this name turned out to be of another task type.
+        self.doubted = False
         self._trust = _SERVICE
         self._rooted = self._ambiguous = False
 
@@ -55,7 +57,12 @@ class Names:
     @property
     def certain(self) -> bool:
         """Whether the task type is sure enough to hold the run to its median."""
-        return self._rooted or self._trust == _DECLARED or (self._trust >= _STEP_AGENT and not self._ambiguous)
+        return self._rooted or self._trust == _DECLARED or (self.guessed and not (self._ambiguous or self.doubted))
+
+    @property
+    def guessed(self) -> bool:
+        """Whether the task type is only the name of the agent that took the first steps."""
+        return self._trust == _STEP_AGENT and not self._rooted
 
     def learn(self, step: Step, ancestors: Sequence[Ancestor]) -> bool:
         """Take in what a step and the spans above it say, and return whether the task type changed."""

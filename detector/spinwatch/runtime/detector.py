@@ -39,6 +39,8 @@ class Detector:
         # Losses outside the engine, by reason, and the spans that wait for it.
         self.drops: Counter[str] = Counter()
         self.queued = 0
+        # A receiver's requests, by transport and outcome.
+        self.requests: Counter[tuple[str, str]] = Counter()
         self.reader = Reader(settings)
         self.engine = Engine(settings, self._emit, time.monotonic, wall_clock=time.time)
         self._exporters = list(exporters)
@@ -114,6 +116,7 @@ class Detector:
             exported=exported,
             export_failures=failures,
             queued=self.queued,
+            requests=self.requests.copy(),
         )
 
     def _parts(self) -> list[Outlet | Sharing]:

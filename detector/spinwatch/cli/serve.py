@@ -1,0 +1,58 @@
+"""`spinwatch serve`"""
+
+from __future__ import annotations
+
+import asyncio
+import gc
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from msgspec.structs import replace
+
+from spinwatch.cli.common import Config, StateDir, load_settings, say
+from spinwatch.errors import UserError
+from spinwatch.settings import split_address
+
+
+def serve(
+    otlp_http: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Default: 127.0.0.1:4318. Or off.")] = None,
+    otlp_grpc: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Default: 127.0.0.1:4317. Or off.")] = None,
+    metrics: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Default: 127.0.0.1:9464. Or off.")] = None,
+    events: Annotated[Path | None, typer.Option(metavar="FILE", help="Append the events here, as JSON Lines.")] = None,
+    state_dir: StateDir = None,
+    config: Config = None,
+) -> None:
+    """Receive OTLP traces and logs from agents in any language, and serve /metrics and /runs."""
+    settings = load_settings(
+        config,
+        server={"otlp_http": otlp_http, "otlp_grpc": otlp_grpc},
+        prometheus={"address": metrics},
+        jsonl={"path": events},
+        state_dir=state_dir,
+    )
+    # gRPC's core would repeat our own messages, less clearly.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    try:
+        from spinwatch.server import receiver  # noqa: PLC0415 - optional and heavy
+    except ImportError as error:
+        raise UserError(f"serve needs the `server` extra ({error}); install spinwatch[server]") from None
+    server, address = settings.server, settings.prometheus.address
+    if settings.jsonl.path:
+        _check_writable(Path(settings.jsonl.path).expanduser())
+    hosts = {split_address(each)[0] for each in (server.otlp_http, server.otlp_grpc, address) if each != "off"}
+    if not server.token and any(not host.startswith(("127.", "localhost", "::1")) for host in hosts):
+        say("listening beyond loopback without a token; set SPINWATCH_SERVER_TOKEN unless the network is trusted")
+    # Requests make many objects that live for seconds and form no cycles, so collecting them often is wasted work.
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 20)
+    asyncio.run(receiver.serve(replace(settings, prometheus=replace(settings.prometheus, address="off")), address, say))
+
+
+def _check_writable(path: Path) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.open("ab").close()
+    except OSError as error:
+        raise UserError(f"{path}: cannot be written ({error.strerror})") from None
