@@ -8,7 +8,7 @@ from opentelemetry import trace as api
 from opentelemetry.context import Context
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import SpanLimits, TracerProvider
-from opentelemetry.sdk.trace.id_generator import IdGenerator
+from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 
 from spinwatch import LoopDetectorProcessor, Settings
 from spinwatch.files.replay import Replay, spooled
@@ -83,14 +83,21 @@ def detections(events):
     return sorted(tuple(each[key] for key in keys) for each in found if each["event"] == "spinwatch.loop.detected")
 
 
-class _GivenIds(IdGenerator):
+def verdicts_of(events, signals=("repetition", "verifier", "cost")):
+    """Which runs got which findings."""
+    return sorted(
+        (trace, signal, severity) for trace, _, signal, severity, *_ in detections(events) if signal in signals
+    )
+
+
+class _GivenIds(RandomIdGenerator):
     span = None
 
     def generate_trace_id(self):
-        return self.span.trace_id
+        return self.span.trace_id if self.span else super().generate_trace_id()
 
     def generate_span_id(self):
-        return self.span.span_id
+        return self.span.span_id if self.span else super().generate_span_id()
 
 
 class Host:
@@ -159,4 +166,5 @@ class Host:
             self._open[key] = self._tracer.start_span(
                 span.name, context, attributes=span.attributes, start_time=nanoseconds(span.start)
             )
+            self._ids.span = None
         return self._open[key]

@@ -161,3 +161,12 @@ class _Recorder(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+def node_project():
+    """The folder that has the JavaScript packages."""
+    program("node")
+    folder = ROOT / "tests" / "integration" / "js"
+    if not (folder / "node_modules").is_dir():
+        pytest.skip("the JavaScript packages are not installed; run npm install in tests/integration/js")
+    return folder
