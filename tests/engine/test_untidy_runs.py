@@ -9,10 +9,12 @@ from tests.support.judging import judge, judge_batch
 from tests.support.traces import START, Trace, loop, message
 
 
-def turns(conversation, user=lambda _: None):
+def turns(conversation, user=lambda _: None, seconds=10):
     traces = []
     for number in range(8):
-        traces.append(Trace(start=START + 10 * number, attributes={"gen_ai.conversation.id": conversation(number)}))
+        traces.append(
+            Trace(start=START + seconds * number, attributes={"gen_ai.conversation.id": conversation(number)})
+        )
         traces[-1].call("search", {"query": "refunds"}, "No article matches.", user=user(number))
     return judge(*traces)
 
@@ -45,6 +47,18 @@ def test_other_conversations_share_nothing():
 
 def test_a_new_question_in_the_conversation_is_new_information():
     assert not turns(lambda _: "chat-1", "Question {}".format).findings
+
+
+def test_a_scheduled_job_on_one_thread_is_no_loop():
+    assert not turns(lambda _: "chat-1", seconds=3_600).findings
+
+
+def test_productive_work_that_is_asked_for_again_is_no_loop():
+    runs = [Trace(start=START + 60 * number, attributes={"gen_ai.conversation.id": "default"}) for number in range(4)]
+    for trace in runs:
+        for page in range(8):
+            trace.call("read", {"page": page}, f"section {page + 10}", user="Summarise the report.")
+    assert not judge(*runs).findings
 
 
 def test_a_plain_client_loop_is_one_run_under_its_first_trace_id():

@@ -80,7 +80,9 @@ def test_the_captures_get_scans_verdicts(tmp_path):
             expected += verdicts_of(judge_batch(batch).events)
             for kind, request in {"logs": otlp.logs_request(batch.logs), "traces": otlp.request(batch.spans)}.items():
                 assert fetch(f"http://{receiver.http}/v1/{kind}", json.dumps(request).encode(), JSON)[0] == 200
-    assert verdicts_of(receiver.events) == sorted(expected)
+    # Some captures share a conversation id, so a loop can be critical from its start.
+    assert set(expected) >= set(verdicts_of(receiver.events)) >= {each for each in expected if each[2] == "critical"}
+    assert {each[:2] for each in verdicts_of(receiver.events)} == {each[:2] for each in expected}
 
 
 def test_a_loop_is_listed_with_its_evidence_before_its_root_arrives(tmp_path):

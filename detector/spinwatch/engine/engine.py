@@ -187,7 +187,8 @@ class Engine:
         if key in self._conversations and key is not None and not step.dropped_attributes:
             before, lane = self._conversations[key]
             going = self._runs.open.get(before)
-            earlier = lane if going is None or going.end <= step.start else None
+            follows = (going is None or going.end <= step.start) and lane.repetition.goes_on_at(step.start)
+            earlier = lane if follows else None
         run = Run(step, self._settings, self.baselines, self.similarity, earlier)
         run.settings = self._task_settings.get(run.names.task_type, self._settings)
         run.trail = self._trail_for(step.trace_id)
@@ -198,6 +199,9 @@ class Engine:
     def _release(self, now: float) -> None:
         for step in self._stitcher.release(now):
             call = step.model
+            if self.find(step.trace_id) is not None:
+                self.stats.duplicates += 1
+                continue
             if call is None or self._accounts.is_twin(step, call):
                 continue
             user_text = call.prompt.user_text

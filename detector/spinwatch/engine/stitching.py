@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict
+import heapq
+from collections import deque
 from collections.abc import Iterator
+from itertools import count
 
 from spinwatch.bounded import Recent
 from spinwatch.engine.lanes import Lane
@@ -16,20 +18,22 @@ _RUNS_PER_HISTORY = 16
 class Stitcher:
     def __init__(self, size: int, hold_seconds: float) -> None:
         self._hold_seconds = hold_seconds
-        self._held: OrderedDict[tuple[int, int], tuple[float, Step]] = OrderedDict()
+        # When each held call came and when it ended, in the order of coming; and the calls by their end.
+        self._came: deque[tuple[float, float]] = deque()
+        self._held: list[tuple[float, int, Step]] = []
+        self._numbers = count()
         self._awaited: Recent[tuple[str, int], list[tuple[int, Lane]]] = Recent(size)
 
     def hold(self, step: Step, now: float) -> None:
-        """Keep a lone call for a moment: it may be a second record of a call in another trace, which ends later."""
-        self._held.setdefault((step.trace_id, step.span_id), (now, step))
+        """Keep a lone call for a moment. The call before it may still come, or another record of this one."""
+        self._came.append((now, step.end))
+        heapq.heappush(self._held, (step.end, next(self._numbers), step))
 
     def release(self, now: float) -> Iterator[Step]:
-        while self._held:
-            since, step = next(iter(self._held.values()))
-            if now - since < self._hold_seconds and len(self._held) <= _HELD:
-                return
-            self._held.popitem(last=False)
-            yield step
+        while self._came and (now - self._came[0][0] >= self._hold_seconds or len(self._came) > _HELD):
+            _, end = self._came.popleft()
+            while self._held and self._held[0][0] <= end:
+                yield heapq.heappop(self._held)[-1]
 
     def expect(self, service: str, continuation: int | None, trace_id: int, lane: Lane) -> None:
         """Note how the history of a run's next call will look. Two runs may expect the same."""

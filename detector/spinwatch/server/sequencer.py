@@ -49,9 +49,10 @@ class Sequencer:
         detector, items = self._detector, []
         for span in batch.spans:
             trace = self._trace(span.trace_id)
-            if trace.spans.setdefault(span.span_id, span) is not span:
+            if span.span_id in trace.spans:
                 detector.engine.stats.duplicates += 1
                 continue
+            trace.spans[span.span_id] = span
             heapq.heappush(trace.queue, (span.end, span.root - span.start, next(self._numbers), span))
             items.append((span.trace_id, span.end))
         for log in batch.logs:

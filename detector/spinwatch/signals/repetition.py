@@ -22,6 +22,7 @@ _RECOVERY = 3
 _COSTLY_RATIO = 3.0
 _COSTLY_PATIENCE = 0.75
 _USER_TURNS = 16
+_CONVERSATION_PAUSE_SECONDS = 300
 _MAX_BATCH = 256
 _EXCERPT_CHARS = 1_000
 _MAX_PAUSE_CHARS = 80
@@ -62,9 +63,15 @@ class Repetition:
     def knows_turn(self, user_text: str) -> bool:
         return digest(user_text) in self._user_turns
 
+    def goes_on_at(self, start: float) -> bool:
+        """Whether a run that starts then follows on from this one. A scheduled job's next run does not."""
+        return 0 <= start - self._attempt_end <= _CONVERSATION_PAUSE_SECONDS
+
     def carry_over(self) -> None:
         """Go on in the next run of a conversation, whose steps and tokens count from zero."""
         self._since, self._evidence, self._attempt = (0, 0), None, set()
+        if self._fresh >= _RECOVERY:
+            self._user_turns.clear()  # the work got somewhere, so asking for it again is a new request
 
     def observe(self, moment: Moment) -> Evidence | None:
         what = moment.what
@@ -85,7 +92,7 @@ class Repetition:
             turn = digest(user_text)
             if turn not in self._user_turns:
                 self._progress(moment)
-                self._last = None
+                self._memory, self._last = Memory(), None
             self._user_turns.put(turn, None)
         previous, self._last = self._last, None if call.requests_tools else call
         # Text is judged from the second call in a row on, since a lone remark may lead to a tool call.
