@@ -81,7 +81,10 @@ def board(uid: str, title: str, text: str, panels: list) -> model.Dashboard:
         )
     for number, panel in enumerate(panels, 1):
         made.with_panel(panel.id(number))
-    return made.build()
+    built = made.build()
+    for each in built.templating.list_val:  # the SDK fills in fields that only interval variables have
+        each.auto = each.auto_min = each.auto_count = None
+    return built
 
 
 def headline() -> list:

@@ -1,6 +1,7 @@
 # Prometheus rules for Spinwatch. A `page` wakes someone; a `ticket` waits for working hours.
 groups:
-  - name: spinwatch.records
+  # Records share a group with the alerts that read them, so that they are evaluated first.
+  - name: spinwatch.runs
     rules:
       - record: job_task_type:spinwatch_tokens:increase15m
         expr: sum by (job, task_type) (increase(spinwatch_tokens_total[15m]))
@@ -15,8 +16,6 @@ groups:
       - record: job_task_type_signal:spinwatch_last_finding_timestamp_seconds:max1h
         expr: max by (job, task_type, signal) (max_over_time(spinwatch_last_finding_timestamp_seconds[1h]))
 
-  - name: spinwatch.runs
-    rules:
       - alert: SpinwatchRunawayRun
         # The floor is about a dollar's worth of a large model's input: below it, a loop that is over can wait.
         expr: |

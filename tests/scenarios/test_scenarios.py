@@ -1,0 +1,77 @@
+import inspect
+import json
+import random
+import re
+import uuid
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from spinwatch.wire.batch import Batch
+from tests.scenarios import healthy, stuck
+from tests.support.judging import judge, judge_batch
+from tests.support.traces import Trace
+
+CONTENT = ("gen_ai.tool.call.arguments", "gen_ai.tool.call.result")
+UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
+
+def scripts(module):
+    found = (each for _, each in inspect.getmembers(module, inspect.isfunction) if each.__module__ == module.__name__)
+    return [each for each in found if list(inspect.signature(each).parameters) == ["trace"]]
+
+
+def played(script):
+    script(trace := Trace())
+    return trace
+
+
+@pytest.mark.parametrize("script", scripts(healthy))
+def test_healthy_work_is_quiet(script):
+    assert [finding["summary"] for finding in judge(played(script)).findings] == []
+
+
+@pytest.mark.parametrize("script", scripts(stuck))
+def test_a_stuck_run_is_reported_before_its_end(script):
+    trace = played(script)
+    findings = judge(trace).findings
+    assert findings
+    assert int(findings[0]["span_id"], 16) not in [span.span_id for span in trace.spans[-2:]]
+
+
+def reordered(value, rng):
+    if isinstance(value, dict):
+        return {key: reordered(value[key], rng) for key in rng.sample(list(value), len(value))}
+    return [reordered(item, rng) for item in value] if isinstance(value, list) else value
+
+
+def disguised(span, seed, shift):
+    """The same step with other ids, times, key order and tool name."""
+    rng, attributes = random.Random(seed + span.span_id), dict(span.attributes)
+    for key in attributes.keys() & CONTENT:
+        text = UUID.sub(lambda match: str(uuid.uuid5(uuid.NAMESPACE_OID, f"{seed}{match[0]}")), attributes[key])
+        text = text.replace("2026-05-01T", f"20{seed % 90 + 10}-11-30T")
+        attributes[key] = json.dumps(reordered(json.loads(text), rng), ensure_ascii=False) if text[:1] == "{" else text
+    if name := attributes.get("gen_ai.tool.name"):
+        attributes["gen_ai.tool.name"] = f"t{uuid.uuid5(uuid.NAMESPACE_OID, f'{seed}{name}').hex[:6]}"
+    return replace(
+        span,
+        trace_id=seed + 1,
+        span_id=span.span_id + seed,
+        parent_id=span.parent_id and span.parent_id + seed,
+        start=span.start + shift,
+        end=span.end + shift,
+        events=tuple(replace(event, time=event.time + shift) for event in span.events),
+        attributes=attributes,
+    )
+
+
+@given(st.sampled_from([*scripts(healthy), *scripts(stuck)]), st.integers(0, 2**40), st.integers(-(10**8), 10**8))
+def test_fresh_ids_timestamps_key_order_and_renamed_tools_never_change_a_verdict(script, seed, shift):
+    def verdicts(spans):
+        return [(each["signal"], each["severity"], each["step"]) for each in judge_batch(Batch(spans)).findings]
+
+    spans = played(script).spans
+    assert verdicts([disguised(span, seed, shift) for span in spans]) == verdicts(spans)
