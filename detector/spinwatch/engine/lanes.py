@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from spinwatch.bounded import Recent
 from spinwatch.model.findings import Evidence
+from spinwatch.model.steps import ModelCall, ToolCall
 from spinwatch.signals import PER_AGENT
 from spinwatch.signals.base import Moment
 from spinwatch.signals.repetition import Repetition
@@ -16,13 +17,15 @@ LaneKey = tuple[int, str | None]
 
 
 class Lane:
-    __slots__ = ("evidence", "replay", "signals", "staleness")
+    __slots__ = ("deeds", "evidence", "replay", "signals", "staleness")
 
     def __init__(self) -> None:
         self.signals = {name: make() for name, make in PER_AGENT.items()}
         self.evidence: dict[str, Evidence | None] = {}
         # How stale the latest step was.
         self.staleness = 0.0
+        # A digest of everything that the agent was told, said and did; None once a part of that is unknown.
+        self.deeds: int | None = 0
         # While the lane's owner is unknown: its moments, in case it turns out to be a mere wrapper.
         self.replay: list[Moment] | None = None
 
@@ -35,10 +38,22 @@ class Lane:
     def observe(self, moment: Moment) -> None:
         for name, signal in self.signals.items():
             self.evidence[name] = signal.observe(moment)
+        if self.deeds is not None:
+            self.deeds = _with(self.deeds, moment.what)
         if self.replay is not None:
             self.replay.append(moment)
             if len(self.replay) > _REPLAYED_MOMENTS:
                 self.replay = None
+
+
+def _with(deeds: int, step: object) -> int | None:
+    if isinstance(step, ToolCall):
+        known = step.arguments is not None and step.result is not None
+        return hash((deeds, step.name, step.arguments, step.result, step.state)) if known else None
+    if isinstance(step, ModelCall):
+        known = step.text is not None or step.requests_tools
+        return hash((deeds, step.prompt.user_text, None if step.requests_tools else step.text)) if known else None
+    return deeds
 
 
 class Lanes:

@@ -61,6 +61,8 @@ class Run:
         self._touched: list[Lane] = []
         self._lane: Lane | None = None
         self._draft: int | None = None
+        # Those of the sub-agent that ended last.
+        self._deeds: int | None = None
         self._last_tool: tuple[int, ToolCall] | None = None
         self._evaluations: Recent[int, None] = Recent(_EVALUATIONS)
         self._wasted = (0, 0)
@@ -122,6 +124,9 @@ class Run:
 
     def delegation(self, step: Step, call: ToolCall, place: Place) -> None:
         """A sub-agent's order and answer are one step of the agent that gave the order."""
+        if call.result is None and self._deeds:
+            # With no answer on record, an agent that did exactly what it did before has the same outcome.
+            call = ToolCall(call.name, arguments=call.arguments or "", state=str(self._deeds))
         self._observe(call, self.lane(step, place), step.start, step.end)
 
     def wrapper_ended(self, step: Step, place: Place) -> None:
@@ -131,6 +136,7 @@ class Run:
     def agent_ended(self, step: Step) -> list[Finding]:
         """Close a sub-agent's lanes, and return the findings that this resolves."""
         closed = self.lanes.close(step.span_id) if self.lanes else []
+        self._deeds = closed[0].deeds if len(closed) == 1 else None
         return self.findings.resolve(lambda source: source in closed) if closed else []
 
     def evaluate(self, given: Evaluation, lane: Lane | None = None) -> bool:

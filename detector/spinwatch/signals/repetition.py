@@ -10,12 +10,13 @@ from spinwatch.bounded import Recent
 from spinwatch.model.findings import Evidence
 from spinwatch.model.steps import ModelCall, ToolCall
 from spinwatch.signals.base import Moment
-from spinwatch.signals.staleness import Memory, Repeat
+from spinwatch.signals.staleness import CHANGE, NEW, ROUTINE, Memory, Repeat
 from spinwatch.text import arguments
 from spinwatch.text.basics import clip, digest
+from spinwatch.text.replies import Reply, classify
 
-# What one new outcome takes off the level.
-_RELIEF = 1.0
+# What one new outcome takes off the level. A new error is some news, and "saved" is none yet.
+_RELIEF = {Reply.FAILURE: 0.5, Reply.ACKNOWLEDGEMENT: 0.0}
 # This many new outcomes in a row are progress, however high the level was.
 _RECOVERY = 3
 # A run that already costs this many medians gets this share of the usual patience.
@@ -113,7 +114,7 @@ class Repetition:
             return
         call_id = self._memory.call_identity(call)
         repeat = self._memory.tool_step(call, call_id, moment)
-        if repeat is None:
+        if repeat is None or repeat is ROUTINE:
             return
         key = call.name, call_id
         overlaps = moment.start < self._attempt_end
@@ -137,7 +138,7 @@ class Repetition:
         self._attempt_weight = moment.staleness = repeat.weight
         if not repeat.weight:
             self._fresh += 1
-            self._level = max(self._level_before - _RELIEF, 0.0)
+            self._level = self._level_before and max(self._level_before - _relief(repeat, moment.what), 0.0)
             if self._level == 0 or self._fresh >= _RECOVERY:
                 self._progress(moment)
             return
@@ -164,6 +165,14 @@ class Repetition:
         self._evidence = None
         self._since = moment.step, moment.tokens
         self._tools.clear()
+
+
+def _relief(repeat: Repeat, step: object) -> float:
+    if repeat is CHANGE:
+        return _RELIEF[Reply.ACKNOWLEDGEMENT]
+    if repeat is NEW and isinstance(step, ToolCall) and step.result is not None and step.state is None:
+        return _RELIEF.get(classify(step.result, failed=step.failed), 1.0)
+    return 1.0
 
 
 def _is_pause(call: ToolCall, seconds: float) -> bool:

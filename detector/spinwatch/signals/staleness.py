@@ -12,17 +12,20 @@ from spinwatch.text import arguments
 from spinwatch.text.basics import ends
 from spinwatch.text.masking import call_digest, result_digest
 from spinwatch.text.replies import Reply, classify
-from spinwatch.text.similarity import COMPARED_CHARS, numbers
+from spinwatch.text.similarity import COMPARED_CHARS, numbers, only_counts_up, same_facts
 
 _OUTCOMES = 64
 _CALLS_PER_OUTCOME = 16
 _WORDINGS = 3
+_TOOLS = 4
 _TEXTS = 4
 # Shorter replies ("yes", a label) repeat in healthy work.
 _MIN_RESTATED_CHARS = 20
-# An unrelated call can meet the same long result or error by chance, so it counts for less.
+# A real new try that meets the same result or error counts for less than a plain repeat.
 _WEAK = 0.7
 _LONG_RESULT_CHARS = 200
+# Two ways to say "I found nothing" share fewer words than two statements of a fact.
+_SAME_FAILURE = 0.6
 # A model's own latency puts a second or two between calls; more than this is deliberate.
 _PACED_SECONDS = 4.0
 
@@ -35,12 +38,15 @@ class Repeat(Struct, frozen=True):
     # Steps with this outcome so far, and how many different calls they were.
     times: int = 1
     calls: int = 1
-    # The step that last had this outcome.
-    previous_step: int = 0
     failing: bool = False
 
 
-NEW = Repeat(0.0)
+NEW = Repeat(0.0, "new")
+"""An outcome that the agent had not seen."""
+CHANGE = Repeat(0.0, "change")
+"""A new call with the usual acknowledgement: something was done, and nothing learned yet."""
+ROUTINE = Repeat(0.0, "routine")
+"""Neither a repeat nor news, such as a check that still passes after a change."""
 
 
 class _Outcome(Struct):
@@ -49,22 +55,34 @@ class _Outcome(Struct):
     exact: int
     calls: list[int]
     wordings: list[str]
-    step: int
-    end: float
-    times: int = 1
+    end: float = 0.0
+    # The memory's count of news and changes when this last came.
+    news: int = 0
+    times: int = 0
     reply: Reply | None = None
+
+
+class _Latest(Struct):
+    """A tool's latest call, for results that differ from the one before and still say the same."""
+
+    call_id: int | None
+    arguments: str
+    result: str
+    outcome: _Outcome
 
 
 class Memory:
     """What one agent has tried, and what came of it."""
 
-    __slots__ = ("_calls", "_outcomes", "_results", "_texts")
+    __slots__ = ("_calls", "_latest", "_news", "_outcomes", "_results", "_texts")
 
     def __init__(self) -> None:
         self._calls = Novelty()
         self._results = Novelty()
         self._outcomes: Recent[tuple[str, int], _Outcome] = Recent(_OUTCOMES)
-        self._texts: list[tuple[str, int, int]] = []
+        self._latest: Recent[str, _Latest] = Recent(_TOOLS)
+        self._texts: list[tuple[str, int]] = []
+        self._news = 0
 
     @property
     def has_text(self) -> bool:
@@ -75,26 +93,30 @@ class Memory:
 
     def tool_step(self, call: ToolCall, call_id: int | None, moment: Moment) -> Repeat | None:
         """Remember a tool call and say how stale it is; None if its outcome is unknown."""
-        given = call.arguments
+        given, result = call.arguments, call.result
         if call.state is not None:
             result_id = exact = hash(call.state)
-        elif call.result is not None:
-            result_id, exact = self._results.identify(
-                call.result, lambda text: result_digest(text, arguments.echoes(given))
-            )
+        elif result is not None:
+            result_id, exact = self._results.identify(result, lambda text: result_digest(text, arguments.echoes(given)))
         else:
             return None
         key = call.name, result_id
-        outcome = self._outcomes.get(key)
-        if outcome is None:
-            repeat, outcome = NEW, _Outcome(exact, [], [], moment.step, moment.end)
+        if (outcome := self._outcomes.get(key)) is not None:
+            repeat = self._judge(call, call_id, exact, outcome, moment)
+        elif (latest := self._latest.get(call.name)) and (kind := self._near_repeat(call, call_id, latest, moment)):
+            outcome = latest.outcome
+            repeat = _repeat(_WEAK, kind, call, call_id, outcome, moment)
         else:
-            repeat = _judge(call, call_id, exact, outcome, moment)
-            outcome.exact, outcome.step, outcome.end = exact, moment.step, moment.end
-            outcome.times += 1
-        if given is not None and call_id is not None and call_id not in outcome.calls:
-            outcome.calls = [*outcome.calls[1 - _CALLS_PER_OUTCOME :], call_id]
-            outcome.wordings = [*outcome.wordings[1 - _WORDINGS :], given[:COMPARED_CHARS]]
+            repeat, outcome = NEW, _Outcome(exact, [], [])
+        self._news += repeat is NEW or repeat is CHANGE
+        outcome.exact, outcome.end, outcome.news = exact, moment.end, self._news
+        outcome.times += 1
+        if given is not None and call_id is not None:
+            if call_id not in outcome.calls:
+                outcome.calls = [*outcome.calls[1 - _CALLS_PER_OUTCOME :], call_id]
+                outcome.wordings = [*outcome.wordings[1 - _WORDINGS :], given[:COMPARED_CHARS]]
+            if result is not None and call.state is None and max(len(result), len(given)) <= COMPARED_CHARS:
+                self._latest.put(call.name, _Latest(call_id, given, result, outcome))
         self._outcomes.put(key, outcome)
         return repeat
 
@@ -104,32 +126,67 @@ class Memory:
             return None
         text, repeat = ends(text, COMPARED_CHARS), NEW
         threshold = moment.settings.repetition.similarity
-        for earlier, times, step in reversed(self._texts):
+        for earlier, times in reversed(self._texts):
             if moment.similarity(earlier, text) >= threshold and numbers(earlier) == numbers(text):
-                repeat = Repeat(1.0, "restated_text", times + 1, previous_step=step)
+                repeat = Repeat(1.0, "restated_text", times + 1)
                 break
-        self._texts = [*self._texts[1 - _TEXTS :], (text, repeat.times, moment.step)]
+        self._texts = [*self._texts[1 - _TEXTS :], (text, repeat.times)]
         return repeat
 
+    def _judge(self, call: ToolCall, call_id: int | None, exact: int, outcome: _Outcome, moment: Moment) -> Repeat:
+        """Judge a call whose outcome was seen before."""
+        given, result = call.arguments or "", call.result or ""
+        reply = outcome.reply = outcome.reply or classify(result, failed=call.failed)
+        if call_id in outcome.calls:
+            if outcome.news == self._news:
+                weight = 1.0
+            elif reply is Reply.FAILURE or reply is Reply.NOTHING:
+                weight = _AFTER_CHANGE
+            else:
+                return ROUTINE if not _R else Repeat(_R, "same_call", outcome.times + 1)
+            return _repeat(weight, "same_call", call, call_id, outcome, moment)
+        if call.state is not None:
+            weight, kind = 1.0, "same_state"
+        elif _may_be_cut(result):
+            return NEW
+        elif reply is Reply.ACKNOWLEDGEMENT or (
+            reply is Reply.INFORMATION and len(result) < min(len(given), _LONG_RESULT_CHARS)
+        ):
+            return ROUTINE if not result.strip() and arguments.is_remark(given) else CHANGE
+        elif given and any(arguments.reworded(given, old, moment.similarity) for old in outcome.wordings):
+            weight, kind = 1.0, "reworded_call"
+        elif reply is Reply.FAILURE or (reply is Reply.WAITING and call.failed):
+            weight, kind = _WEAK, "same_error"
+        elif exact == outcome.exact and len(result) >= _LONG_RESULT_CHARS:
+            weight, kind = _WEAK, "same_result"
+        else:
+            return NEW
+        return _repeat(weight, kind, call, call_id, outcome, moment)
 
-def _judge(call: ToolCall, call_id: int | None, exact: int, outcome: _Outcome, moment: Moment) -> Repeat:
-    result = call.result or ""
-    reply = outcome.reply = outcome.reply or classify(result, failed=call.failed)
-    same_call = call_id in outcome.calls
-    if same_call:
-        weight, kind = 1.0, "same_call"
-    elif call.state is not None:
-        weight, kind = 1.0, "same_state"
-    elif reply is Reply.ACKNOWLEDGEMENT or _may_be_cut(result):
-        return NEW
-    elif call.arguments and any(arguments.reworded(call.arguments, old, moment.similarity) for old in outcome.wordings):
-        weight, kind = 1.0, "reworded_call"
-    elif reply is Reply.FAILURE or call.failed:
-        weight, kind = _WEAK, "same_error"
-    elif exact == outcome.exact and len(result) >= _LONG_RESULT_CHARS:
-        weight, kind = _WEAK, "same_result"
-    else:
-        return NEW
+    def _near_repeat(self, call: ToolCall, call_id: int | None, latest: _Latest, moment: Moment) -> str | None:
+        """How a result that is new in its letters repeats the tool's last one, if it does."""
+        given, result = call.arguments, call.result
+        if given is None or result is None or call.state is not None or len(result) > COMPARED_CHARS:
+            return None
+        if call_id == latest.call_id:
+            ticking = latest.outcome.news == self._news and only_counts_up(latest.result, result)
+            return "same_call" if ticking and classify(result, failed=call.failed) is Reply.FAILURE else None
+        if not arguments.paraphrased(given, latest.arguments, moment.similarity):
+            return None
+        reply = classify(result, failed=call.failed)
+        if reply is Reply.ACKNOWLEDGEMENT:
+            return None
+        threshold = moment.settings.repetition.similarity if reply is Reply.INFORMATION else _SAME_FAILURE
+        alike = moment.similarity(latest.result, result) >= threshold and same_facts(latest.result, result)
+        return "reworded_call" if alike else None
+
+
+_AFTER_CHANGE = 0.7
+_R = 0.0
+
+
+def _repeat(weight: float, kind: str, call: ToolCall, call_id: int | None, outcome: _Outcome, moment: Moment) -> Repeat:
+    reply = outcome.reply = outcome.reply or classify(call.result or "", failed=call.failed)
     tool = moment.settings.tools.get(call.name)
     if tool is not None and tool.patience is not None:
         weight /= tool.patience
@@ -137,8 +194,8 @@ def _judge(call: ToolCall, call_id: int | None, exact: int, outcome: _Outcome, m
         patience = moment.settings.repetition.patience
         weight /= patience if moment.end - outcome.end >= _PACED_SECONDS else min(patience, 2.0)
         kind = "waiting"
-    calls = len(outcome.calls) + (not same_call)
-    return Repeat(weight, kind, outcome.times + 1, calls, outcome.step, reply is Reply.FAILURE or call.failed)
+    calls = len(outcome.calls) + (call_id not in outcome.calls)
+    return Repeat(weight, kind, outcome.times + 1, calls, reply is Reply.FAILURE or call.failed)
 
 
 def _may_be_cut(result: str) -> bool:

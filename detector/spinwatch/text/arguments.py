@@ -7,13 +7,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from spinwatch.text.basics import parse_json
-from spinwatch.text.similarity import COMPARED_CHARS, UNSPACED, Similarity
+from spinwatch.text.similarity import COMPARED_CHARS, UNSPACED, Similarity, names_differ
 
 _MAX_FIELDS = 40
 _MAX_DEPTH = 4
 _MIN_ECHO = 3
 # Rewordings of a short query share its subject and little else.
 _MIN_REWORDING = 0.2
+# A longer text is a piece of work, such as a patch, and its next version is a new try.
+_MAX_QUESTION_CHARS = 300
 
 # Arguments that tune a request and do not say what it is about.
 _KNOB = re.compile(
@@ -22,6 +24,8 @@ _KNOB = re.compile(
     re.I,
 )
 _PROSE = re.compile(rf"\w\W{{0,3}} \W{{0,3}}\w|[{UNSPACED}]{{4}}")
+_WORDS = re.compile(rf"[^\W\d_] [^\W\d_]|[{UNSPACED}]{{4}}")
+_DIGITS = re.compile(r"\d+")
 # Order numbers, e-mail addresses and paths. A year or a version in a query is not one.
 _IDENTIFIER = re.compile(r"(?<![\w@/.-])(?!(?:19|20)\d\d\b)(?=[\w.-]{0,40}(?:\d{3}|[@/]))[\w@/.-]{3,80}", re.A)
 
@@ -52,12 +56,29 @@ def reworded(first: str, second: str, similarity: Similarity) -> bool:
         one, other = left.get(path), right.get(path)
         if one == other or one is None or other is None or _KNOB.search(path):
             continue
-        if not (_PROSE.search(one) or _PROSE.search(other)):
+        if (
+            not (_PROSE.search(one) or _PROSE.search(other))
+            or len(one) > _MAX_QUESTION_CHARS
+            or names_differ(one, other)
+        ):
             return False
         names, other_names = set(_IDENTIFIER.findall(one)), set(_IDENTIFIER.findall(other))
         if (names - other_names and other_names - names) or similarity(one, other) < _MIN_REWORDING:
             return False
     return True
+
+
+def paraphrased(first: str, second: str, similarity: Similarity) -> bool:
+    """Whether two calls are `reworded` in their words, and not only tuned. Most calls are told apart cheaply."""
+    if not _WORDS.search(first, 0, _MAX_QUESTION_CHARS) or _DIGITS.sub("", first) == _DIGITS.sub("", second):
+        return False
+    return reworded(first, second, similarity)
+
+
+def is_remark(arguments: str) -> bool:
+    """Whether a call holds one piece of prose and nothing to apply it to, as a tool for thinking aloud does."""
+    values = list(fields(arguments).values())
+    return len(values) == 1 and values[0].count(" ") > 4 and values[0].rstrip().endswith((".", "?", "!"))
 
 
 def _leaves(value: Any, path: str, depth: int) -> Iterator[tuple[str, str]]:

@@ -21,10 +21,13 @@ _TRANSPORT_KEYS = (
 )
 _MEASURE_KEYS = (
     r"seed|pid|time|now|elapsed\w{0,9}|duration\w{0,9}|latency\w{0,9}|took|uptime\w{0,9}|ms|millis"
-    r"|attempts?|retries|retry[_ -]?(?:count|after)\w{0,9}|(?:checked|fetched|generated|retrieved|polled)_at"
+    r"|attempts?|(?:poll|check|call|request)_count|retries|retry[_ -]?(?:count|after)\w{0,9}|(?:checked|fetched|generated|retrieved|polled)_at"
 )
+_CACHE_BUSTERS = r"(?<=[?&])(?:_|cb|cachebust\w{0,3}|nocache|rand\w{0,3})"
 _VALUE = r"""\\?["']?(?: ?[:=] ?\\?["']?| #?(?=\d))(?=[\w.:+-]{0,40}\d|[\w-]{8})"""
-_KEYED_ARGUMENT = re.compile(rf"(?<![a-z0-9])((?:{_TRANSPORT_KEYS}){_VALUE})[\w.:+-]{{1,80}}", re.A | re.I)
+_KEYED_ARGUMENT = re.compile(
+    rf"(?<![a-z0-9])((?:{_TRANSPORT_KEYS}|{_CACHE_BUSTERS}){_VALUE})[\w.:+-]{{1,80}}", re.A | re.I
+)
 _KEYED_RESULT = re.compile(
     rf"(?<![a-z0-9])((?:{_TRANSPORT_KEYS}|{_MEASURE_KEYS}){_VALUE})[\w.:+-]{{1,80}}", re.A | re.I
 )

@@ -11,6 +11,9 @@ _READ_CHARS = 600
 # In UTF-8 bytes, which weigh a Chinese character as about one English syllable.
 _MAX_BARE_BYTES = 24
 _MAX_ACKNOWLEDGEMENT_BYTES = 300
+_MAX_OPENING_CHARS = 0
+# An error this short that says "not found" is an answer about the thing that was asked for.
+_MAX_NOTHING_BYTES = 80
 
 _DENIED = re.compile(
     r"""(?:\b(?:0|no|zero|without|not|non)[ _-]?(?:errors?|fail\w{0,4}|retr[iy]able|pending|running)
@@ -20,7 +23,8 @@ _DENIED = re.compile(
 )
 _WAITING = re.compile(
     r"""pending|queued|in[ _-]?progress|(?:still|is|:|")\ ?(?:running|processing|building|starting|waiting)
-      |^(?:running|processing|building|starting|waiting)\W*$|provisioning|creating\b|initiali[sz]ing|not\ (?:yet|ready)
+      |^(?:running|processing|building|starting|waiting)\W*$|waiting\ for|\bno\ new\b
+      |provisioning|creating\b|initiali[sz]ing|not\ (?:yet|ready)
       |retr[iy]able|retry[ _-](?:after|in|later)|try\ again\ (?:later|in|shortly)|rate[ _-]?limit|too\ many\ requests
       |temporar(?:il)?y|overloaded|throttl|service\ unavailable|\b(?:429|503)\b
       |处理中|进行中|排队|等待|稍后|処理中|実行中
@@ -44,6 +48,7 @@ _DONE = re.compile(
       |成功|完成|已|しました|完了|완료|успешно|erfolgreich|succès|éxito""",
     re.X,
 )
+_RECEIPT = re.compile(r"""\W{0,3}\w{0,20}(?:id|url|key|number)["']?:\ ?["']?[\w:/.-]{1,200}\W{0,3}""")
 # An acknowledgement says so at once; further on, the same words are part of a message.
 _SENTENCE_END = re.compile(r"[.!] |[。！]")
 
@@ -61,11 +66,14 @@ def classify(text: str, *, failed: bool) -> Reply:
     size = len(encode(text[:_READ_CHARS]))
     if len(text) <= _READ_CHARS and _WAITING.search(sample):
         return Reply.WAITING
+    short = size <= _MAX_ACKNOWLEDGEMENT_BYTES
+    if size <= _MAX_NOTHING_BYTES and _NOTHING.search(sample):
+        return Reply.NOTHING
     if failed or _FAILURE.search(sample):
         return Reply.FAILURE
-    if size <= _MAX_ACKNOWLEDGEMENT_BYTES:
-        if _NOTHING.search(sample):
-            return Reply.NOTHING
-        if size <= _MAX_BARE_BYTES or _DONE.search(_SENTENCE_END.split(sample, 1)[0]):
-            return Reply.ACKNOWLEDGEMENT
+    if short and _NOTHING.search(sample):
+        return Reply.NOTHING
+    done = _DONE.search(_SENTENCE_END.split(sample, 1)[0])
+    if size <= _MAX_BARE_BYTES or (done and (short or done.start() < _MAX_OPENING_CHARS)) or _RECEIPT.fullmatch(sample):
+        return Reply.ACKNOWLEDGEMENT
     return Reply.INFORMATION

@@ -16,7 +16,11 @@ COMPARED_CHARS = 2_000
 # Scripts written without spaces: Thai to Myanmar, Khmer, kana and the CJK ideographs.
 UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"(?=([{UNSPACED}]{{2}}))|([^\W_{UNSPACED}]+)")
-_NUMBER = re.compile(r"\d+")
+_NUMBER = re.compile(r"\d{1,18}")
+_FRACTION = re.compile(r"(?<![\d.])0\.\d{2,20}")
+_NO_DIGITS = dict.fromkeys(b"0123456789")
+# A capital within a sentence starts a name.
+_NAME = re.compile(r"(?<=[a-z,] )[A-Z][A-Za-z]{1,40}")
 
 
 def words(text: str) -> set[str]:
@@ -34,3 +38,25 @@ def word_similarity(first: str, second: str) -> float:
 def numbers(text: str) -> set[str]:
     """The numbers that mean something. Texts that differ in them are different, however alike they read."""
     return set(_NUMBER.findall(mask(ends(text, COMPARED_CHARS))))
+
+
+def names_differ(first: str, second: str) -> bool:
+    """Whether each text names someone or something that the other does not."""
+    pairs = (first, second.lower()), (second, first.lower())
+    return all(any(name.lower() not in other for name in _NAME.findall(text)) for text, other in pairs)
+
+
+def same_facts(first: str, second: str) -> bool:
+    """Whether two texts have the same numbers and names, apart from the relevance scores of a list of hits."""
+    (left, scores), (right, _) = _FRACTION.subn("", first), _FRACTION.subn("", second)
+    if scores < 2 or len(left) < 100 * scores:
+        left, right = first, second
+    return numbers(left) == numbers(right) and not names_differ(first, second)
+
+
+def only_counts_up(first: str, second: str) -> bool:
+    """Whether two texts differ only in numbers that went up by one, as counters of attempts do."""
+    if abs(len(first) - len(second)) > 8 or first.translate(_NO_DIGITS) != second.translate(_NO_DIGITS):
+        return False
+    pairs = zip(_NUMBER.findall(mask(first)), _NUMBER.findall(mask(second)), strict=False)
+    return all(int(after) - int(before) in (0, 1) for before, after in pairs)
