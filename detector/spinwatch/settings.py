@@ -27,14 +27,14 @@ class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 class Repetition(Section, frozen=True):
     enabled: bool = True
-    # Successful runs often try a thing three or four times; hardly any try it five times.
-    warn_after: Positive = 4.0
+    # Successful runs often try a thing two or three times; few try it four times with nothing new between.
+    warn_after: Positive = 3.0
     # Successful runs that do hold a loop have nearly all left it by then.
-    critical_after: Positive = 10.0
+    critical_after: Positive = 15.0
     # A restatement with a new opening phrase scores above this, and a new paragraph far below.
     similarity: Share = 0.9
     # At the usual pace of a poll this waits out jobs of a quarter of an hour or more.
-    patience: Annotated[float, Meta(ge=1, le=1e15)] = 8.0
+    patience: Annotated[float, Meta(ge=1, le=1e15)] = 10.0
 
 
 class Cost(Section, frozen=True):
@@ -48,15 +48,15 @@ class Cost(Section, frozen=True):
     # Stands in for the learned median until `min_runs` runs have finished.
     median: Positive | None = None
     # Covers a task type with no median. Long coding sessions that succeed stay under it.
-    cap: Positive = 2_000_000
+    cap: Positive = 2_500_000
     # Cached tokens are cheaper, but a loop that rereads its cache is still a loop.
     cached_weight: Share = 1.0
 
 
 class Verifier(Section, frozen=True):
     enabled: bool = True
-    # A climb that zig-zags sets a new best every second or third round.
-    warn_after: Count = 4
+    # A climb that zig-zags sets a new best every few rounds.
+    warn_after: Count = 5
     critical_after: Count = 10
     # A smaller gain, as a share of the scale, is within a model judge's noise.
     min_gain: Share = 0.01

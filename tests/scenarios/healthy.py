@@ -106,6 +106,13 @@ def backing_off_from_a_rate_limit(trace):
     trace.call("fetch_report", {"id": 7}, "Revenue rose 4% in March.")
 
 
+def backing_off_from_a_dropped_connection(trace):
+    for attempt in range(6):
+        trace.call("fetch_report", {"id": 7}, "Error: connection reset by peer", error="ECONNRESET")
+        trace.wait(2**attempt)
+    trace.call("fetch_report", {"id": 7}, "Revenue rose 4% in March.")
+
+
 def waiting_for_a_rollout_with_a_sleep_tool(trace):
     for _ in range(15):
         trace.call(

@@ -91,6 +91,34 @@ def an_error_that_quotes_each_new_query(trace):
         )
 
 
+def tracebacks_that_quote_new_code_and_end_alike(trace):
+    for number, module in enumerate(MODULES):
+        report = f"Traceback:\n  Cell {number}: frame.{module}.copy()\nAttributeError: 'tuple' object has no attribute 'copy'"
+        trace.call("python", {"code": f"frame.{module}.copy()"}, report, error="")
+
+
+def the_same_hits_with_new_relevance_scores(trace):
+    queries = (
+        "delivery times",
+        "how long delivery takes",
+        "usual delivery times",
+        "times for delivery",
+        "delivery speed",
+    )
+    for number, query in rounds(*queries, times=9):
+        hits = [
+            {"text": text * 2, "relevance": round(0.8 - rank / 17 - number / 131, 3)}
+            for rank, text in enumerate(ARTICLES)
+        ]
+        trace.call("retrieve", {"query": query}, hits)
+
+
+def thinking_aloud_between_identical_lookups(trace):
+    for name in NAMES[:8]:
+        trace.call("think", {"thought": f"Perhaps {name} is listed after all, so I will look once more."}, "")
+        trace.call("get_suppliers", {}, ARTICLES[0])
+
+
 def apologising_in_the_same_words(trace):
     for _, opening in rounds("Sorry.", "Apologies.", "My mistake.", times=9):
         trace.model(

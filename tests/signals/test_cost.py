@@ -26,7 +26,7 @@ def test_nine_medians_are_quiet():
 
 def test_with_too_little_history_only_the_cap_applies():
     assert not judge(*history(19), spending(50)).findings
-    findings = judge(spending(70, 100_000)).findings
+    findings = judge(spending(80, 100_000)).findings
     assert [(each["severity"], each["evidence"]["kind"]) for each in findings] == [
         ("warning", "above_cap"),
         ("critical", "above_cap"),

@@ -38,7 +38,7 @@ def test_a_few_repeats_are_quiet():
 
 def test_the_finding_reads_as_a_sentence():
     assert judge(loop(5)).findings[0]["summary"] == (
-        "search returned the same result 5 times for the same call; 400 tokens since the last progress"
+        "search returned the same result 4 times for the same call; 300 tokens since the last progress"
     )
 
 

@@ -12,6 +12,7 @@ import typer
 
 from spinwatch import __version__
 from spinwatch.cli import reflections
+from spinwatch.cli.calibrate import calibrate
 from spinwatch.cli.common import say
 from spinwatch.cli.compare import compare
 from spinwatch.cli.demo import demo
@@ -22,7 +23,7 @@ from spinwatch.cli.serve import serve
 from spinwatch.errors import UserError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (demo, scan, doctor, serve, monitoring, compare):
+for command in (demo, scan, doctor, calibrate, serve, monitoring, compare):
     app.command()(command)
 app.add_typer(reflections.app, name="reflections")
 

@@ -64,7 +64,7 @@ class Scenes:
 
     def _give_up_late(self) -> None:
         with closing(self.searches()) as steps:
-            list(islice(steps, 12))
+            list(islice(steps, 16))
 
     def _audit(self, pages: int, name: str) -> None:
         with run(self._tracer, name, "Which orders had a teapot?") as agent:

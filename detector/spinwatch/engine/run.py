@@ -242,6 +242,7 @@ class Run:
             *self.position,
             step=self.steps,
             time=self.end,
+            tokens=self.ledger.tokens,
             wasted_tokens=max(self.ledger.tokens - evidence.since_tokens, 0),
             fingerprint=stable_id(names.service, names.task_type, signal, evidence.subject)[:16],
             evidence=evidence,

@@ -36,6 +36,8 @@ class Finding(Struct, frozen=True):
     span_id: int
     step: int
     time: float
+    # The run's tokens when the finding was raised, and those among them since the last progress.
+    tokens: int
     wasted_tokens: int
     # Equal for runs that are stuck in the same way; made without any content.
     fingerprint: str

@@ -44,6 +44,8 @@ class Moment(Struct):
     similarity: Similarity
     # Note: a score improved, so the work is getting somewhere however alike its steps look.
     improved: bool = False
+    # Note: a score fell short, and was no better than before.
+    no_gain: bool = False
     # Note: how far this step repeats an earlier one, from 0 (new) to 1.
     staleness: float = 0.0
 

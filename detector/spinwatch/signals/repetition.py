@@ -15,13 +15,11 @@ from spinwatch.text import arguments
 from spinwatch.text.basics import clip, digest
 from spinwatch.text.replies import Reply, classify
 
-# What one new outcome takes off the level. A new error is some news, and "saved" is none yet.
-_RELIEF = {Reply.FAILURE: 0.5, Reply.ACKNOWLEDGEMENT: 0.0}
 # This many new outcomes in a row are progress, however high the level was.
 _RECOVERY = 3
-# A run that already costs this many medians gets this share of the usual patience.
-_COSTLY_RATIO = 3.0
-_COSTLY_PATIENCE = 0.75
+# From this many medians on, patience falls as cost rises, down to this share.
+_COSTLY_RATIO = 2.0
+_MIN_PATIENCE = 0.5
 _USER_TURNS = 16
 _CONVERSATION_PAUSE_SECONDS = 300
 _MAX_BATCH = 256
@@ -83,7 +81,10 @@ class Repetition:
         elif isinstance(what, ModelCall):
             self._model_call(what, moment)
         elif moment.improved:
+            self._memory.falling_short = False
             self._progress(moment)
+        elif moment.no_gain:
+            self._memory.falling_short = True
         return self._evidence
 
     def _model_call(self, call: ModelCall, moment: Moment) -> None:
@@ -138,7 +139,7 @@ class Repetition:
         self._attempt_weight = moment.staleness = repeat.weight
         if not repeat.weight:
             self._fresh += 1
-            self._level = self._level_before and max(self._level_before - _relief(repeat, moment.what), 0.0)
+            self._level = self._level_before and max(self._level_before - _is_informative(repeat, moment.what), 0.0)
             if self._level == 0 or self._fresh >= _RECOVERY:
                 self._progress(moment)
             return
@@ -146,8 +147,7 @@ class Repetition:
         self._level = self._level_before + repeat.weight
         if len(self._tools) < 4:
             self._tools[subject] = None
-        costly = moment.median is not None and moment.cost > _COSTLY_RATIO * moment.median
-        level = self._level / (_COSTLY_PATIENCE if costly else 1.0) + 1e-9
+        level = self._level / _patience(moment) + 1e-9
         if level >= settings.warn_after or self._evidence is not None:
             self._evidence = Evidence(
                 kind=repeat.kind,
@@ -167,12 +167,16 @@ class Repetition:
         self._tools.clear()
 
 
-def _relief(repeat: Repeat, step: object) -> float:
-    if repeat is CHANGE:
-        return _RELIEF[Reply.ACKNOWLEDGEMENT]
-    if repeat is NEW and isinstance(step, ToolCall) and step.result is not None and step.state is None:
-        return _RELIEF.get(classify(step.result, failed=step.failed), 1.0)
-    return 1.0
+def _patience(moment: Moment) -> float:
+    costly = _COSTLY_RATIO * moment.median if moment.median else moment.cost
+    return max(costly / moment.cost, _MIN_PATIENCE) if moment.cost > costly else 1.0
+
+
+def _is_informative(repeat: Repeat, step: object) -> bool:
+    """Another error, or another "saved", does not yet show that the agent is getting anywhere."""
+    if isinstance(step, ToolCall) and step.result is not None and step.state is None and repeat is NEW:
+        return classify(step.result, failed=step.failed) not in (Reply.FAILURE, Reply.ACKNOWLEDGEMENT)
+    return repeat is not CHANGE
 
 
 def _is_pause(call: ToolCall, seconds: float) -> bool:

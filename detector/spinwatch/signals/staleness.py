@@ -11,7 +11,7 @@ from spinwatch.signals.novelty import Novelty
 from spinwatch.text import arguments
 from spinwatch.text.basics import ends
 from spinwatch.text.masking import call_digest, result_digest
-from spinwatch.text.replies import Reply, classify
+from spinwatch.text.replies import Reply, classify, conclusion_digest, is_transient
 from spinwatch.text.similarity import COMPARED_CHARS, numbers, only_counts_up, same_facts
 
 _OUTCOMES = 64
@@ -28,6 +28,8 @@ _LONG_RESULT_CHARS = 200
 _SAME_FAILURE = 0.6
 # A model's own latency puts a second or two between calls; more than this is deliberate.
 _PACED_SECONDS = 4.0
+# For polling without a pause, and for backing off from a fault that does not invite a retry.
+_SOME_PATIENCE = 3.0
 
 
 class Repeat(Struct, frozen=True):
@@ -74,7 +76,7 @@ class _Latest(Struct):
 class Memory:
     """What one agent has tried, and what came of it."""
 
-    __slots__ = ("_calls", "_latest", "_news", "_outcomes", "_results", "_texts")
+    __slots__ = ("_calls", "_latest", "_news", "_outcomes", "_results", "_texts", "falling_short")
 
     def __init__(self) -> None:
         self._calls = Novelty()
@@ -83,6 +85,8 @@ class Memory:
         self._latest: Recent[str, _Latest] = Recent(_TOOLS)
         self._texts: list[tuple[str, int]] = []
         self._news = 0
+        # Whether the latest score failed to improve.
+        self.falling_short = False
 
     @property
     def has_text(self) -> bool:
@@ -103,11 +107,8 @@ class Memory:
         key = call.name, result_id
         if (outcome := self._outcomes.get(key)) is not None:
             repeat = self._judge(call, call_id, exact, outcome, moment)
-        elif (latest := self._latest.get(call.name)) and (kind := self._near_repeat(call, call_id, latest, moment)):
-            outcome = latest.outcome
-            repeat = _repeat(_WEAK, kind, call, call_id, outcome, moment)
         else:
-            repeat, outcome = NEW, _Outcome(exact, [], [])
+            repeat, outcome = self._judge_unseen(call, call_id, exact, moment)
         self._news += repeat is NEW or repeat is CHANGE
         outcome.exact, outcome.end, outcome.news = exact, moment.end, self._news
         outcome.times += 1
@@ -139,12 +140,10 @@ class Memory:
         reply = outcome.reply = outcome.reply or classify(result, failed=call.failed)
         if call_id in outcome.calls:
             if outcome.news == self._news:
-                weight = 1.0
-            elif reply is Reply.FAILURE or reply is Reply.NOTHING:
-                weight = _AFTER_CHANGE
-            else:
-                return ROUTINE if not _R else Repeat(_R, "same_call", outcome.times + 1)
-            return _repeat(weight, "same_call", call, call_id, outcome, moment)
+                return _repeat(1.0, "same_call", call, call_id, outcome, moment)
+            # Something new came between, so it is a check or a chore, unless the work is known to fall short.
+            fruitless = self.falling_short or reply is Reply.FAILURE or reply is Reply.NOTHING
+            return _repeat(_WEAK, "same_call", call, call_id, outcome, moment) if fruitless else ROUTINE
         if call.state is not None:
             weight, kind = 1.0, "same_state"
         elif _may_be_cut(result):
@@ -163,8 +162,20 @@ class Memory:
             return NEW
         return _repeat(weight, kind, call, call_id, outcome, moment)
 
+    def _judge_unseen(self, call: ToolCall, call_id: int | None, exact: int, moment: Moment) -> tuple[Repeat, _Outcome]:
+        """Judge a call whose result is new in its letters, and find the outcome that it belongs to."""
+        ending = conclusion_digest(call.result, failed=call.failed)
+        if ending is not None and (alike := self._outcomes.get((call.name, ending))) and call_id not in alike.calls:
+            return _repeat(_WEAK, "same_error", call, call_id, alike, moment), alike
+        if (latest := self._latest.get(call.name)) and (kind := self._near_repeat(call, call_id, latest, moment)):
+            return _repeat(_WEAK, kind, call, call_id, latest.outcome, moment), latest.outcome
+        outcome = _Outcome(exact, [], [])
+        if ending is not None:
+            self._outcomes.put((call.name, ending), outcome)
+        return NEW, outcome
+
     def _near_repeat(self, call: ToolCall, call_id: int | None, latest: _Latest, moment: Moment) -> str | None:
-        """How a result that is new in its letters repeats the tool's last one, if it does."""
+        """How a result repeats the tool's last one, if it does."""
         given, result = call.arguments, call.result
         if given is None or result is None or call.state is not None or len(result) > COMPARED_CHARS:
             return None
@@ -181,18 +192,15 @@ class Memory:
         return "reworded_call" if alike else None
 
 
-_AFTER_CHANGE = 0.7
-_R = 0.0
-
-
 def _repeat(weight: float, kind: str, call: ToolCall, call_id: int | None, outcome: _Outcome, moment: Moment) -> Repeat:
     reply = outcome.reply = outcome.reply or classify(call.result or "", failed=call.failed)
-    tool = moment.settings.tools.get(call.name)
+    tool, patience = moment.settings.tools.get(call.name), moment.settings.repetition.patience
     if tool is not None and tool.patience is not None:
         weight /= tool.patience
-    elif reply is Reply.WAITING:
-        patience = moment.settings.repetition.patience
-        weight /= patience if moment.end - outcome.end >= _PACED_SECONDS else min(patience, 2.0)
+    elif reply is Reply.WAITING and moment.end - outcome.end >= _PACED_SECONDS:
+        weight, kind = weight / patience, "waiting"
+    elif reply is Reply.WAITING or (moment.start - outcome.end >= _PACED_SECONDS and is_transient(call.result or "")):
+        weight /= min(patience, _SOME_PATIENCE)
         kind = "waiting"
     calls = len(outcome.calls) + (call_id not in outcome.calls)
     return Repeat(weight, kind, outcome.times + 1, calls, reply is Reply.FAILURE or call.failed)

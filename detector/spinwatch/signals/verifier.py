@@ -27,7 +27,6 @@ _MIN_BAND_ROUNDS = 8
 # The same objection, or the same draft, this many times in a row needs no further patience.
 _SAME_OBJECTIONS = 4
 _SAME_DRAFTS = 3
-_EXPLORING_DISCOUNT = 0.5
 _LOWER_IS_BETTER = re.compile(
     r"(?<![a-z])(?<!no.)(?<!non.)(?:loss|errors?|failures|failing|violations?|toxicity|hallucination|bias|latency"
     r"|distance|perplexity|cost|risk|wer|rmse|mse|mae)(?![a-z])(?!.free)"
@@ -86,6 +85,7 @@ class Verifier:
         signs = (1, -1) if undirected else (sign,)
         best = max(_last_gain(rounds, each, moment) for each in signs)
         moment.improved = len(rounds) > 1 and best == len(rounds) - 1
+        moment.no_gain = not moment.improved
         evidence = _stall(rounds, best, sign, evaluation, moment, held=key in self._stalled)
         if evidence is None:
             self._stalled.pop(key, None)
@@ -156,7 +156,7 @@ def _stall(
     count, last = len(stalled) - 1, rounds[-1]
     # A check that has given nothing yet says little about an agent that is still looking around.
     looking = 0 if any(scores) or last.objection else sum(each.explored for each in stalled[1:])
-    weight = count - looking * _EXPLORING_DISCOUNT
+    weight = count - looking
     same_draft = count >= _SAME_DRAFTS - 1 and {each.draft for each in stalled[-_SAME_DRAFTS:]} - {None} == {last.draft}
     same_objection = count >= _SAME_OBJECTIONS - 1 and all(
         _same_objection(each, last, moment) for each in stalled[-_SAME_OBJECTIONS:]

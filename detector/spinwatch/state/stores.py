@@ -46,39 +46,39 @@ class FileStore:
     """`baselines.json` in a state folder. Several processes may share it."""
 
     def __init__(self, folder: Path, size: int) -> None:
-        self._path, self._size = folder / FILE_NAME, size
+        self.path, self._size = folder / FILE_NAME, size
 
     def read(self) -> dict[Key, Buckets]:
         """Raises ValueError for a damaged file, and UserError for one from a later release."""
         try:
-            data = self._path.read_bytes()
+            data = self.path.read_bytes()
         except FileNotFoundError:
             return {}
         if (version := msgspec.json.decode(data, type=_Versioned).version) != VERSION:
-            raise UserError(f"{self._path} has format version {version} and this release reads {VERSION}; upgrade")
+            raise UserError(f"{self.path} has format version {version} and this release reads {VERSION}; upgrade")
         stored = msgspec.json.decode(data, type=_File).baselines
         return {(each.service, each.task_type): each.buckets for each in stored}
 
     def exchange(self, learned: Mapping[Key, Buckets]) -> Mapping[Key, Buckets]:
         if not learned:
             return self._read_or_set_aside()
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        with _locked(self._path.with_suffix(".lock")):
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with _locked(self.path.with_suffix(".lock")):
             shared = self._read_or_set_aside()
             for key, buckets in learned.items():
                 shared[key] = merged(shared.pop(key, {}), buckets)
             kept = [_Stored(*key, buckets) for key, buckets in shared.items()][-self._size :]
-            write_atomically(self._path, msgspec.json.encode(_File(VERSION, kept)))
+            write_atomically(self.path, msgspec.json.encode(_File(VERSION, kept)))
         return shared
 
     def _read_or_set_aside(self) -> dict[Key, Buckets]:
         try:
             return self.read()
         except (ValueError, RecursionError) as error:
-            aside = self._path.with_name(f"{FILE_NAME}.damaged-{time.time_ns()}")
-            self._path.rename(aside)
+            aside = self.path.with_name(f"{FILE_NAME}.damaged-{time.time_ns()}")
+            self.path.rename(aside)
             _log.warning(
-                "%s is damaged (%s); it was kept as %s and baselines start afresh", self._path, error, aside.name
+                "%s is damaged (%s); it was kept as %s and baselines start afresh", self.path, error, aside.name
             )
             return {}
 

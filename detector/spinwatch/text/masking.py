@@ -21,7 +21,8 @@ _TRANSPORT_KEYS = (
 )
 _MEASURE_KEYS = (
     r"seed|pid|time|now|elapsed\w{0,9}|duration\w{0,9}|latency\w{0,9}|took|uptime\w{0,9}|ms|millis"
-    r"|attempts?|(?:poll|check|call|request)_count|retries|retry[_ -]?(?:count|after)\w{0,9}|(?:checked|fetched|generated|retrieved|polled)_at"
+    r"|attempts?|(?:poll|check|call|request)_count|retries|retry[_ -]?(?:count|after)\w{0,9}"
+    r"|(?:checked|fetched|generated|retrieved|polled)_at"
 )
 _CACHE_BUSTERS = r"(?<=[?&])(?:_|cb|cachebust\w{0,3}|nocache|rand\w{0,3})"
 _VALUE = r"""\\?["']?(?: ?[:=] ?\\?["']?| #?(?=\d))(?=[\w.:+-]{0,40}\d|[\w-]{8})"""

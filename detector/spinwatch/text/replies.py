@@ -5,15 +5,17 @@ from __future__ import annotations
 import re
 from enum import Enum
 
-from spinwatch.text.basics import encode, ends
+from spinwatch.text.basics import digest, encode, ends
+from spinwatch.text.masking import mask
 
 _READ_CHARS = 600
 # In UTF-8 bytes, which weigh a Chinese character as about one English syllable.
 _MAX_BARE_BYTES = 24
 _MAX_ACKNOWLEDGEMENT_BYTES = 300
-_MAX_OPENING_CHARS = 0
 # An error this short that says "not found" is an answer about the thing that was asked for.
 _MAX_NOTHING_BYTES = 80
+
+_MIN_CONCLUSION_CHARS = 12
 
 _DENIED = re.compile(
     r"""(?:\b(?:0|no|zero|without|not|non)[ _-]?(?:errors?|fail\w{0,4}|retr[iy]able|pending|running)
@@ -48,6 +50,8 @@ _DONE = re.compile(
       |成功|完成|已|しました|完了|완료|успешно|erfolgreich|succès|éxito""",
     re.X,
 )
+_TRANSIENT = re.compile(r"timed? ?out|connection (?:reset|refused|closed|error)|econn|\b50[24]\b|is locked|deadlock")
+_EXCEPTION = re.compile(r"[\w.]{0,80}(?:Error|Exception|error|fatal|panic)\b")
 _RECEIPT = re.compile(r"""\W{0,3}\w{0,20}(?:id|url|key|number)["']?:\ ?["']?[\w:/.-]{1,200}\W{0,3}""")
 # An acknowledgement says so at once; further on, the same words are part of a message.
 _SENTENCE_END = re.compile(r"[.!] |[。！]")
@@ -73,7 +77,20 @@ def classify(text: str, *, failed: bool) -> Reply:
         return Reply.FAILURE
     if short and _NOTHING.search(sample):
         return Reply.NOTHING
-    done = _DONE.search(_SENTENCE_END.split(sample, 1)[0])
-    if size <= _MAX_BARE_BYTES or (done and (short or done.start() < _MAX_OPENING_CHARS)) or _RECEIPT.fullmatch(sample):
+    done = short and _DONE.search(_SENTENCE_END.split(sample, 1)[0])
+    if size <= _MAX_BARE_BYTES or done or _RECEIPT.fullmatch(sample):
         return Reply.ACKNOWLEDGEMENT
     return Reply.INFORMATION
+
+
+def is_transient(text: str) -> bool:
+    return _TRANSIENT.search(text[:_READ_CHARS].lower()) is not None
+
+
+def conclusion_digest(text: str | None, *, failed: bool) -> int | None:
+    """A digest of the error that a longer report ends with. What a traceback quotes above it varies with the call."""
+    if not text or not (failed or "Traceback" in text[:_READ_CHARS]):
+        return None
+    above, _, line = text[-_READ_CHARS:].rstrip().rpartition("\n")
+    is_error = above and len(line) >= _MIN_CONCLUSION_CHARS and _EXCEPTION.match(line)
+    return digest(mask(line)) if is_error else None

@@ -1,0 +1,7 @@
+import subprocess
+import sys
+
+# Each in a process of its own, so that none inherits another's memory.
+for name in sys.argv[1:] or ("overhead", "memory", "scan", "receiver"):
+    print(f"\n{name}", flush=True)
+    subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)
