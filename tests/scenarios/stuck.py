@@ -93,7 +93,7 @@ def an_error_that_quotes_each_new_query(trace):
 
 def tracebacks_that_quote_new_code_and_end_alike(trace):
     for number, module in enumerate(MODULES):
-        report = f"Traceback:\n  Cell {number}: frame.{module}.copy()\nAttributeError: 'tuple' object has no attribute 'copy'"
+        report = f"Traceback:\n  Cell {number}: frame.{module}.copy()\nAttributeError: a tuple has no attribute 'copy'"
         trace.call("python", {"code": f"frame.{module}.copy()"}, report, error="")
 
 

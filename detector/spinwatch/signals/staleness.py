@@ -12,7 +12,7 @@ from spinwatch.text import arguments
 from spinwatch.text.basics import ends
 from spinwatch.text.masking import call_digest, result_digest
 from spinwatch.text.replies import Reply, classify, conclusion_digest, is_transient
-from spinwatch.text.similarity import COMPARED_CHARS, numbers, only_counts_up, same_facts
+from spinwatch.text.similarity import COMPARED_CHARS, names_differ, numbers, only_counts_up, without_relevance
 
 _OUTCOMES = 64
 _CALLS_PER_OUTCOME = 16
@@ -188,7 +188,8 @@ class Memory:
         if reply is Reply.ACKNOWLEDGEMENT:
             return None
         threshold = moment.settings.repetition.similarity if reply is Reply.INFORMATION else _SAME_FAILURE
-        alike = moment.similarity(latest.result, result) >= threshold and same_facts(latest.result, result)
+        old, new = without_relevance(latest.result), without_relevance(result)
+        alike = moment.similarity(old, new) >= threshold and numbers(old) == numbers(new) and not names_differ(old, new)
         return "reworded_call" if alike else None
 
 
@@ -199,9 +200,12 @@ def _repeat(weight: float, kind: str, call: ToolCall, call_id: int | None, outco
         weight /= tool.patience
     elif reply is Reply.WAITING and moment.end - outcome.end >= _PACED_SECONDS:
         weight, kind = weight / patience, "waiting"
-    elif reply is Reply.WAITING or (moment.start - outcome.end >= _PACED_SECONDS and is_transient(call.result or "")):
-        weight /= min(patience, _SOME_PATIENCE)
-        kind = "waiting"
+    elif reply is Reply.WAITING:
+        weight, kind = weight / min(patience, _SOME_PATIENCE), "waiting"
+    elif (reply is Reply.FAILURE or call.failed) and is_transient(call.result or ""):
+        weight = min(
+            weight, 1 / min(patience, _SOME_PATIENCE) if moment.start - outcome.end >= _PACED_SECONDS else _WEAK
+        )
     calls = len(outcome.calls) + (call_id not in outcome.calls)
     return Repeat(weight, kind, outcome.times + 1, calls, reply is Reply.FAILURE or call.failed)
 

@@ -17,7 +17,8 @@ COMPARED_CHARS = 2_000
 UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"(?=([{UNSPACED}]{{2}}))|([^\W_{UNSPACED}]+)")
 _NUMBER = re.compile(r"\d{1,18}")
-_FRACTION = re.compile(r"(?<![\d.])0\.\d{2,20}")
+_FRACTION = re.compile(r"(?<![\d.])0\.\d{1,20}")
+_MIN_HIT_CHARS = 100
 _NO_DIGITS = dict.fromkeys(b"0123456789")
 # A capital within a sentence starts a name.
 _NAME = re.compile(r"(?<=[a-z,] )[A-Z][A-Za-z]{1,40}")
@@ -46,12 +47,10 @@ def names_differ(first: str, second: str) -> bool:
     return all(any(name.lower() not in other for name in _NAME.findall(text)) for text, other in pairs)
 
 
-def same_facts(first: str, second: str) -> bool:
-    """Whether two texts have the same numbers and names, apart from the relevance scores of a list of hits."""
-    (left, scores), (right, _) = _FRACTION.subn("", first), _FRACTION.subn("", second)
-    if scores < 2 or len(left) < 100 * scores:
-        left, right = first, second
-    return numbers(left) == numbers(right) and not names_differ(first, second)
+def without_relevance(text: str) -> str:
+    """A list of hits without their scores, which move with every wording of the query."""
+    bare, scores = _FRACTION.subn("", text)
+    return bare if scores > 1 and len(bare) >= _MIN_HIT_CHARS * scores else text
 
 
 def only_counts_up(first: str, second: str) -> bool:
