@@ -1,5 +1,6 @@
 """What the processor adds to a span, against a bare SDK span measured in the same run."""
 
+import json
 import subprocess
 import sys
 import time
@@ -14,7 +15,8 @@ from benchmarks.workload import ROOT, result, row, steps
 from spinwatch import LoopDetectorProcessor, Settings
 from spinwatch.sdk.processor import worker_of
 
-ROUNDS, SPANS, RUN_STEPS = 9, 6_000, 40
+# Many short rounds, since a shared machine's speed drifts within seconds.
+ROUNDS, SPANS, RUN_STEPS = 41, 2_000, 40
 _SINK = """
 import collections
 from tests.support.programs import Endpoint
@@ -51,59 +53,41 @@ def spinwatch() -> LoopDetectorProcessor:
     return LoopDetectorProcessor(Settings())
 
 
-def compare(spans: list[tuple[str, dict]], root: dict, **makers) -> dict[str, tuple[float, float, float]]:
-    """For each processor: CPU, and the median and 99th percentile on the application's thread. Rounds interleave."""
-    makers = {"bare": lambda: None, **makers}
-    rounds = [{name: measure(make(), spans, root) for name, make in makers.items()} for _ in range(ROUNDS)]
-    figures = {
-        name: [(cpu, median(times), quantiles(times, n=100)[-1]) for cpu, times in (each[name] for each in rounds)]
-        for name in makers
-    }
-    return {name: tuple(map(median, zip(*each, strict=True))) for name, each in figures.items()}
+def compare(spans: list[tuple[str, dict]], root: dict, make) -> dict[str, float]:
+    """Medians over rounds, each of which measures a bare span and then one with the processor."""
+    rounds = []
+    for _ in range(ROUNDS):
+        (bare, bare_times), (cpu, times) = measure(None, spans, root), measure(make(), spans, root)
+        own, tail = median(times) - median(bare_times), quantiles(times, n=100)[-1] - quantiles(bare_times, n=100)[-1]
+        rounds.append((bare, cpu - bare, cpu / bare - 1, own / median(bare_times), tail / median(bare_times)))
+    return dict(zip(("bare", "added", "cpu", "median", "p99"), map(median, zip(*rounds, strict=True)), strict=True))
 
 
 def large(size: int) -> float:
-    """CPU added for a step whose result, or history, is this large."""
-    history = (
-        "["
-        + ",".join(
-            f'{{"role": "user", "content": {result().replace(chr(34), " ")!r}}}'.replace("'", '"')
-            for _ in range(size // 2_000)
-        )
-        + "]"
-    )
-    spans = [
-        (name, each | {"gen_ai.input.messages": history} if name.startswith("chat") else each)
-        for name, each in islice(steps(size), 40)
-    ]
-    found = compare(spans, ROOT, spinwatch=spinwatch)
-    return found["spinwatch"][0] - found["bare"][0]
+    """Microseconds of CPU added for a step whose result, or history, is this large."""
+    history = json.dumps([{"role": "user", "content": result()} for _ in range(size // 2_000)])
+    spans = list(islice(steps(size), 20))
+    for _, attributes in spans[::2]:
+        attributes["gen_ai.input.messages"] = history
+    return compare(spans, ROOT, spinwatch)["added"]
 
 
 def main() -> None:
+    spans = list(islice(steps(), SPANS))
     with subprocess.Popen(
         [sys.executable, "-c", _SINK], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as sink:
         url = sink.stdout.readline().strip()
-        found = compare(
-            list(islice(steps(), SPANS)),
-            ROOT,
-            spinwatch=spinwatch,
-            batch=lambda: BatchSpanProcessor(OTLPSpanExporter(url), max_queue_size=2 * SPANS),
-        )
+        batch = compare(spans, ROOT, lambda: BatchSpanProcessor(OTLPSpanExporter(url), max_queue_size=2 * SPANS))
         sink.communicate("\n")
-    (bare, bare_median, bare_tail), (cpu, own_median, own_tail) = found["bare"], found["spinwatch"]
-    row("A bare SDK span", f"{bare:.1f} µs")
-    row("CPU added per agent span, all threads", f"{cpu / bare - 1:.2f} × ({cpu - bare:.0f} µs)", "4 ×")
-    row("The same for BatchSpanProcessor with OTLP", f"{found['batch'][0] / bare - 1:.2f} ×", "above Spinwatch")
-    row("Time added on the application's thread, median", f"{own_median / bare_median - 1:.2f} ×", "0.5 ×")
-    row(
-        "The same at the 99th percentile",
-        f"{(own_tail - bare_tail) / bare_median:.2f} × ({own_tail - bare_tail:.0f} µs)",
-    )
-    plain = [("GET /orders", {f"http.field_{key}": number for key in range(10)}) for number in range(3 * SPANS)]
-    found = compare(plain, {}, spinwatch=spinwatch)
-    row("CPU added per span that is not an agent's", f"{found['spinwatch'][0] / found['bare'][0] - 1:.2f} ×", "0.25 ×")
+    found = compare(spans, ROOT, spinwatch)
+    row("A bare SDK span", f"{found['bare']:.0f} µs")
+    row("CPU added per agent span, all threads", f"{found['cpu']:.2f} × ({found['added']:.0f} µs)", "4 ×")
+    row("The same for BatchSpanProcessor with OTLP", f"{batch['cpu']:.2f} × ({batch['added']:.0f} µs)", "more")
+    row("Time added on the application's thread, median", f"{found['median']:.2f} ×", "0.5 ×")
+    row("The same at the 99th percentile", f"{found['p99']:.2f} ×")
+    plain = [("GET /orders", {f"http.field_{key}": number for key in range(10)}) for number in range(SPANS)]
+    row("CPU added per span that is not an agent's", f"{compare(plain, {}, spinwatch)['cpu']:.2f} ×", "0.25 ×")
     row("CPU added per step with a 1 MB result or history", f"{large(1_000_000) / 1_000:.2f} ms", "bounded")
     loaded = "import spinwatch, sys; spinwatch.install(); print(sorted({'sklearn', 'grpc'} & set(sys.modules)))"
     variables = {"SPINWATCH_PROMETHEUS_ADDRESS": "127.0.0.1:0"}

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from spinwatch.dialects import evaluations
@@ -75,23 +76,25 @@ class GenAI:
     def identify(self, name: str, attributes: Attributes) -> Identity:
         """Read a span's place in its run. The span may still be open."""
         role = self.role(name, attributes)
-        agent = label(self.agent(name, attributes, role))
-        is_step = role is Role.MODEL or role is Role.TOOL
-        return Identity(
-            role,
-            None if is_step or _GENERIC.fullmatch(name) else label(name),
-            None if agent is None or (agent != "agent" and _GENERIC.fullmatch(agent)) else agent,
-            label(attributes.get(TASK_TYPE)),
-            label(self.conversation(attributes)),
-            label(attributes.get(SCOPE)),
+        given = (
+            self.agent(name, attributes, role),
+            attributes.get(TASK_TYPE),
+            self.conversation(attributes),
+            attributes.get(SCOPE),
             self.branch(attributes),
-            role is Role.EVALUATOR or not evaluations.EVALUATOR_MARKERS.isdisjoint(attributes),
         )
+        title = None if role is Role.MODEL or role is Role.TOOL else name
+        evaluating = not attributes.keys().isdisjoint(evaluations.EVALUATOR_MARKERS)
+        try:
+            return _identity(role, title, evaluating, *given)
+        except TypeError:  # a list or a table where a name belongs
+            return _identity(role, title, evaluating, *map(label, given))
 
     def usage(self, attributes: Attributes) -> Usage | None:
+        inputs, outputs = attributes.get("gen_ai.usage.input_tokens"), attributes.get("gen_ai.usage.output_tokens")
         return usage(
-            first(attributes, "gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens"),
-            first(attributes, "gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"),
+            attributes.get("gen_ai.usage.prompt_tokens") if inputs is None else inputs,
+            attributes.get("gen_ai.usage.completion_tokens") if outputs is None else outputs,
             first(attributes, "gen_ai.usage.cache_read.input_tokens", "gen_ai.usage.cache_read_input_tokens"),
         )
 
@@ -169,15 +172,29 @@ class GenAI:
         return None
 
     def evaluations(self, span: Span) -> tuple[Evaluation, ...]:
-        found = tuple(
-            evaluations.read_evaluation(event.attributes, event.time or span.end, span.trace_id, span.span_id)
-            for event in span.events
-            if event.name == evaluations.EVENT
-        )
+        found: tuple[Evaluation, ...] = ()
+        if span.events:
+            found = tuple(
+                evaluations.read_evaluation(event.attributes, event.time or span.end, span.trace_id, span.span_id)
+                for event in span.events
+                if event.name == evaluations.EVENT
+            )
         attributes = span.attributes
         if span.end and not found and (evaluations.SCORE in attributes or evaluations.LABEL in attributes):
             return (evaluations.read_evaluation(attributes, span.end, span.trace_id, span.span_id),)
         return found
+
+
+@lru_cache(maxsize=256, typed=True)
+def _identity(role: Role, title: str | None, evaluating: bool, *given: object) -> Identity:
+    agent, *names = map(label, given)
+    return Identity(
+        role,
+        None if title is None or _GENERIC.fullmatch(title) else label(title),
+        None if agent is None or (agent != "agent" and _GENERIC.fullmatch(agent)) else agent,
+        *names,  # type: ignore[arg-type]  # the task type, the conversation, the scope and the branch
+        evaluating=evaluating or role is Role.EVALUATOR,
+    )
 
 
 def _event_messages(span: Span) -> tuple[Sequence[Any], Sequence[Any]]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 from msgspec.structs import replace
 
 from spinwatch.bounded import Recent
@@ -18,8 +20,7 @@ LOG_EVENTS = frozenset({evaluations.EVENT, *CONTENT_EVENTS})
 _SPANS_WITH_LOGS = 2_000
 # Some instrumentations log the whole history on every call, and only its end is needed.
 _LOGS_PER_SPAN = 64
-_BY_MARKER = {marker: dialect for dialect in reversed(DIALECTS) for marker in dialect.markers}
-_MARKERS = frozenset(_BY_MARKER)
+_MARKERS = frozenset(marker for dialect in DIALECTS for marker in dialect.markers)
 
 
 class Reader:
@@ -89,13 +90,16 @@ class Reader:
             span = replace(span, attributes=self._renamed(span.attributes), events=events)
         if self._length_limit and not span.length_limit:
             span = replace(span, length_limit=self._length_limit)
-        found = {_BY_MARKER[marker] for marker in _MARKERS.intersection(span.attributes)}
-        if len(found) == 1:
-            return span, found.pop(), True
-        return span, next((dialect for dialect in DIALECTS if dialect in found), DIALECTS[-1]), bool(found)
+        markers = _MARKERS.intersection(span.attributes)
+        return span, _dialect_with(markers), bool(markers)
 
     def _renamed(self, attributes: Attributes) -> Attributes:
         return {**{new: attributes[own] for own, new in self._renames.items() if own in attributes}, **attributes}
+
+
+@lru_cache(maxsize=256)
+def _dialect_with(markers: frozenset[str]) -> GenAI:
+    return next((dialect for dialect in DIALECTS if not markers.isdisjoint(dialect.markers)), DIALECTS[-1])
 
 
 def _identify(span: Span, dialect: GenAI) -> Identity:

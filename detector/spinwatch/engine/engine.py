@@ -228,7 +228,10 @@ class Engine:
             run.case.root_id = top.span_id
         run.evaluate_enclosing(ancestors, step.start)
         run.position = step.trace_id, step.span_id
-        run.start, run.end = min(run.start, step.start), max(run.end, step.end)
+        if step.start < run.start:
+            run.start = step.start
+        if step.end > run.end:
+            run.end = step.end
         run.case.spans.put(step.span_id, SpanNote(step.start, step.end))
         if (role is Role.AGENT or role is Role.TOOL) and not step.root:
             self._runs.resolved(run, run.agent_ended(step), "ended")
@@ -241,7 +244,7 @@ class Engine:
         elif role is not Role.MODEL and not step.root:
             self._accounts.wrapper(run, step)
             run.wrapper_ended(step, place)
-        for evaluation in (*self._early.pop(step.trace_id, ()), *step.evaluations):
+        for evaluation in (*self._early.pop(step.trace_id, ()), *step.evaluations) if self._early else step.evaluations:
             if evaluation.trace_id == step.trace_id:
                 run.evaluate(evaluation, run.lane(step, place) if role is Role.AGENT and not step.root else None)
             else:
@@ -261,7 +264,8 @@ class Engine:
             run.settings = self._task_settings.get(names.task_type, self._settings)
             if guess is not None:
                 self._misleading.put((names.service, guess), None)
-        names.doubted = (names.service, names.task_type) in self._misleading
+        if self._misleading:
+            names.doubted = (names.service, names.task_type) in self._misleading
 
     def _is_straggler(self, run: Run, step: Step, root_end: float) -> bool:
         """Whether a span that came after the root leaves the run ended. Later work, as in the background, does not."""

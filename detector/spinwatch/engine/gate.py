@@ -67,12 +67,11 @@ class Case:
         self._replies = sorted([*self._replies, (end, size)])[-2:]
         return SpanNote(start, end, digest(call.text) if call.text else None, size)
 
-    def tool_call(self, call: ToolCall, start: float, end: float, settings: Settings) -> SpanNote:
+    def tool_call(self, call: ToolCall, start: float, end: float, settings: Settings) -> None:
         self._first_start = min(self._first_start, start)
         tool = settings.tools.get(call.name)
         if not (tool is not None and tool.read_only) and not _FINAL_ANSWER.fullmatch(call.name):
             self._work = max(self._work, end)
-        return SpanNote(start, end)
 
     def evaluation(self, evaluation: Evaluation, settings: Settings) -> None:
         if passed(evaluation, settings.gate) is None:

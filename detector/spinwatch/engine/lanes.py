@@ -73,6 +73,8 @@ class Lanes:
 
     def get(self, key: LaneKey, *, provisional: bool) -> Lane:
         lane = self._lanes.get(key)
+        if lane is not None and len(self._lanes) == 1:
+            return lane
         if lane is None:
             lane = Lane() if self.main.evidence else self.main
             lane.replay = [] if provisional else None

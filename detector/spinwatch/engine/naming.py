@@ -39,7 +39,17 @@ def place_of(step: Step, ancestors: Sequence[Ancestor]) -> Place:
 class Names:
     """A run's service, task type, scope and conversation, as far as its spans have told."""
 
-    __slots__ = ("_ambiguous", "_rooted", "_trust", "conversation", "declared_scope", "doubted", "service", "task_type")
+    __slots__ = (
+        "_ambiguous",
+        "_rooted",
+        "_said",
+        "_trust",
+        "conversation",
+        "declared_scope",
+        "doubted",
+        "service",
+        "task_type",
+    )
 
     def __init__(self, service: str) -> None:
         self.service = self.task_type = service
@@ -47,6 +57,7 @@ class Names:
         self.declared_scope: str | None = None
         # Whether other runs whose steps gave this name turned out to be of another task type.
         self.doubted = False
+        self._said: tuple[object, object] = None, None
         self._trust = _SERVICE
         self._rooted = self._ambiguous = False
 
@@ -68,6 +79,11 @@ class Names:
         """Take in what a step and the spans above it say, and return whether the task type changed."""
         before, top = self.task_type, ancestors[-1] if ancestors else step
         self._rooted = self._rooted or top.root
+        # Most steps say just what the last but one said.
+        said = (step.identity, *[ancestor.identity for ancestor in ancestors], top.root)
+        if said in self._said:
+            return False
+        self._said = self._said[1], said
         for identity in (*(ancestor.identity for ancestor in reversed(ancestors)), step.identity):
             self.conversation = self.conversation or identity.conversation
             self.declared_scope = self.declared_scope or identity.scope

@@ -101,7 +101,8 @@ class Run:
                 self.case.tool_call(result, step.start, step.start, self.settings)
                 self._take(result, lane, step.start, step.start)
         note = self.case.model_call(call, step.start, step.end)
-        self.case.spans.put(step.span_id, note)
+        if note.size is not None:
+            self.case.spans[step.span_id] = note
         self._draft = note.draft
         self._take(call, lane, step.start, step.end)
 
@@ -119,7 +120,7 @@ class Run:
         else:
             self.tool_calls += 1
         self._last_tool = place.owner, call
-        self.case.spans.put(step.span_id, self.case.tool_call(call, step.start, step.end, self.settings))
+        self.case.tool_call(call, step.start, step.end, self.settings)
         self._take(call, self.lane(step, place), step.start, step.end)
 
     def delegation(self, step: Step, call: ToolCall, place: Place) -> None:
@@ -174,13 +175,14 @@ class Run:
 
     def review(self) -> tuple[Sequence[Finding], Sequence[Finding]]:
         """Judge the run as it now stands; return the findings raised and those resolved."""
-        moment = self._moment(None, self.end, self.end)
+        moment, touched, self._touched = self._moment(None, self.end, self.end), self._touched, []
         holds = bool(self.findings.active)
         for name, signal in self._signals.items():
             self._run_evidence[name] = evidence = signal.observe(moment)
             holds = holds or evidence is not None
-        touched, self._touched = self._touched, []
-        if not holds and not any(any(lane.evidence.values()) for lane in touched):
+        for lane in touched:
+            holds = holds or any(lane.evidence.values())
+        if not holds:
             return (), ()
         raised, resolved = self.findings.review(self._reports(touched), self._finding, self.ledger.tokens)
         if stalled := self.stalled_tokens:
@@ -188,9 +190,12 @@ class Run:
         return raised, resolved
 
     def refresh_median(self) -> None:
-        sketch = self._baselines.get((self.names.service, self.names.task_type)) if self.names.certain else None
-        warm = sketch is not None and sketch.runs >= self.settings.cost.min_runs - 1e-6
-        self.median = sketch.median if sketch and warm else self.settings.cost.median if self.names.certain else None
+        names, settings = self.names, self.settings.cost
+        if not names.certain:
+            self.median = None
+            return
+        sketch = self._baselines.get((names.service, names.task_type))
+        self.median = sketch.median if sketch and sketch.runs >= settings.min_runs - 1e-6 else settings.median
 
     def release(self) -> None:
         """Let go of what only a live run needs."""
@@ -223,9 +228,10 @@ class Run:
         return moment
 
     def _moment(self, what: ModelCall | ToolCall | Score | None, start: float, end: float) -> Moment:
-        return Moment(
-            what, start, end, self.steps, self.ledger.tokens, self.cost, self.median, self.settings, self._similarity
-        )
+        ledger = self.ledger
+        tokens = ledger.input + ledger.output
+        cost = self.cost if ledger.cached else tokens
+        return Moment(what, start, end, self.steps, tokens, cost, self.median, self.settings, self._similarity)
 
     def _reports(self, lanes: Iterable[Lane]) -> Iterator[tuple[str, object, Evidence | None]]:
         for lane in lanes:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from enum import Enum
+from enum import StrEnum
 
 from msgspec import Struct
 
 
-class Role(Enum):
+class Role(StrEnum):
     MODEL = "model"
     TOOL = "tool"
     AGENT = "agent"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import count
 from typing import Any
 
 from opentelemetry.sdk.trace import ReadableSpan
@@ -13,18 +14,23 @@ from spinwatch.model.spans import Attributes, Span, SpanEvent
 from spinwatch.model.steps import Ancestor
 from spinwatch.wire.batch import NANO
 
+# Unique across converters, since a forked child's new one meets the nodes that its parent read.
+_batches = count(1)
+
 
 class Node:
     """A span that has started, and the spans above it in this process."""
 
-    __slots__ = ("ancestor", "has_steps", "parent", "span", "stamp", "top")
+    __slots__ = ("has_steps", "lineage", "parent", "read_in", "span", "stamp", "top")
 
     def __init__(self, span: ReadableSpan, parent: Node | None) -> None:
         self.span, self.parent = span, parent
         self.top: Node | None = parent and (parent.top or parent)
         self.has_steps = False
-        self.ancestor: Ancestor | None = None
-        self.stamp: object = None
+        # Set once the span has been read as an ancestor: it and those above it, when, and what it looked like.
+        self.read_in = 0
+        self.lineage: list[Ancestor]
+        self.stamp: object
 
     def is_below(self, other: Node) -> bool:
         node = self.parent
@@ -36,7 +42,12 @@ class Node:
 class Converter:
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
+        # Jobs that were all queued before a batch began can share one look at their open ancestors.
+        self.batch = next(_batches)
         self._resource: tuple[object, Attributes] = None, {}
+
+    def next_batch(self) -> None:
+        self.batch = next(_batches)
 
     def span(self, span: ReadableSpan, node: Node | None) -> Span:
         context: Any = span.context
@@ -65,19 +76,23 @@ class Converter:
             getattr(limits, "max_span_attribute_length", None),
         )
 
-    def ancestors(self, node: Node | None) -> list[Ancestor]:
+    def ancestors(self, node: Node | None, room: int = MAX_DEPTH) -> list[Ancestor]:
         """`node` and the spans above it. Each is read again only once it has changed."""
-        found: list[Ancestor] = []
-        while node is not None and len(found) < MAX_DEPTH:
+        if node is None or not room:
+            return []
+        if node.read_in != self.batch:
             span = node.span
             events = span.events
             stamp = len(span.attributes or ()), span.name, events and events[-1].timestamp
-            if node.ancestor is None or node.stamp != stamp:
-                node.ancestor, node.stamp = self._reader.ancestor(self.span(span, None)), stamp
-            found.append(node.ancestor)
-            node = node.parent
-        return found
+            own = (
+                node.lineage[0]
+                if node.read_in and node.stamp == stamp
+                else self._reader.ancestor(self.span(span, None))
+            )
+            node.lineage = [own, *self.ancestors(node.parent, room - 1)[: MAX_DEPTH - 1]]
+            node.stamp, node.read_in = stamp, self.batch
+        return node.lineage
 
 
 def _plain(attributes: Any) -> Attributes:
-    return attributes.copy() if attributes else {}
+    return {} if attributes is None else attributes.copy()

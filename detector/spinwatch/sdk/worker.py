@@ -110,8 +110,13 @@ class Worker:
                 self.chores.remove(chore)
         while True:
             with detector.lock:
-                for _ in range(min(len(jobs), _JOBS_PER_LOCK)):
-                    self._safely(self._do, jobs.popleft())
+                waiting = min(len(jobs), _JOBS_PER_LOCK)
+                self.converter.next_batch()
+                for _ in range(waiting):
+                    try:
+                        self._do(jobs.popleft())
+                    except Exception as error:  # noqa: BLE001 - one bad span must not stop detection
+                        detector.faults.caught("engine", error)
             detector.queued = len(jobs)
             self._safely(detector.tick)
             if not jobs:
@@ -134,9 +139,9 @@ class Worker:
             for watcher in list(self.watchers.values()):
                 watcher.evaluate(evaluation)
 
-    def _safely(self, work: Callable[..., object], *arguments: object) -> object:
+    def _safely(self, work: Callable[[], object]) -> object:
         try:
-            return work(*arguments)
-        except Exception as error:  # noqa: BLE001 - one bad span must not stop detection
+            return work()
+        except Exception as error:  # noqa: BLE001 - this thread must go on
             self.detector.faults.caught("engine", error)
             return None

@@ -1,95 +1,120 @@
 """Recognise a text that was seen before, apart from its volatile parts.
 
-Masking costs several times what a span does, so a long text is masked only once a cheap check says
-that it may match an earlier one.
+Masking costs several times what a span does, so a long text is masked only once a sample from its
+middle says that it may match an earlier one. The sample only ever rules a match out.
 """
 
 from __future__ import annotations
 
+import string
 from collections.abc import Callable
-from functools import partial
+from zlib import adler32
 
 from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
 from spinwatch.bounded import Recent
-from spinwatch.text.basics import encode
 
-# Each text leaves two or three digests, so this reaches back over about a hundred.
-_DIGESTS = 256
-_UNMASKED_TEXTS = 4
-_UNMASKED_BYTES = 12_000
-# Shorter texts are cheap to mask, and too short to probe.
+# Each text leaves one or two digests, so this reaches back over a hundred or more.
+_DIGESTS = 192
+_SAMPLES = 12
+_COMPARED_BY_SIZE = 2
+_UNMASKED_TEXTS = 3
+_UNMASKED_BYTES = 5_000
+# Shorter texts are cheap to mask, and too short to sample.
 _SHORT_BYTES = 400
-_PROBES = 5
-_PROBE_BYTES = 24
-_PROBED_BYTES = 16_000
-_HEX_DIGITS = b"0123456789abcdefABCDEF"
+_HALF_SAMPLE = 200
+# Volatile values of different lengths shift what follows them.
+_SHIFT_BYTES = 50
+# Echoed arguments, durations and the sample's cut ends explain this many new words, and no more.
+_NEW_WORDS = 8
+_SHAPE_BYTES = 4_000
+_HEX_DIGITS = string.hexdigits.encode()
+_SEPARATORS = bytes.maketrans(b"\"',;{}[]()<>=/\\|", b" " * 16)
 
 
-class _Unmasked(Struct):
-    """A long text that nothing has resembled yet."""
-
+class _Sample(Struct, gc=False):
     identity: int
     size: int
-    probes: list[bytes]
-    masked_digest: Callable[[], int] | None
+    # A digest of the text without its digits, and a sum of the same that ignores order.
+    shape: int
+    letters: int
+    middle: bytes
+    # Until it has been masked, and while there is room: the text, and what its masking needs.
+    text: str | None
+    context: str | None
 
 
 class Novelty:
-    __slots__ = ("_identities", "_unmasked")
+    """`masked_digest` takes a text and its context, such as a result and the call's arguments."""
 
-    def __init__(self) -> None:
+    __slots__ = ("_identities", "_masked_digest", "_samples")
+
+    def __init__(self, masked_digest: Callable[[str, str | None], int]) -> None:
+        self._masked_digest = masked_digest
         self._identities: Recent[int, int] = Recent(_DIGESTS)
-        self._unmasked: list[_Unmasked] = []
+        self._samples: list[_Sample] = []
 
-    def identify(self, text: str, masked_digest: Callable[[str], int]) -> tuple[int, int]:
-        """A number shared by all texts that say the same, and the text's exact digest."""
-        data = encode(text)
+    def identify(self, text: str, context: str | None = None, *, suspect: bool = False) -> tuple[int, int]:
+        """A number shared by all texts that say the same, and the text's exact digest. A `suspect` is always masked."""
+        data = text.encode("utf-8", "surrogatepass")
         exact = xxh3_64_intdigest(data)
         identity = self._identities.get(exact)
         if identity is None:
             identity = exact
-            if len(data) <= _SHORT_BYTES or self._resembles_another(data, exact, partial(masked_digest, text)):
-                masked = ~masked_digest(text)  # negative, so apart from the exact digests
+            if suspect or len(data) <= _SHORT_BYTES or self._may_match(data, exact, text, context):
+                masked = ~self._masked_digest(text, context)  # negative, so apart from the exact digests
                 identity = self._identities.get(masked, exact)
                 self._identities.put(masked, identity)
         self._identities.put(exact, identity)
         return identity, exact
 
-    def _resembles_another(self, data: bytes, exact: int, masked_digest: Callable[[], int]) -> bool:
-        size = len(data)
-        skeleton = data[:_PROBED_BYTES].translate(None, _HEX_DIGITS)
-        shape = xxh3_64_intdigest(skeleton, seed=1)
-        resembles = shape in self._identities
-        self._identities.put(shape, exact)
-        for earlier in self._unmasked:
-            if abs(earlier.size - size) < size / 4 and _mostly_within(earlier.probes, skeleton):
-                resembles = True
-                if earlier.masked_digest is not None:
-                    self._identities.put(~earlier.masked_digest(), earlier.identity)
-                    earlier.masked_digest = None
-        if not resembles:
-            stride = max(len(skeleton) // _PROBES, 1)
-            probes = [skeleton[at : at + _PROBE_BYTES] for at in range(stride // 2, len(skeleton), stride)]
-            self._keep(_Unmasked(exact, size, probes, masked_digest))
-        return resembles
+    def _may_match(self, data: bytes, exact: int, text: str, context: str | None) -> bool:
+        size, reach = len(data), _HALF_SAMPLE + _SHIFT_BYTES
+        skeleton = data[:_SHAPE_BYTES].translate(None, _HEX_DIGITS)
+        middle = data[max(size // 2 - reach, 0) : size // 2 + reach].translate(_SEPARATORS)
+        shape, letters = xxh3_64_intdigest(skeleton), len(skeleton) << 16 | adler32(skeleton) & 0xFFFF
+        this = _Sample(exact, size, shape, letters, middle, text, context)
+        words, tries, match = set(middle[_SHIFT_BYTES:-_SHIFT_BYTES].split()), _COMPARED_BY_SIZE, None
+        for earlier in self._samples:
+            if earlier.letters == letters and earlier.shape != shape:
+                match = earlier  # the same items in another order
+                break
+            if (tries > 0 or (tries == 0 and earlier.shape == shape)) and abs(earlier.size - size) < size // 4:
+                tries -= 1
+                if _has_little_new(words, earlier.middle):
+                    match = earlier
+                    break
+        if match is not None:
+            if match.text is not None:
+                self._identities.put(~self._masked_digest(match.text, match.context), match.identity)
+            self._samples.remove(match)
+            this.text = this.context = None
+        self._keep(this)
+        return match is not None
 
-    def _keep(self, newest: _Unmasked) -> None:
-        self._unmasked = [newest, *self._unmasked[: _UNMASKED_TEXTS - 1]]
+    def _keep(self, newest: _Sample) -> None:
+        self._samples.insert(0, newest)
+        del self._samples[_SAMPLES:]
         room = _UNMASKED_BYTES
-        for kept in self._unmasked:
-            if kept.size > room:
-                kept.masked_digest = None  # lets go of the text: its repeats are recognised one later
-            else:
-                room -= kept.size
+        for kept in self._samples[: _UNMASKED_TEXTS + 1]:
+            if kept.text is not None:
+                room -= kept.size + len(kept.context or "")
+                if room < 0 or (len(self._samples) > _UNMASKED_TEXTS and kept is self._samples[_UNMASKED_TEXTS]):
+                    kept.text = kept.context = None  # its repeats are then recognised one later
 
 
-def _mostly_within(probes: list[bytes], text: bytes) -> bool:
-    misses = 0
-    for probe in probes:
-        if probe not in text:
-            misses += 1
-            if misses > _PROBES // 2:
+def _has_little_new(words: set[bytes], earlier: bytes) -> bool:
+    room = _NEW_WORDS
+    for word in words:
+        if earlier.find(word) >= 0:
+            continue
+        size = len(word)
+        if size > _HALF_SAMPLE:
+            return False
+        looks_like_an_id_or_time = size >= 12 or (size >= 8 and b":" in word) or (word[-1:] == b"s" and word[0] < 58)
+        if not looks_like_an_id_or_time or word.isalpha():
+            room -= 1
+            if room < 0:
                 return False
     return True

@@ -12,7 +12,14 @@ from spinwatch.text import arguments
 from spinwatch.text.basics import ends
 from spinwatch.text.masking import call_digest, result_digest
 from spinwatch.text.replies import Reply, classify, conclusion_digest, is_transient
-from spinwatch.text.similarity import COMPARED_CHARS, names_differ, numbers, only_counts_up, without_relevance
+from spinwatch.text.similarity import (
+    COMPARED_CHARS,
+    names_differ,
+    numbers,
+    only_counts_up,
+    plainly_differ,
+    without_relevance,
+)
 
 _OUTCOMES = 64
 _CALLS_PER_OUTCOME = 16
@@ -79,8 +86,8 @@ class Memory:
     __slots__ = ("_calls", "_latest", "_news", "_outcomes", "_results", "_texts", "falling_short")
 
     def __init__(self) -> None:
-        self._calls = Novelty()
-        self._results = Novelty()
+        self._calls = Novelty(_masked_call)
+        self._results = Novelty(_masked_result)
         self._outcomes: Recent[tuple[str, int], _Outcome] = Recent(_OUTCOMES)
         self._latest: Recent[str, _Latest] = Recent(_TOOLS)
         self._texts: list[tuple[str, int]] = []
@@ -93,7 +100,7 @@ class Memory:
         return bool(self._texts)
 
     def call_identity(self, call: ToolCall) -> int | None:
-        return None if call.arguments is None else self._calls.identify(call.arguments, call_digest)[0]
+        return None if call.arguments is None else self._calls.identify(call.arguments)[0]
 
     def tool_step(self, call: ToolCall, call_id: int | None, moment: Moment) -> Repeat | None:
         """Remember a tool call and say how stale it is; None if its outcome is unknown."""
@@ -101,7 +108,7 @@ class Memory:
         if call.state is not None:
             result_id = exact = hash(call.state)
         elif result is not None:
-            result_id, exact = self._results.identify(result, lambda text: result_digest(text, arguments.echoes(given)))
+            result_id, exact = self._results.identify(result, given, suspect=call.failed)
         else:
             return None
         key = call.name, result_id
@@ -182,7 +189,9 @@ class Memory:
         if call_id == latest.call_id:
             ticking = latest.outcome.news == self._news and only_counts_up(latest.result, result)
             return "same_call" if ticking and classify(result, failed=call.failed) is Reply.FAILURE else None
-        if not arguments.paraphrased(given, latest.arguments, moment.similarity):
+        if plainly_differ(latest.result, result) or not arguments.paraphrased(
+            given, latest.arguments, moment.similarity
+        ):
             return None
         reply = classify(result, failed=call.failed)
         if reply is Reply.ACKNOWLEDGEMENT:
@@ -191,6 +200,14 @@ class Memory:
         old, new = without_relevance(latest.result), without_relevance(result)
         alike = moment.similarity(old, new) >= threshold and numbers(old) == numbers(new) and not names_differ(old, new)
         return "reworded_call" if alike else None
+
+
+def _masked_call(text: str, _: str | None) -> int:
+    return call_digest(text)
+
+
+def _masked_result(text: str, given: str | None) -> int:
+    return result_digest(text, arguments.echoes(given))
 
 
 def _repeat(weight: float, kind: str, call: ToolCall, call_id: int | None, outcome: _Outcome, moment: Moment) -> Repeat:

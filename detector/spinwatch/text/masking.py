@@ -27,10 +27,10 @@ _MEASURE_KEYS = (
 _CACHE_BUSTERS = r"(?<=[?&])(?:_|cb|cachebust\w{0,3}|nocache|rand\w{0,3})"
 _VALUE = r"""\\?["']?(?: ?[:=] ?\\?["']?| #?(?=\d))(?=[\w.:+-]{0,40}\d|[\w-]{8})"""
 _KEYED_ARGUMENT = re.compile(
-    rf"(?<![a-z0-9])((?:{_TRANSPORT_KEYS}|{_CACHE_BUSTERS}){_VALUE})[\w.:+-]{{1,80}}", re.A | re.I
+    rf"(?<![a-z0-9])(?=[a-z_])((?:{_TRANSPORT_KEYS}|{_CACHE_BUSTERS}){_VALUE})[\w.:+-]{{1,80}}", re.A | re.I
 )
 _KEYED_RESULT = re.compile(
-    rf"(?<![a-z0-9])((?:{_TRANSPORT_KEYS}|{_MEASURE_KEYS}){_VALUE})[\w.:+-]{{1,80}}", re.A | re.I
+    rf"(?<![a-z0-9])(?=[a-z_]\w)((?:{_TRANSPORT_KEYS}|{_MEASURE_KEYS}){_VALUE})[\w.:+-]{{1,80}}", re.A | re.I
 )
 _VOLATILE = re.compile(
     r"""(?<![0-9A-Za-z.])(?:
@@ -54,7 +54,7 @@ _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
 def mask(text: str) -> str:
     """Replace ids, times, durations and addresses with 0, which keeps JSON valid. Counts stay."""
-    text = _KEYED_RESULT.sub(r"\g<1>0", text)
+    text = _KEYED_RESULT.sub(_key_only, text)
     masked, count = _VOLATILE.subn("0", text)
     # In a list of ids or of times, those are the message.
     return text if count > 4 and len(masked) < 0.6 * len(text) else masked
@@ -75,11 +75,15 @@ def call_digest(arguments: str) -> int:
     """Equal for the same call sent again. Ids and times stay, since they may name what is worked on."""
     if len(arguments) > 2 * _MASKED_END:
         return digest(arguments)
-    value = parse_json(masked := _KEYED_ARGUMENT.sub(r"\g<1>0", arguments))
+    value = parse_json(masked := _KEYED_ARGUMENT.sub(_key_only, arguments))
     try:
         return digest(masked.strip() if value is None else _encode_sorted(value).decode())
     except RecursionError:
         return digest(masked)
+
+
+def _key_only(match: re.Match[str]) -> str:
+    return f"{match[1]}0"
 
 
 def _without_number(text: str, number: str) -> str:

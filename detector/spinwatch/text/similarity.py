@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable
+from itertools import islice
 
 from spinwatch.text.basics import ends
 from spinwatch.text.masking import mask
@@ -19,6 +20,8 @@ _WORD = re.compile(rf"(?=([{UNSPACED}]{{2}}))|([^\W_{UNSPACED}]+)")
 _NUMBER = re.compile(r"\d{1,18}")
 _FRACTION = re.compile(r"(?<![\d.])0\.\d{1,20}")
 _MIN_HIT_CHARS = 100
+_MIN_HALF_CHARS = 200
+_MISSING_WORDS = 10
 _NO_DIGITS = dict.fromkeys(b"0123456789")
 # A capital within a sentence starts a name.
 _NAME = re.compile(r"(?<=[a-z,] )[A-Z][A-Za-z]{1,40}")
@@ -34,6 +37,17 @@ def word_similarity(first: str, second: str) -> float:
         return 1.0
     left, right = words(first), words(second)
     return len(left & right) / math.sqrt(len(left) * len(right)) if left and right else 0.0
+
+
+def plainly_differ(first: str, second: str) -> bool:
+    """A quick look at long texts: whether many words from the middle of the first are missing from the second."""
+    middle = len(first) // 2
+    if middle < _MIN_HALF_CHARS:
+        return False
+    missing = (
+        word for word in first[middle - _MIN_HALF_CHARS : middle + _MIN_HALF_CHARS].split() if word not in second
+    )
+    return next(islice(missing, _MISSING_WORDS, None), None) is not None
 
 
 def numbers(text: str) -> set[str]:
