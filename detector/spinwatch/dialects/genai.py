@@ -15,7 +15,7 @@ from spinwatch.dialects.content import arguments_text, known, result_text
 from spinwatch.dialects.messages import last_text, message_list, model_call
 from spinwatch.dialects.values import as_structure, as_text, dig, first, unflatten, usage
 from spinwatch.model.spans import Attributes, Span
-from spinwatch.model.steps import Evaluation, Identity, ModelCall, Receipt, Role, ToolCall, Usage
+from spinwatch.model.steps import Evaluation, Identity, ModelCall, Prompt, Receipt, Role, ToolCall, Usage
 from spinwatch.text.basics import label
 
 TASK_TYPE = "spinwatch.task.type"
@@ -131,6 +131,22 @@ class GenAI:
             standalone=span.root,
             input_chars=len(history) if isinstance(history, str) else 0,
         )
+
+    def tool_request(self, span: Span) -> ModelCall | None:
+        """A call that only follows tool results and asks for more, read without parsing its messages.
+
+        Most calls are such, and their messages hold nothing that the tool spans do not. None for any other call.
+        """
+        attributes = span.attributes
+        history, reply = attributes.get(_INPUT), attributes.get(_OUTPUT)
+        if type(history) is not str or type(reply) is not str or '"tool_call"' not in reply or '"text"' in reply:
+            return None
+        news = max(history.rfind('"assistant"'), 0)
+        if history.find('"user"', news) >= 0 or history.find('"human"', news) >= 0:
+            return None
+        model, response_id = label(self.model(attributes)), label(self.response_id(attributes))
+        prompt = Prompt(characters=len(history))
+        return ModelCall(model, self.usage(attributes), response_id, None, True, prompt, None, span.error is not None)
 
     def tool_fields(self, span: Span) -> tuple[object, object, object, object]:
         """A tool call's name, id, arguments and result, as they were recorded."""

@@ -28,6 +28,7 @@ class Reader:
         self._renames = settings.attributes
         self._length_limit = settings.content.length_limit
         self._logs: Recent[tuple[int, int], list[SpanEvent]] = Recent(_SPANS_WITH_LOGS)
+        self._with_tool_spans: Recent[int, None] = Recent(settings.limits.max_runs)
         self.markers = _MARKERS | evaluations.EVALUATOR_MARKERS | self._renames.keys()
         """A span with none of these attributes, and no event, is not an agent's."""
 
@@ -56,8 +57,11 @@ class Reader:
         role = identity.role
         model = tool = receipt = None
         if role is Role.MODEL:
-            model = dialect.model_call(span)
+            model = dialect.tool_request(span) if span.trace_id in self._with_tool_spans else None
+            model = model or dialect.model_call(span)
         elif role is Role.TOOL:
+            if span.trace_id not in self._with_tool_spans and not identity.evaluating:
+                self._with_tool_spans.put(span.trace_id, None)
             tool = dialect.tool_call(span)
         elif role is Role.AGENT:
             if not span.root:

@@ -51,7 +51,10 @@ class Converter:
 
     def span(self, span: ReadableSpan, node: Node | None) -> Span:
         context: Any = span.context
-        parent, status, events, links = span.parent, span.status, span.events, span.links
+        parent, status = span.parent, span.status
+        # The public properties lock and copy even an empty list, which costs a tenth of a span each.
+        events = span.events if getattr(span, "_events", True) else ()
+        links = span.links if getattr(span, "_links", True) else ()
         if span.resource is not self._resource[0]:
             self._resource = span.resource, dict(span.resource.attributes)
         # The SDK cuts long values without a sign, and does not publish its limit.

@@ -1,4 +1,4 @@
-"""Recognise a text that was seen before, apart from its volatile parts.
+"""Recognise a result that was seen before, apart from its volatile parts.
 
 Masking costs several times what a span does, so a long text is masked only once a sample from its
 middle says that it may match an earlier one. The sample only ever rules a match out.
@@ -7,13 +7,15 @@ middle says that it may match an earlier one. The sample only ever rules a match
 from __future__ import annotations
 
 import string
-from collections.abc import Callable
+from itertools import filterfalse
 from zlib import adler32
 
 from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
 from spinwatch.bounded import Recent
+from spinwatch.text.arguments import echoes
+from spinwatch.text.masking import result_digest
 
 # Each text leaves one or two digests, so this reaches back over a hundred or more.
 _DIGESTS = 192
@@ -40,41 +42,38 @@ class _Sample(Struct, gc=False):
     shape: int
     letters: int
     middle: bytes
-    # Until it has been masked, and while there is room: the text, and what its masking needs.
+    # Until it has been masked, and while there is room: the result, and the arguments that it may echo.
     text: str | None
-    context: str | None
+    arguments: str | None
 
 
 class Novelty:
-    """`masked_digest` takes a text and its context, such as a result and the call's arguments."""
+    __slots__ = ("_identities", "_samples")
 
-    __slots__ = ("_identities", "_masked_digest", "_samples")
-
-    def __init__(self, masked_digest: Callable[[str, str | None], int]) -> None:
-        self._masked_digest = masked_digest
+    def __init__(self) -> None:
         self._identities: Recent[int, int] = Recent(_DIGESTS)
         self._samples: list[_Sample] = []
 
-    def identify(self, text: str, context: str | None = None, *, suspect: bool = False) -> tuple[int, int]:
+    def identify(self, text: str, arguments: str | None = None, *, suspect: bool = False) -> tuple[int, int]:
         """A number shared by all texts that say the same, and the text's exact digest. A `suspect` is always masked."""
         data = text.encode("utf-8", "surrogatepass")
         exact = xxh3_64_intdigest(data)
         identity = self._identities.get(exact)
         if identity is None:
             identity = exact
-            if suspect or len(data) <= _SHORT_BYTES or self._may_match(data, exact, text, context):
-                masked = ~self._masked_digest(text, context)  # negative, so apart from the exact digests
+            if suspect or len(data) <= _SHORT_BYTES or self._may_match(data, exact, text, arguments):
+                masked = ~result_digest(text, echoes(arguments))  # negative, so apart from the exact digests
                 identity = self._identities.get(masked, exact)
                 self._identities.put(masked, identity)
         self._identities.put(exact, identity)
         return identity, exact
 
-    def _may_match(self, data: bytes, exact: int, text: str, context: str | None) -> bool:
+    def _may_match(self, data: bytes, exact: int, text: str, arguments: str | None) -> bool:
         size, reach = len(data), _HALF_SAMPLE + _SHIFT_BYTES
         skeleton = data[:_SHAPE_BYTES].translate(None, _HEX_DIGITS)
         middle = data[max(size // 2 - reach, 0) : size // 2 + reach].translate(_SEPARATORS)
         shape, letters = xxh3_64_intdigest(skeleton), len(skeleton) << 16 | adler32(skeleton) & 0xFFFF
-        this = _Sample(exact, size, shape, letters, middle, text, context)
+        this = _Sample(exact, size, shape, letters, middle, text, arguments)
         words, tries, match = set(middle[_SHIFT_BYTES:-_SHIFT_BYTES].split()), _COMPARED_BY_SIZE, None
         for earlier in self._samples:
             if earlier.letters == letters and earlier.shape != shape:
@@ -87,9 +86,9 @@ class Novelty:
                     break
         if match is not None:
             if match.text is not None:
-                self._identities.put(~self._masked_digest(match.text, match.context), match.identity)
+                self._identities.put(~result_digest(match.text, echoes(match.arguments)), match.identity)
             self._samples.remove(match)
-            this.text = this.context = None
+            this.text = this.arguments = None
         self._keep(this)
         return match is not None
 
@@ -97,18 +96,16 @@ class Novelty:
         self._samples.insert(0, newest)
         del self._samples[_SAMPLES:]
         room = _UNMASKED_BYTES
-        for kept in self._samples[: _UNMASKED_TEXTS + 1]:
+        for place, kept in enumerate(self._samples[: _UNMASKED_TEXTS + 1]):
             if kept.text is not None:
-                room -= kept.size + len(kept.context or "")
-                if room < 0 or (len(self._samples) > _UNMASKED_TEXTS and kept is self._samples[_UNMASKED_TEXTS]):
-                    kept.text = kept.context = None  # its repeats are then recognised one later
+                room -= kept.size + len(kept.arguments or "")
+                if room < 0 or place == _UNMASKED_TEXTS:
+                    kept.text = kept.arguments = None  # its repeats are then recognised one later
 
 
 def _has_little_new(words: set[bytes], earlier: bytes) -> bool:
     room = _NEW_WORDS
-    for word in words:
-        if earlier.find(word) >= 0:
-            continue
+    for word in filterfalse(earlier.__contains__, words):
         size = len(word)
         if size > _HALF_SAMPLE:
             return False

@@ -50,7 +50,7 @@ class Repetition:
         self._level = self._level_before = 0.0
         self._evidence: Evidence | None = None
         # The calls of the current attempt: one call, or a parallel batch.
-        self._attempt: set[tuple[str, int | None]] = set()
+        self._attempt: set[int] = set()
         self._attempt_end = 0.0
         self._attempt_weight = 1.0
         self._fresh = 0
@@ -113,11 +113,10 @@ class Repetition:
         tool = moment.settings.tools.get(call.name)
         if (tool is not None and tool.ignore) or _is_pause(call, moment.end - moment.start):
             return
-        call_id = self._memory.call_identity(call)
-        repeat = self._memory.tool_step(call, call_id, moment)
+        repeat = self._memory.tool_step(call, moment)
         if repeat is None or repeat is ROUTINE:
             return
-        key = call.name, call_id
+        key = hash((call.name, call.arguments))
         overlaps = moment.start < self._attempt_end
         if not (self._attempt and (overlaps or (self._thinks and key not in self._attempt))):
             self._attempt.clear()
@@ -128,7 +127,7 @@ class Repetition:
         self._join(key, moment)
         self._count(repeat, call.name, {"arguments": call.arguments, "result": call.result}, moment)
 
-    def _join(self, key: tuple[str, int | None], moment: Moment) -> None:
+    def _join(self, key: int, moment: Moment) -> None:
         self._attempt_end = max(self._attempt_end, moment.end) if self._attempt else moment.end
         if len(self._attempt) < _MAX_BATCH:
             self._attempt.add(key)

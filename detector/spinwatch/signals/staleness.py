@@ -10,7 +10,7 @@ from spinwatch.signals.base import Moment
 from spinwatch.signals.novelty import Novelty
 from spinwatch.text import arguments
 from spinwatch.text.basics import ends
-from spinwatch.text.masking import call_digest, result_digest
+from spinwatch.text.masking import SHORT_CALL_CHARS, call_digest
 from spinwatch.text.replies import Reply, classify, conclusion_digest, is_transient
 from spinwatch.text.similarity import (
     COMPARED_CHARS,
@@ -58,23 +58,36 @@ ROUTINE = Repeat(0.0, "routine")
 """Neither a repeat nor news, such as a check that still passes after a change."""
 
 
-class _Outcome(Struct):
+class _Outcome(Struct, gc=False):
     """One result of one tool, and the calls that led to it."""
 
     exact: int
-    calls: list[int]
-    wordings: list[str]
+    # The latest short arguments, and digests of the calls. Most outcomes never come again, so a first
+    # call with short arguments has no digest yet.
+    wordings: tuple[str, ...] = ()
+    calls: tuple[int, ...] = ()
     end: float = 0.0
     # The memory's count of news and changes when this last came.
     news: int = 0
     times: int = 0
     reply: Reply | None = None
 
+    def came_from(self, given: str | None) -> bool:
+        """Whether this call led here before. Either way, it is noted that it now has."""
+        if given is None:
+            return False
+        self.calls = self.calls or tuple(map(call_digest, self.wordings))
+        if (call_id := call_digest(given)) in self.calls:
+            return True
+        self.calls = (*self.calls[1 - _CALLS_PER_OUTCOME :], call_id)
+        if len(given) <= SHORT_CALL_CHARS:
+            self.wordings = (*self.wordings[1 - _WORDINGS :], given)
+        return False
 
-class _Latest(Struct):
+
+class _Latest(Struct, gc=False):
     """A tool's latest call, for results that differ from the one before and still say the same."""
 
-    call_id: int | None
     arguments: str
     result: str
     outcome: _Outcome
@@ -83,11 +96,10 @@ class _Latest(Struct):
 class Memory:
     """What one agent has tried, and what came of it."""
 
-    __slots__ = ("_calls", "_latest", "_news", "_outcomes", "_results", "_texts", "falling_short")
+    __slots__ = ("_latest", "_news", "_outcomes", "_results", "_texts", "falling_short")
 
     def __init__(self) -> None:
-        self._calls = Novelty(_masked_call)
-        self._results = Novelty(_masked_result)
+        self._results = Novelty()
         self._outcomes: Recent[tuple[str, int], _Outcome] = Recent(_OUTCOMES)
         self._latest: Recent[str, _Latest] = Recent(_TOOLS)
         self._texts: list[tuple[str, int]] = []
@@ -99,10 +111,7 @@ class Memory:
     def has_text(self) -> bool:
         return bool(self._texts)
 
-    def call_identity(self, call: ToolCall) -> int | None:
-        return None if call.arguments is None else self._calls.identify(call.arguments)[0]
-
-    def tool_step(self, call: ToolCall, call_id: int | None, moment: Moment) -> Repeat | None:
+    def tool_step(self, call: ToolCall, moment: Moment) -> Repeat | None:
         """Remember a tool call and say how stale it is; None if its outcome is unknown."""
         given, result = call.arguments, call.result
         if call.state is not None:
@@ -113,18 +122,19 @@ class Memory:
             return None
         key = call.name, result_id
         if (outcome := self._outcomes.get(key)) is not None:
-            repeat = self._judge(call, call_id, exact, outcome, moment)
+            repeat = self._judge(call, exact, outcome, moment)
         else:
-            repeat, outcome = self._judge_unseen(call, call_id, exact, moment)
+            repeat, outcome = self._judge_unseen(call, exact, moment)
         self._news += repeat is NEW or repeat is CHANGE
         outcome.exact, outcome.end, outcome.news = exact, moment.end, self._news
         outcome.times += 1
-        if given is not None and call_id is not None:
-            if call_id not in outcome.calls:
-                outcome.calls = [*outcome.calls[1 - _CALLS_PER_OUTCOME :], call_id]
-                outcome.wordings = [*outcome.wordings[1 - _WORDINGS :], given[:COMPARED_CHARS]]
-            if result is not None and call.state is None and max(len(result), len(given)) <= COMPARED_CHARS:
-                self._latest.put(call.name, _Latest(call_id, given, result, outcome))
+        if (
+            given is not None
+            and result is not None
+            and len(result) <= COMPARED_CHARS
+            and len(given) <= SHORT_CALL_CHARS
+        ):
+            self._latest.put(call.name, _Latest(given, result, outcome))
         self._outcomes.put(key, outcome)
         return repeat
 
@@ -141,16 +151,17 @@ class Memory:
         self._texts = [*self._texts[1 - _TEXTS :], (text, repeat.times)]
         return repeat
 
-    def _judge(self, call: ToolCall, call_id: int | None, exact: int, outcome: _Outcome, moment: Moment) -> Repeat:
+    def _judge(self, call: ToolCall, exact: int, outcome: _Outcome, moment: Moment) -> Repeat:
         """Judge a call whose outcome was seen before."""
         given, result = call.arguments or "", call.result or ""
         reply = outcome.reply = outcome.reply or classify(result, failed=call.failed)
-        if call_id in outcome.calls:
+        wordings = outcome.wordings
+        if outcome.came_from(call.arguments):
             if outcome.news == self._news:
-                return _repeat(1.0, "same_call", call, call_id, outcome, moment)
+                return _repeat(1.0, "same_call", call, outcome, moment)
             # Something new came between, so it is a check or a chore, unless the work is known to fall short.
             fruitless = self.falling_short or reply is Reply.FAILURE or reply is Reply.NOTHING
-            return _repeat(_WEAK, "same_call", call, call_id, outcome, moment) if fruitless else ROUTINE
+            return _repeat(_WEAK, "same_call", call, outcome, moment) if fruitless else ROUTINE
         if call.state is not None:
             weight, kind = 1.0, "same_state"
         elif _may_be_cut(result):
@@ -159,7 +170,7 @@ class Memory:
             reply is Reply.INFORMATION and len(result) < min(len(given), _LONG_RESULT_CHARS)
         ):
             return ROUTINE if not result.strip() and arguments.is_remark(given) else CHANGE
-        elif given and any(arguments.reworded(given, old, moment.similarity) for old in outcome.wordings):
+        elif given and any(arguments.reworded(given, old, moment.similarity) for old in wordings):
             weight, kind = 1.0, "reworded_call"
         elif reply is Reply.FAILURE or (reply is Reply.WAITING and call.failed):
             weight, kind = _WEAK, "same_error"
@@ -167,26 +178,35 @@ class Memory:
             weight, kind = _WEAK, "same_result"
         else:
             return NEW
-        return _repeat(weight, kind, call, call_id, outcome, moment)
+        return _repeat(weight, kind, call, outcome, moment)
 
-    def _judge_unseen(self, call: ToolCall, call_id: int | None, exact: int, moment: Moment) -> tuple[Repeat, _Outcome]:
+    def _judge_unseen(self, call: ToolCall, exact: int, moment: Moment) -> tuple[Repeat, _Outcome]:
         """Judge a call whose result is new in its letters, and find the outcome that it belongs to."""
         ending = conclusion_digest(call.result, failed=call.failed)
-        if ending is not None and (alike := self._outcomes.get((call.name, ending))) and call_id not in alike.calls:
-            return _repeat(_WEAK, "same_error", call, call_id, alike, moment), alike
-        if (latest := self._latest.get(call.name)) and (kind := self._near_repeat(call, call_id, latest, moment)):
-            return _repeat(_WEAK, kind, call, call_id, latest.outcome, moment), latest.outcome
-        outcome = _Outcome(exact, [], [])
+        if (
+            ending is not None
+            and (alike := self._outcomes.get((call.name, ending)))
+            and not alike.came_from(call.arguments)
+        ):
+            return _repeat(_WEAK, "same_error", call, alike, moment), alike
+        if (latest := self._latest.get(call.name)) and (kind := self._near_repeat(call, latest, moment)):
+            latest.outcome.came_from(call.arguments)
+            return _repeat(_WEAK, kind, call, latest.outcome, moment), latest.outcome
+        outcome, given = _Outcome(exact), call.arguments
+        if given is not None and len(given) <= SHORT_CALL_CHARS:
+            outcome.wordings = (given,)
+        else:
+            outcome.came_from(given)
         if ending is not None:
             self._outcomes.put((call.name, ending), outcome)
         return NEW, outcome
 
-    def _near_repeat(self, call: ToolCall, call_id: int | None, latest: _Latest, moment: Moment) -> str | None:
+    def _near_repeat(self, call: ToolCall, latest: _Latest, moment: Moment) -> str | None:
         """How a result repeats the tool's last one, if it does."""
         given, result = call.arguments, call.result
         if given is None or result is None or call.state is not None or len(result) > COMPARED_CHARS:
             return None
-        if call_id == latest.call_id:
+        if given == latest.arguments:
             ticking = latest.outcome.news == self._news and only_counts_up(latest.result, result)
             return "same_call" if ticking and classify(result, failed=call.failed) is Reply.FAILURE else None
         if plainly_differ(latest.result, result) or not arguments.paraphrased(
@@ -202,15 +222,7 @@ class Memory:
         return "reworded_call" if alike else None
 
 
-def _masked_call(text: str, _: str | None) -> int:
-    return call_digest(text)
-
-
-def _masked_result(text: str, given: str | None) -> int:
-    return result_digest(text, arguments.echoes(given))
-
-
-def _repeat(weight: float, kind: str, call: ToolCall, call_id: int | None, outcome: _Outcome, moment: Moment) -> Repeat:
+def _repeat(weight: float, kind: str, call: ToolCall, outcome: _Outcome, moment: Moment) -> Repeat:
     reply = outcome.reply = outcome.reply or classify(call.result or "", failed=call.failed)
     tool, patience = moment.settings.tools.get(call.name), moment.settings.repetition.patience
     if tool is not None and tool.patience is not None:
@@ -223,8 +235,7 @@ def _repeat(weight: float, kind: str, call: ToolCall, call_id: int | None, outco
         weight = min(
             weight, 1 / min(patience, _SOME_PATIENCE) if moment.start - outcome.end >= _PACED_SECONDS else _WEAK
         )
-    calls = len(outcome.calls) + (call_id not in outcome.calls)
-    return Repeat(weight, kind, outcome.times + 1, calls, reply is Reply.FAILURE or call.failed)
+    return Repeat(weight, kind, outcome.times + 1, len(outcome.calls), reply is Reply.FAILURE or call.failed)
 
 
 def _may_be_cut(result: str) -> bool:
