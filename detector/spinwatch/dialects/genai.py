@@ -203,13 +203,16 @@ class GenAI:
 
 @lru_cache(maxsize=256, typed=True)
 def _identity(role: Role, title: str | None, evaluating: bool, *given: object) -> Identity:
-    agent, *names = map(label, given)
+    agent, task_type, conversation, scope, branch = map(label, given)
     return Identity(
         role,
         None if title is None or _GENERIC.fullmatch(title) else label(title),
         None if agent is None or (agent != "agent" and _GENERIC.fullmatch(agent)) else agent,
-        *names,  # type: ignore[arg-type]  # the task type, the conversation, the scope and the branch
-        evaluating=evaluating or role is Role.EVALUATOR,
+        task_type,
+        conversation,
+        scope,
+        branch,
+        evaluating or role is Role.EVALUATOR,
     )
 
 

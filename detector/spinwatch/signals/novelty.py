@@ -41,7 +41,7 @@ class _Sample(Struct, gc=False):
     # A digest of the text without its digits, and a sum of the same that ignores order.
     shape: int
     letters: int
-    middle: bytes
+    middle: str
     # Until it has been masked, and while there is room: the result, and the arguments that it may echo.
     text: str | None
     arguments: str | None
@@ -71,10 +71,10 @@ class Novelty:
     def _may_match(self, data: bytes, exact: int, text: str, arguments: str | None) -> bool:
         size, reach = len(data), _HALF_SAMPLE + _SHIFT_BYTES
         skeleton = data[:_SHAPE_BYTES].translate(None, _HEX_DIGITS)
-        middle = data[max(size // 2 - reach, 0) : size // 2 + reach].translate(_SEPARATORS)
+        middle = data[max(size // 2 - reach, 0) : size // 2 + reach].translate(_SEPARATORS).decode("latin-1")
         shape, letters = xxh3_64_intdigest(skeleton), len(skeleton) << 16 | adler32(skeleton) & 0xFFFF
         this = _Sample(exact, size, shape, letters, middle, text, arguments)
-        words, tries, match = set(middle[_SHIFT_BYTES:-_SHIFT_BYTES].split()), _COMPARED_BY_SIZE, None
+        words, tries, match = middle[_SHIFT_BYTES:-_SHIFT_BYTES].split(), _COMPARED_BY_SIZE, None
         for earlier in self._samples:
             if earlier.letters == letters and earlier.shape != shape:
                 match = earlier  # the same items in another order
@@ -103,15 +103,15 @@ class Novelty:
                     kept.text = kept.arguments = None  # its repeats are then recognised one later
 
 
-def _has_little_new(words: set[bytes], earlier: bytes) -> bool:
-    room = _NEW_WORDS
+def _has_little_new(words: list[str], earlier: str) -> bool:
+    new = set()
     for word in filterfalse(earlier.__contains__, words):
         size = len(word)
         if size > _HALF_SAMPLE:
             return False
-        looks_like_an_id_or_time = size >= 12 or (size >= 8 and b":" in word) or (word[-1:] == b"s" and word[0] < 58)
+        looks_like_an_id_or_time = size >= 12 or (size >= 8 and ":" in word) or (word[-1] == "s" and word[0] <= "9")
         if not looks_like_an_id_or_time or word.isalpha():
-            room -= 1
-            if room < 0:
+            new.add(word)
+            if len(new) > _NEW_WORDS:
                 return False
     return True

@@ -173,7 +173,8 @@ class Memory:
         elif given and any(arguments.reworded(given, old, moment.similarity) for old in wordings):
             weight, kind = 1.0, "reworded_call"
         elif reply is Reply.FAILURE or (reply is Reply.WAITING and call.failed):
-            weight, kind = _WEAK, "same_error"
+            # A short error can come twice by chance.
+            weight, kind = 1.0 if outcome.times > 1 or len(result) >= _LONG_RESULT_CHARS else _WEAK, "same_error"
         elif exact == outcome.exact and len(result) >= _LONG_RESULT_CHARS:
             weight, kind = _WEAK, "same_result"
         else:
