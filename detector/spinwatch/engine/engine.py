@@ -12,7 +12,6 @@ from spinwatch.bounded import Recent
 from spinwatch.engine.accounts import Accounts
 from spinwatch.engine.announcer import Announcer
 from spinwatch.engine.baselines import Baselines
-from spinwatch.engine.gate import SpanNote
 from spinwatch.engine.lanes import Lane, Lanes
 from spinwatch.engine.lifecycle import Lifecycle
 from spinwatch.engine.naming import Place, place_of
@@ -232,7 +231,7 @@ class Engine:
             run.start = step.start
         if step.end > run.end:
             run.end = step.end
-        run.case.spans.put(step.span_id, SpanNote(step.start, step.end))
+        run.case.spans.add(step.span_id, step.start, step.end)
         if (role is Role.AGENT or role is Role.TOOL) and not step.root:
             self._runs.resolved(run, run.agent_ended(step), "ended")
         if step.model is not None:

@@ -7,7 +7,7 @@ import re
 
 from msgspec import Struct
 
-from spinwatch.bounded import Recent
+from spinwatch.engine.notes import SpanNote, SpanNotes
 from spinwatch.engine.verdicts import independence, passed
 from spinwatch.model.findings import Decision
 from spinwatch.model.steps import Evaluation, ModelCall, ToolCall
@@ -16,19 +16,7 @@ from spinwatch.text.basics import digest
 
 _EVALUATORS = 32
 _WORKERS = 16
-# Also how far back a resent span is recognised: four of the SDK's largest batches.
-_SPANS = 2_048
 _FINAL_ANSWER = re.compile(r"final[_ -]?(?:answer|result|output|response)\w{0,40}|finish|submit(?:_answer)?", re.I)
-
-
-class SpanNote(Struct, frozen=True, gc=False):
-    """What is kept of an ended span, for verdicts that name it."""
-
-    start: float
-    end: float
-    # For a span that produced work to judge: a digest of it, and its size if a model wrote it as text.
-    draft: int | None = None
-    size: int | None = None
 
 
 class Verdict(Struct, frozen=True):
@@ -44,7 +32,7 @@ class Case:
     __slots__ = ("_first_start", "_latest", "_overflowed", "_replies", "_work", "root_id", "spans", "workers")
 
     def __init__(self) -> None:
-        self.spans: Recent[int, SpanNote] = Recent(_SPANS)
+        self.spans = SpanNotes()
         self.workers: set[str | None] = set()
         self.root_id = 0
         self._latest: dict[tuple[object, ...], Evaluation] = {}
@@ -133,7 +121,7 @@ class Case:
         """When the judged work ended, and its size if it was a draft."""
         note = self.spans.get(evaluation.span_id)
         whole_run = evaluation.span_id in (0, self.root_id)
-        if note is None and not whole_run and len(self.spans) > _SPANS * 0.9:
+        if note is None and not whole_run and self.spans.forgetful:
             return -math.inf, None  # the span was forgotten, so much has followed it
         if note is not None and not whole_run:
             return note.end, note.size

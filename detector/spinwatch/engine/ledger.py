@@ -6,13 +6,13 @@ from msgspec import Struct
 
 from spinwatch.model.steps import ModelCall, Step, Usage
 
-_RECENT_CALLS = 16
+_RECENT_CALLS = 8
 _CHARS_PER_TOKEN = 4
 # Clocks of nested spans disagree by fractions of a millisecond.
 _SLACK_SECONDS = 0.002
 
 
-class Charge(Struct):
+class Charge(Struct, gc=False):
     """One model call's share of the ledger."""
 
     parent_id: int

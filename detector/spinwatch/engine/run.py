@@ -8,10 +8,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from spinwatch.bounded import Recent
 from spinwatch.engine.baselines import Baselines
 from spinwatch.engine.findings import Findings
-from spinwatch.engine.gate import Case, SpanNote
+from spinwatch.engine.gate import Case
 from spinwatch.engine.lanes import Lane, Lanes
 from spinwatch.engine.ledger import Ledger
 from spinwatch.engine.naming import Names, Place
+from spinwatch.engine.notes import SpanNote
 from spinwatch.engine.trail import Scored, Trail
 from spinwatch.engine.verdicts import passed, with_settings
 from spinwatch.model.findings import Decision, Evidence, Finding, Severity
@@ -26,6 +27,15 @@ _EVALUATIONS = 256
 
 
 class Run:
+    __slots__ = (
+        "_baselines", "_deeds", "_draft", "_evaluations", "_lane", "_last_tool", "_run_evidence",
+        "_signals", "_similarity", "_touched", "_wasted", "blind", "case", "counted",
+        "critical_since", "decision", "end", "evaluations", "findings", "has_tool_spans", "lanes",
+        "ledger", "median", "names", "position", "published", "root_end", "seen_at",
+        "settings", "start", "steps", "tool_calls", "trace_id", "trail", "wasted_tokens",
+        "withdrawn",
+    )  # fmt: skip
+
     def __init__(
         self, step: Step, settings: Settings, baselines: Baselines, similarity: Similarity, earlier: Lane | None
     ) -> None:
@@ -102,7 +112,7 @@ class Run:
                 self._take(result, lane, step.start, step.start)
         note = self.case.model_call(call, step.start, step.end)
         if note.size is not None:
-            self.case.spans[step.span_id] = note
+            self.case.spans.add_draft(step.span_id, note)
         self._draft = note.draft
         self._take(call, lane, step.start, step.end)
 

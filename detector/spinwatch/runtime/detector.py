@@ -48,8 +48,11 @@ class Detector:
         period = settings.baselines.sync_seconds
         self._sharing = Sharing(store, self.engine.baselines, self.lock, self.faults, period) if store else None
         for exporter in self._exporters:
-            if watch := getattr(exporter, "watch", None):
-                watch(self.snapshot)
+            try:
+                if watch := getattr(exporter, "watch", None):
+                    watch(self.snapshot)
+            except Exception as error:  # noqa: BLE001 - this is the host's thread
+                self.faults.caught("processor", error)
 
     def start(self) -> None:
         """Start the threads, and load what the engine needs. This blocks, so the host's thread never calls it."""

@@ -17,9 +17,9 @@ from spinwatch.bounded import Recent
 from spinwatch.text.arguments import echoes
 from spinwatch.text.masking import result_digest
 
-# Each text leaves one or two digests, so this reaches back over a hundred or more.
-_DIGESTS = 192
-_SAMPLES = 12
+# Each text leaves one or two digests, so this reaches back over sixty or more.
+_DIGESTS = 128
+_SAMPLES = 5
 _COMPARED_BY_SIZE = 2
 _UNMASKED_TEXTS = 3
 _UNMASKED_BYTES = 5_000
