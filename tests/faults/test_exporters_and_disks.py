@@ -1,4 +1,4 @@
-"""Whatever breaks around the detector, the host goes on, its own spans are exported unchanged, and the loss is counted."""
+"""Whatever breaks, the host goes on, its own spans are exported unchanged, and the loss is counted."""
 
 import errno
 import os

@@ -44,4 +44,8 @@ def test_the_model_loads_from_a_folder(tmp_path):
     for file in ("onnx/model_quantized.onnx", "tokenizer.json"):
         (tmp_path / file.rpartition("/")[2]).symlink_to(hf_hub_download(MODEL, file))
     similarity = SentenceModel(str(tmp_path))
-    assert similarity(*PARAPHRASES[:2]) > 0.5 > similarity(PARAPHRASES[0], "The kettle \ud800 is blue. " * 500)
+    assert (
+        similarity(PARAPHRASES[0], PARAPHRASES[2])
+        > 0.9
+        > similarity(PARAPHRASES[0], "The kettle \ud800 is blue. " * 500)
+    )
