@@ -81,4 +81,4 @@ def megabytes(field: str = "VmRSS", process: object = "self") -> float:
 
 
 def row(measure: str, figure: str, target: str = "") -> None:
-    print(f"  {measure:<58}{figure}{f'  (target: {target})' if target else ''}", flush=True)
+    print(f"  {measure:<68}{figure}{f'  (target: {target})' if target else ''}", flush=True)

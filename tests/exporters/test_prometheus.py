@@ -28,10 +28,10 @@ def test_metrics_go_into_the_users_registry_once():
 
 
 def test_the_fleet_is_counted():
-    body = scrape(*history(), loop(12), failed_run())
+    body = scrape(*history(), loop(16), failed_run())
     assert total(body, "spinwatch_runs_total") == 22
-    assert total(body, "spinwatch_tokens_total") == 21_300
-    assert total(body, "spinwatch_wasted_tokens_total") == 1_100
+    assert total(body, "spinwatch_tokens_total") == 21_700
+    assert total(body, "spinwatch_wasted_tokens_total") == 1_500
     assert total(body, "spinwatch_run_cost_ratio_count") == 2
     assert total(body, "spinwatch_baseline_ready") == 1
     assert total(body, "spinwatch_gate_decisions_total", reason="admitted") == 1
@@ -39,9 +39,9 @@ def test_the_fleet_is_counted():
     assert total(body, "spinwatch_runs_looping") == 0
 
 
-@pytest.mark.parametrize(("linger", "waste"), [(180, 1_100), (0, 0)])
+@pytest.mark.parametrize(("linger", "waste"), [(180, 1_500), (0, 0)])
 def test_an_ended_runaways_waste_stays_visible_for_a_while(linger, waste):
-    body = scrape(loop(12), exporter=PrometheusExporter(linger_seconds=linger))
+    body = scrape(loop(16), exporter=PrometheusExporter(linger_seconds=linger))
     assert total(body, "spinwatch_critical_run_wasted_tokens") == waste
 
 

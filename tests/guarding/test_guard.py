@@ -128,7 +128,7 @@ def test_time_is_a_budget(app, monkeypatch):
         assert guard.check().reason == "budget"
 
 
-@pytest.mark.parametrize(("stop_on", "calls"), [("warning", 5), ("critical", 11)])
+@pytest.mark.parametrize(("stop_on", "calls"), [("warning", 4), ("critical", 16)])
 def test_no_progress_stops_at_the_chosen_severity_after_a_warning(app, stop_on, calls):
     rulings = []
     with app.guard(stop_on=stop_on) as guard:

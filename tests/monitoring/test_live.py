@@ -57,7 +57,7 @@ def notified(stack, path, status="firing"):
 
 
 def test_the_first_loop_of_a_process_leaves_a_ticket_though_it_fits_between_two_scrapes(stack):
-    trace = loop(12, "short & cheap")
+    trace = loop(16, "short & cheap")
     stack.host.play(trace)
     (ticket,) = until(lambda: notified(stack, "/ticket"))
     assert ticket["labels"]["alertname"] == "SpinwatchLoopSeen"

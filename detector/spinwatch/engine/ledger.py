@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from spinwatch.model.steps import ModelCall, Step, Usage
 
-_RECENT_CALLS = 8
+_RECENT_CALLS = 6
 _CHARS_PER_TOKEN = 4
 # Clocks of nested spans disagree by fractions of a millisecond.
 _SLACK_SECONDS = 0.002

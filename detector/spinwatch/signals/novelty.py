@@ -22,7 +22,8 @@ _DIGESTS = 128
 _SAMPLES = 5
 _COMPARED_BY_SIZE = 2
 _UNMASKED_TEXTS = 3
-_UNMASKED_BYTES = 5_000
+# The newest text is kept up to the first size, and those before it while all fit the second.
+_NEWEST_BYTES, _UNMASKED_BYTES = 6_000, 3_500
 # Shorter texts are cheap to mask, and too short to sample.
 _SHORT_BYTES = 400
 _HALF_SAMPLE = 200
@@ -99,7 +100,7 @@ class Novelty:
         for place, kept in enumerate(self._samples[: _UNMASKED_TEXTS + 1]):
             if kept.text is not None:
                 room -= kept.size + len(kept.arguments or "")
-                if room < 0 or place == _UNMASKED_TEXTS:
+                if (room < 0 if place else kept.size > _NEWEST_BYTES) or place == _UNMASKED_TEXTS:
                     kept.text = kept.arguments = None  # its repeats are then recognised one later
 
 

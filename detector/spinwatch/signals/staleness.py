@@ -100,7 +100,7 @@ class Memory:
 
     def __init__(self) -> None:
         self._results = Novelty()
-        self._outcomes: Recent[tuple[str, int], _Outcome] = Recent(_OUTCOMES)
+        self._outcomes: Recent[int, _Outcome] = Recent(_OUTCOMES)
         self._latest: Recent[str, _Latest] = Recent(_TOOLS)
         self._texts: list[tuple[str, int]] = []
         self._news = 0
@@ -120,7 +120,7 @@ class Memory:
             result_id, exact = self._results.identify(result, given, suspect=call.failed)
         else:
             return None
-        key = call.name, result_id
+        key = hash((call.name, result_id))
         if (outcome := self._outcomes.get(key)) is not None:
             repeat = self._judge(call, exact, outcome, moment)
         else:
@@ -186,7 +186,7 @@ class Memory:
         ending = conclusion_digest(call.result, failed=call.failed)
         if (
             ending is not None
-            and (alike := self._outcomes.get((call.name, ending)))
+            and (alike := self._outcomes.get(hash((call.name, ending))))
             and not alike.came_from(call.arguments)
         ):
             return _repeat(_WEAK, "same_error", call, alike, moment), alike
@@ -199,7 +199,7 @@ class Memory:
         else:
             outcome.came_from(given)
         if ending is not None:
-            self._outcomes.put((call.name, ending), outcome)
+            self._outcomes.put(hash((call.name, ending)), outcome)
         return NEW, outcome
 
     def _near_repeat(self, call: ToolCall, latest: _Latest, moment: Moment) -> str | None:
