@@ -46,6 +46,13 @@ def fresh_edits_that_never_change_the_failure(trace):
         trace.call("run_tests", {}, "FAILED test_import - ImportError: no module named rates")
 
 
+def edits_that_are_shown_back_and_never_change_the_failure(trace):
+    for name in NAMES:
+        shown = f"The file rates.py has been edited. It now reads:\n{' '.join(ARTICLES)}\nSUPPLIER = {name.lower()}()"
+        trace.call("edit", {"path": "rates.py", "new": f"SUPPLIER = {name.lower()}()"}, shown)
+        trace.call("shell", {"command": "python reproduce.py"}, "KeyError: 'currency'", error="exit 1")
+
+
 def paraphrased_orders_to_a_sub_agent(trace):
     orders = (
         "Find the 2019 audit report",

@@ -13,7 +13,7 @@ from spinwatch.signals.base import Moment
 from spinwatch.signals.staleness import CHANGE, NEW, ROUTINE, Memory, Repeat
 from spinwatch.text import arguments
 from spinwatch.text.basics import clip, digest
-from spinwatch.text.replies import Reply, classify
+from spinwatch.text.replies import Reply, classify, shows_an_edit
 
 # This many new outcomes in a row are progress, however high the level was.
 _RECOVERY = 3
@@ -22,6 +22,7 @@ _COSTLY_RATIO = 2.0
 _MIN_PATIENCE = 0.5
 _USER_TURNS = 16
 _CONVERSATION_PAUSE_SECONDS = 300
+_TOOLS_NAMED = 4
 _MAX_BATCH = 256
 _EXCERPT_CHARS = 1_000
 _MAX_PAUSE_CHARS = 80
@@ -55,7 +56,7 @@ class Repetition:
         self._attempt_weight = 1.0
         self._fresh = 0
         self._since = (0, 0)
-        self._tools: dict[str, None] = {}
+        self._tools: dict[str, tuple[Repeat, dict[str, str]]] = {}
         self._last: ModelCall | None = None
         self._thinks = False
 
@@ -144,19 +145,22 @@ class Repetition:
             return
         self._fresh = 0
         self._level = self._level_before + repeat.weight
-        if len(self._tools) < 4:
-            self._tools[subject] = None
+        if len(self._tools) < _TOOLS_NAMED or subject in self._tools:
+            self._tools[subject] = repeat, {name: clip(text, _EXCERPT_CHARS) for name, text in content.items() if text}
         level = self._level / _patience(moment) + 1e-9
         if level >= settings.warn_after or self._evidence is not None:
+            # One member speaks for a cycle, the same one whichever came last: a failing one if there is any.
+            subject = min(self._tools, key=lambda name: (not self._tools[name][0].failing, name))
+            repeat, excerpts = self._tools[subject]
             self._evidence = Evidence(
                 kind=repeat.kind,
-                subject=min(self._tools),
+                subject=subject,
                 sentence=_sentence(repeat, subject, [name for name in self._tools if name != subject]),
                 prolonged=level >= settings.critical_after,
                 since_step=self._since[0] + 1,
                 since_tokens=self._since[1],
                 facts={"repeats": repeat.times, "level": round(self._level, 2), "tools": sorted(self._tools)},
-                content={name: clip(text, _EXCERPT_CHARS) for name, text in content.items() if text is not None},
+                content=excerpts,
             )
 
     def _progress(self, moment: Moment) -> None:
@@ -174,7 +178,8 @@ def _patience(moment: Moment) -> float:
 def _is_informative(repeat: Repeat, step: object) -> bool:
     """Another error, or another "saved", does not yet show that the agent is getting anywhere."""
     if isinstance(step, ToolCall) and step.result is not None and step.state is None and repeat is NEW:
-        return classify(step.result, failed=step.failed) not in (Reply.FAILURE, Reply.ACKNOWLEDGEMENT)
+        reply = classify(step.result, failed=step.failed)
+        return reply not in (Reply.FAILURE, Reply.ACKNOWLEDGEMENT) and not shows_an_edit(step.result)
     return repeat is not CHANGE
 
 

@@ -16,6 +16,7 @@ _MAX_ACKNOWLEDGEMENT_BYTES = 300
 _MAX_NOTHING_BYTES = 80
 
 _MIN_CONCLUSION_CHARS = 12
+_OPENING_CHARS = 250
 
 _DENIED = re.compile(
     r"""(?:\b(?:0|no|zero|without|not|non)[ _-]?(?:errors?|fail\w{0,4}|retr[iy]able|pending|running)
@@ -51,6 +52,7 @@ _DONE = re.compile(
     re.X,
 )
 _TRANSIENT = re.compile(r"timed? ?out|connection (?:reset|refused|closed|error)|econn|\b50[24]\b|is locked|deadlock")
+_EDIT = re.compile(r"^--- \S{1,200}\n\+\+\+ |\b(?:been|successfully) (?:edited|updated|modified|patched|written)\b")
 _EXCEPTION = re.compile(r"[\w.]{0,80}(?:Error|Exception|error|fatal|panic)\b")
 _RECEIPT = re.compile(r"""\W{0,3}\w{0,20}(?:id|url|key|number)["']?:\ ?["']?[\w:/.-]{1,200}\W{0,3}""")
 # An acknowledgement says so at once; further on, the same words are part of a message.
@@ -81,6 +83,11 @@ def classify(text: str, *, failed: bool) -> Reply:
     if size <= _MAX_BARE_BYTES or done or _RECEIPT.fullmatch(sample):
         return Reply.ACKNOWLEDGEMENT
     return Reply.INFORMATION
+
+
+def shows_an_edit(text: str) -> bool:
+    """Whether a reply only shows what was just written: a diff, or "edited" and then the new lines."""
+    return _EDIT.search(text, 0, _OPENING_CHARS) is not None
 
 
 def is_transient(text: str) -> bool:
