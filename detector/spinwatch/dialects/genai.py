@@ -84,11 +84,21 @@ class GenAI:
             self.branch(attributes),
         )
         title = None if role is Role.MODEL or role is Role.TOOL else name
-        evaluating = not attributes.keys().isdisjoint(evaluations.EVALUATOR_MARKERS)
+        marked = not attributes.keys().isdisjoint(evaluations.EVALUATOR_MARKERS)
+        evaluating = marked and not self._is_judged(role, attributes)
         try:
             return _identity(role, title, evaluating, *given)
         except TypeError:  # a list or a table where a name belongs
             return _identity(role, title, evaluating, *map(label, given))
+
+    def _is_judged(self, role: Role, attributes: Attributes) -> bool:
+        """Whether an evaluation in a span's attributes is about that span's work, and not made by it."""
+        if evaluations.SCORE not in attributes and evaluations.LABEL not in attributes:
+            return False
+        if role is Role.MODEL:
+            judge = attributes.get(evaluations.EVALUATOR_MODEL)
+            return not (judge and str(judge) in str(self.model(attributes)))
+        return role is Role.AGENT or role is Role.TOOL
 
     def usage(self, attributes: Attributes) -> Usage | None:
         inputs, outputs = attributes.get("gen_ai.usage.input_tokens"), attributes.get("gen_ai.usage.output_tokens")
@@ -197,7 +207,9 @@ class GenAI:
             )
         attributes = span.attributes
         if span.end and not found and (evaluations.SCORE in attributes or evaluations.LABEL in attributes):
-            return (evaluations.read_evaluation(attributes, span.end, span.trace_id, span.span_id),)
+            crashed = span.error is not None and not self._is_judged(self.role(span.name, attributes), attributes)
+            fields = {**attributes, evaluations.ERROR: True} if crashed else attributes
+            return (evaluations.read_evaluation(fields, span.end, span.trace_id, span.span_id),)
         return found
 
 

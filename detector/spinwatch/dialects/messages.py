@@ -20,6 +20,7 @@ _split = msgspec.json.Decoder(list[Raw]).decode
 
 _ASSISTANT = ("assistant", "model", "ai")
 _USER = ("user", "human")
+_SYSTEM = ("system", "developer")
 _CALL_TYPES = ("tool_call", "tool-call", "tool_use", "function_call", "function")
 _RESULT_TYPES = ("tool_call_response", "tool-result", "tool_result", "function_call_output")
 _CALL_KEYS = ("toolUse", "function_call", "functionCall", "tool_call")
@@ -33,6 +34,7 @@ class Message(Struct):
     # The parts as they came: few are ever looked into.
     calls: list[Any]
     results: list[Any]
+    attachments: list[Any] = []
 
     @property
     def text(self) -> str | None:
@@ -114,6 +116,8 @@ def _read_part(part: Any, message: Message) -> None:
         message.calls.append(call)
     elif (result := first(part, *_RESULT_KEYS)) is not None:
         message.results.append(result)
+    elif message.role in _USER:
+        message.attachments.append(part)
 
 
 def _joined(messages: list[Message]) -> Message:
@@ -137,12 +141,16 @@ def _prompt(inputs: Sequence[Any], characters: int, *, standalone: bool) -> Prom
             break
         else:
             news.insert(0, message)
-    user_text = next((each.text for each in reversed(news) if each.role in _USER and not each.results), None)
+    asked = next((each for each in reversed(news) if each.role in _USER and not each.results), None)
+    user_text, turn = asked.text if asked else None, None
+    if asked and (user_text is not None or asked.attachments):
+        instructions = () if replies else [each.text for each in news if each.role in _SYSTEM]
+        turn = hash((user_text, as_text(asked.attachments) if asked.attachments else None, *instructions))
     if not replies:
-        return Prompt(user_text, characters=characters)
+        return Prompt(user_text, characters=characters, turn=turn)
     reply = _joined(replies)
     continues = _link(before, reply) if standalone and before is not None else None
-    return Prompt(user_text, tuple(_answered(reply, news)), continues, characters)
+    return Prompt(user_text, tuple(_answered(reply, news)), continues, characters, turn)
 
 
 def _answered(reply: Message, news: list[Message]) -> Iterator[ToolCall]:

@@ -57,8 +57,11 @@ class Accounts:
         self._count(run, step, "no_content" if call.result is None and call.state is None else None)
 
     def wrapper(self, run: Run, step: Step) -> None:
-        receipt = step.receipt
-        if receipt is not None and (charge := run.ledger.inside(step.span_id)) is not None:
+        if (charge := run.ledger.inside(step.span_id)) is None:
+            return
+        if step.identity.role is Role.OTHER:
+            charge.parent_id = step.parent_id  # another record of the call may enclose this span
+        if (receipt := step.receipt) is not None:
             run.ledger.correct(charge, receipt.usage)
             self._publish(run, charge)
             if receipt.response_id:

@@ -203,10 +203,10 @@ class Engine:
                 continue
             if call is None or self._accounts.is_twin(step, call):
                 continue
-            user_text = call.prompt.user_text
+            turn = call.prompt.turn
             trace_id, lane = self._stitcher.claim(step.service, call.prompt.continues)
             run = None if trace_id is None else self._runs.find(trace_id)
-            if run is None or lane is None or (user_text is not None and not lane.repetition.knows_turn(user_text)):
+            if run is None or lane is None or (turn is not None and not lane.repetition.knows_turn(turn)):
                 if run is not None and run.trace_id in self._runs.open:
                     self._runs.end(run, self._clock())
                 run = self._start(step, (), lane)
@@ -232,7 +232,7 @@ class Engine:
         if step.end > run.end:
             run.end = step.end
         run.case.spans.add(step.span_id, step.start, step.end)
-        if (role is Role.AGENT or role is Role.TOOL) and not step.root:
+        if (role is Role.AGENT or role is Role.TOOL or step.identity.evaluating) and not step.root:
             self._runs.resolved(run, run.agent_ended(step), "ended")
         if step.model is not None:
             self._accounts.model_call(run, step, step.model, place)

@@ -14,7 +14,7 @@ from spinwatch.model.steps import Evaluation, ModelCall, ToolCall
 from spinwatch.settings import Settings
 from spinwatch.text.basics import digest
 
-_EVALUATORS = 32
+_EVALUATORS = 256
 _WORKERS = 16
 _FINAL_ANSWER = re.compile(r"final[_ -]?(?:answer|result|output|response)\w{0,40}|finish|submit(?:_answer)?", re.I)
 
@@ -29,7 +29,17 @@ class Verdict(Struct, frozen=True):
 class Case:
     """What the gate needs to know about one run."""
 
-    __slots__ = ("_first_start", "_latest", "_overflowed", "_replies", "_work", "root_id", "spans", "workers")
+    __slots__ = (
+        "_earlier_work",
+        "_first_start",
+        "_latest",
+        "_overflowed",
+        "_replies",
+        "_work",
+        "root_id",
+        "spans",
+        "workers",
+    )
 
     def __init__(self) -> None:
         self.spans = SpanNotes()
@@ -38,8 +48,8 @@ class Case:
         self._latest: dict[tuple[object, ...], Evaluation] = {}
         self._overflowed = False
         self._first_start = math.inf
-        # When the last tool call that did work ended, and the last two replies without a tool call.
-        self._work = -math.inf
+        # When the last two tool calls that did work ended, and the last two replies without a tool call.
+        self._earlier_work = self._work = -math.inf
         self._replies: list[tuple[float, int]] = []
 
     @property
@@ -59,7 +69,7 @@ class Case:
         self._first_start = min(self._first_start, start)
         tool = settings.tools.get(call.name)
         if not (tool is not None and tool.read_only) and not _FINAL_ANSWER.fullmatch(call.name):
-            self._work = max(self._work, end)
+            self._earlier_work, self._work = sorted((self._earlier_work, self._work, end))[1:]
 
     def evaluation(self, evaluation: Evaluation, settings: Settings) -> None:
         if passed(evaluation, settings.gate) is None:
@@ -109,7 +119,7 @@ class Case:
         judged, size = self._judged(evaluation)
         later = [reply for end, reply in self._replies if end > judged]
         # One last reply closes the run, unless it is long enough to be a new version of a judged draft.
-        redrafted = len(later) > 1 or (size is not None and any(reply >= size / 2 for reply in later))
+        redrafted = len(later) > 1 or (size is not None and any(not reply or reply >= size / 2 for reply in later))
         return self._work <= judged and not redrafted
 
     def _why_stale(self, evaluation: Evaluation, settings: Settings, now: float) -> str | None:
@@ -124,9 +134,13 @@ class Case:
         if note is None and not whole_run and self.spans.forgetful:
             return -math.inf, None  # the span was forgotten, so much has followed it
         if note is not None and not whole_run:
-            return note.end, note.size
+            return note.end, self._draft_before(note.end, note.start) if note.size is None else note.size
         if evaluation.time <= self._first_start:
             return math.inf, None
         # A verdict given in mid-run is about what came before it, whichever span carries it.
-        before = [reply for reply in self._replies if self._work < reply[0] <= evaluation.time]
-        return evaluation.time, before[-1][1] if before else None
+        return evaluation.time, self._draft_before(evaluation.time, evaluation.time)
+
+    def _draft_before(self, end: float, start: float) -> int | None:
+        """The size of the last reply before a check ended, unless other work came between the two."""
+        work = self._earlier_work if self._work > start else self._work
+        return next((size for ended, size in reversed(self._replies) if work < ended <= end), None)

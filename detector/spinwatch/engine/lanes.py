@@ -8,6 +8,7 @@ from spinwatch.model.steps import ModelCall, ToolCall
 from spinwatch.signals import PER_AGENT
 from spinwatch.signals.base import Moment
 from spinwatch.signals.repetition import Repetition
+from spinwatch.text.masking import result_digest
 
 _LANES = 128
 # A wrapper span holds one turn. A lane that grows past this belongs to an agent.
@@ -49,10 +50,11 @@ class Lane:
 def _with(deeds: int, step: object) -> int | None:
     if isinstance(step, ToolCall):
         known = step.arguments is not None and step.result is not None
-        return hash((deeds, step.name, step.arguments, step.result, step.state)) if known else None
+        result = result_digest(step.result) if step.failed and step.result else step.result
+        return hash((deeds, step.name, step.arguments, result, step.state)) if known else None
     if isinstance(step, ModelCall):
         known = step.text is not None or step.requests_tools
-        return hash((deeds, step.prompt.user_text, None if step.requests_tools else step.text)) if known else None
+        return hash((deeds, step.prompt.turn, None if step.requests_tools else step.text)) if known else None
     return deeds
 
 

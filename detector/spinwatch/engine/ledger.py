@@ -7,6 +7,7 @@ from msgspec import Struct
 from spinwatch.model.steps import ModelCall, Step, Usage
 
 _RECENT_CALLS = 6
+_PARALLEL_CALLS = 128
 _CHARS_PER_TOKEN = 4
 # Clocks of nested spans disagree by fractions of a millisecond.
 _SLACK_SECONDS = 0.002
@@ -67,7 +68,11 @@ class Ledger:
         charge = Charge(step.parent_id, step.start, step.end, call.model, usage, call.usage is None, had_content)
         self._add(charge, 1)
         self._recent.append(charge)
-        del self._recent[:-_RECENT_CALLS]
+        # Calls that ran side by side all stay, since the spans around them have yet to end.
+        while len(self._recent) > _RECENT_CALLS and (
+            self._recent[0].end <= step.start or len(self._recent) > _PARALLEL_CALLS
+        ):
+            del self._recent[0]
         return charge
 
     def correct(self, charge: Charge, usage: Usage | None) -> None:

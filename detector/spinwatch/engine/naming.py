@@ -23,12 +23,8 @@ def place_of(step: Step, ancestors: Sequence[Ancestor]) -> Place:
     owner, evaluating = 0, step.identity.evaluating
     for ancestor in ancestors:
         identity = ancestor.identity
-        # On an agent's or the root span such attributes describe a verdict on it, not who is working.
-        evaluating = evaluating or (
-            identity.evaluating
-            and identity.role is not Role.AGENT
-            and (not ancestor.root or identity.role is Role.EVALUATOR)
-        )
+        # On the root span such attributes describe a verdict on the run, not who is working.
+        evaluating = evaluating or (identity.evaluating and (not ancestor.root or identity.role is Role.EVALUATOR))
         if not owner and (identity.role is Role.AGENT or identity.role is Role.TOOL or ancestor.root):
             owner = ancestor.span_id
     if owner or step.root:

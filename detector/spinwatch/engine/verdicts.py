@@ -61,7 +61,8 @@ def passed(evaluation: Evaluation, settings: Gate) -> bool | None:
     if evaluation.score is None or evaluation.pass_mark is None:
         return None
     if lower_is_better(evaluation):
-        return evaluation.score <= evaluation.pass_mark
+        # A direction that is only guessed from the name is too little for a verdict.
+        return None if evaluation.lower_is_better is None else evaluation.score <= evaluation.pass_mark
     return evaluation.score >= evaluation.pass_mark
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from msgspec import Struct
 
 from spinwatch.engine.trail import Scored, Trail, TrailStep
-from spinwatch.signals.verifier import lower_is_better
+from spinwatch.settings import Verifier
+from spinwatch.signals.verifier import good_enough, lower_is_better
 
 _OUTPUT_CHARS = 4_000
 _FIRST, _LAST = 5, 15
@@ -37,18 +38,19 @@ class Round(Struct):
 
 
 class Attempts(Trail):
-    def __init__(self) -> None:
+    def __init__(self, settings: Verifier) -> None:
         super().__init__(_OUTPUT_CHARS)
+        self._settings = settings
         self.rounds: list[Round] = []
         # Each evaluator's latest word.
-        self.latest: dict[tuple[str, str | None], Scored] = {}
+        self.latest: dict[object, Scored] = {}
         # Whether the guard was asked since the last evaluation.
         self.asked = False
         self._failed_before = 0
 
     @property
     def failed_rounds(self) -> int:
-        return self._failed_before + bool(self.rounds and not self.rounds[-1].passed)
+        return self._failed_before + bool(self.rounds and any(map(self._falls_short, self.rounds[-1].scores)))
 
     def score(self, scored: Scored) -> None:
         steps, key = list(self), _evaluator(scored)
@@ -77,6 +79,12 @@ class Attempts(Trail):
         rounds = [Round(n, _shown(step), [], repeat=step.staleness > 0) for n, step in enumerate(steps, 1)]
         return rounds[:_FIRST] + rounds[_FIRST:][-_LAST:], len(rounds)
 
+    def _falls_short(self, scored: Scored) -> bool:
+        given = scored.evaluation
+        if scored.passed is not None or given.errored:
+            return not scored.passed
+        return not good_enough(given, self._settings)
+
     def _keep(self, newest: Round) -> None:
         self.rounds.append(newest)
         if len(self.rounds) > _FIRST + _LAST:
@@ -84,8 +92,9 @@ class Attempts(Trail):
             del self.rounds[_FIRST + (self.rounds[_FIRST] is best)]
 
 
-def _evaluator(scored: Scored) -> tuple[str, str | None]:
-    return scored.evaluation.name, scored.evaluation.evaluator_id
+def _evaluator(scored: Scored) -> object:
+    each = scored.evaluation
+    return each.name, each.evaluator_id, each.evaluator_type, each.evaluator_model, each.authored_by_agent
 
 
 def _judged_work(steps: list[TrailStep], scored: Scored) -> str | None:

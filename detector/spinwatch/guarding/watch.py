@@ -24,7 +24,7 @@ class Watch:
     """An engine of its own for the spans below the guard's, so that guards in one trace do not mix."""
 
     def __init__(self, detector: Detector, span: Step, ancestors: Sequence[Ancestor]) -> None:
-        self.attempts = Attempts()
+        self.attempts = Attempts(detector.settings.verifier)
         self._detector, self._span = detector, span
         self._enclosing = {0, *(each.span_id for each in ancestors)}
         self._engine = Engine(

@@ -54,6 +54,8 @@ class Prompt(Struct, frozen=True):
     # Equals `ModelCall.continuation` of the call whose history this one extends.
     continues: int | None = None
     characters: int = 0
+    # A digest of a new user message, with its attachments and, at the start of a history, the instructions.
+    turn: int | None = None
 
 
 class ModelCall(Struct, frozen=True):

@@ -21,10 +21,13 @@ _batches = count(1)
 class Node:
     """A span that has started, and the spans above it in this process."""
 
-    __slots__ = ("has_steps", "lineage", "parent", "read_in", "span", "stamp", "top")
+    __slots__ = ("depth", "has_steps", "lineage", "parent", "read_in", "span", "stamp", "top")
 
     def __init__(self, span: ReadableSpan, parent: Node | None) -> None:
+        if parent is not None and parent.depth >= MAX_DEPTH:
+            parent = parent.top  # a task that schedules itself would otherwise keep all its spans alive
         self.span, self.parent = span, parent
+        self.depth: int = parent.depth + 1 if parent else 0
         self.top: Node | None = parent and (parent.top or parent)
         self.has_steps = False
         # Set once the span has been read as an ancestor: it and those above it, when, and what it looked like.

@@ -64,8 +64,9 @@ class LoopDetectorProcessor(SpanProcessor):
             context: Any = span.context
             node = self._open.pop(context.span_id, None)
             if not self._markers.isdisjoint(span.attributes or ()):
-                if node is not None and node.top is not None:
-                    node.top.has_steps = True
+                above = node and node.parent
+                while above is not None and not above.has_steps:
+                    above.has_steps, above = True, above.parent
             elif not (node is None or node.has_steps or _is_evaluated(span)):
                 return
             self._worker.put((span, node))

@@ -12,8 +12,9 @@ from spinwatch.model.steps import ModelCall, ToolCall
 from spinwatch.signals.base import Moment
 from spinwatch.signals.staleness import CHANGE, NEW, ROUTINE, Memory, Repeat
 from spinwatch.text import arguments
-from spinwatch.text.basics import clip, digest
+from spinwatch.text.basics import clip, ends
 from spinwatch.text.replies import Reply, classify, shows_an_edit
+from spinwatch.text.similarity import COMPARED_CHARS
 
 # This many new outcomes in a row are progress, however high the level was.
 _RECOVERY = 3
@@ -35,10 +36,12 @@ class Repetition:
         "_attempt_weight",
         "_evidence",
         "_fresh",
-        "_last",
+        "_input",
         "_level",
         "_level_before",
         "_memory",
+        "_reply",
+        "_shrunk",
         "_since",
         "_thinks",
         "_tools",
@@ -57,11 +60,13 @@ class Repetition:
         self._fresh = 0
         self._since = (0, 0)
         self._tools: dict[str, tuple[Repeat, dict[str, str]]] = {}
-        self._last: ModelCall | None = None
+        # The model's last reply, if no tool call has followed it.
+        self._reply: str | None = None
+        self._input = self._shrunk = 0
         self._thinks = False
 
-    def knows_turn(self, user_text: str) -> bool:
-        return digest(user_text) in self._user_turns
+    def knows_turn(self, turn: int) -> bool:
+        return turn in self._user_turns
 
     def goes_on_at(self, start: float) -> bool:
         """Whether a run that starts then follows on from this one. A scheduled job's next run does not."""
@@ -91,29 +96,34 @@ class Repetition:
     def _model_call(self, call: ModelCall, moment: Moment) -> None:
         self._thinks = True
         self._attempt.clear()
-        if (user_text := call.prompt.user_text) is not None:
-            turn = digest(user_text)
+        self._memory.busy += moment.end - moment.start
+        if (turn := call.prompt.turn) is not None:
             if turn not in self._user_turns:
                 self._progress(moment)
-                self._memory, self._last = Memory(), None
+                self._memory, self._reply = Memory(), None
             self._user_turns.put(turn, None)
-        previous, self._last = self._last, None if call.requests_tools else call
-        # Text is judged from the second call in a row on, since a lone remark may lead to a tool call.
-        if previous is None or call.requests_tools or call.text is None or moment.start < self._attempt_end:
-            self._attempt_end = moment.end
-            return
+        if call.usage is not None:
+            # With the input unknown, one that keeps getting shorter shows calls that each start afresh.
+            self._shrunk += call.usage.input < self._input and not call.prompt.characters and turn is None
+            self._input = call.usage.input
+        previous, overlaps = self._reply, moment.start < self._attempt_end
+        self._reply = None if call.requests_tools else ends(call.text or "", COMPARED_CHARS)
         self._attempt_end = moment.end
-        if previous.text is not None and not self._memory.has_text:
-            self._memory.model_text(previous.text, moment)
-        if (repeat := self._memory.model_text(call.text, moment)) is not None:
+        # Text is judged from the second call in a row on, since a lone remark may lead to a tool call.
+        if previous is None or not self._reply or overlaps or self._shrunk:
+            return
+        if not self._memory.has_text:
+            self._memory.model_text(previous, moment)
+        if (repeat := self._memory.model_text(self._reply, moment)) is not None:
             self._level_before, self._attempt_weight = self._level, 1.0
-            self._count(repeat, "the model", {"text": call.text}, moment)
+            self._count(repeat, "the model", {"text": self._reply}, moment)
 
     def _tool_call(self, call: ToolCall, moment: Moment) -> None:
-        self._last = None
+        self._reply, self._shrunk = None, 0
         tool = moment.settings.tools.get(call.name)
         if (tool is not None and tool.ignore) or _is_pause(call, moment.end - moment.start):
             return
+        self._memory.busy += moment.end - moment.start
         repeat = self._memory.tool_step(call, moment)
         if repeat is None or repeat is ROUTINE:
             return

@@ -9,9 +9,8 @@ from spinwatch.model.steps import ToolCall
 from spinwatch.signals.base import Moment
 from spinwatch.signals.novelty import Novelty
 from spinwatch.text import arguments
-from spinwatch.text.basics import ends
 from spinwatch.text.masking import SHORT_CALL_CHARS, call_digest
-from spinwatch.text.replies import Reply, classify, conclusion_digest, is_transient
+from spinwatch.text.replies import Reply, classify, conclusion_digest, is_receipt, is_transient
 from spinwatch.text.similarity import (
     COMPARED_CHARS,
     names_differ,
@@ -37,6 +36,8 @@ _SAME_FAILURE = 0.6
 _PACED_SECONDS = 4.0
 # For polling without a pause, and for backing off from a fault that does not invite a retry.
 _SOME_PATIENCE = 3.0
+# An agent that rests this long between calls is watching something, whatever the reply says.
+_WATCHING_SECONDS = 20.0
 
 
 class Repeat(Struct, frozen=True):
@@ -67,6 +68,7 @@ class _Outcome(Struct, gc=False):
     wordings: tuple[str, ...] = ()
     calls: tuple[int, ...] = ()
     end: float = 0.0
+    busy: float = 0.0
     # The memory's count of news and changes when this last came.
     news: int = 0
     times: int = 0
@@ -96,7 +98,7 @@ class _Latest(Struct, gc=False):
 class Memory:
     """What one agent has tried, and what came of it."""
 
-    __slots__ = ("_latest", "_news", "_outcomes", "_results", "_texts", "falling_short")
+    __slots__ = ("_latest", "_news", "_outcomes", "_results", "_texts", "busy", "falling_short")
 
     def __init__(self) -> None:
         self._results = Novelty()
@@ -104,6 +106,8 @@ class Memory:
         self._latest: Recent[str, _Latest] = Recent(_TOOLS)
         self._texts: list[tuple[str, int]] = []
         self._news = 0
+        # Seconds that the agent has spent in model and tool calls. The rest of the time it waited.
+        self.busy = 0.0
         # Whether the latest score failed to improve.
         self.falling_short = False
 
@@ -126,7 +130,7 @@ class Memory:
         else:
             repeat, outcome = self._judge_unseen(call, exact, moment)
         self._news += repeat is NEW or repeat is CHANGE
-        outcome.exact, outcome.end, outcome.news = exact, moment.end, self._news
+        outcome.exact, outcome.end, outcome.busy, outcome.news = exact, moment.end, self.busy, self._news
         outcome.times += 1
         if (
             given is not None
@@ -142,7 +146,7 @@ class Memory:
         """Remember what the model said without calling a tool, and say whether it said it before."""
         if len(text) < _MIN_RESTATED_CHARS:
             return None
-        text, repeat = ends(text, COMPARED_CHARS), NEW
+        repeat = NEW
         threshold = moment.settings.repetition.similarity
         for earlier, times in reversed(self._texts):
             if moment.similarity(earlier, text) >= threshold and numbers(earlier) == numbers(text):
@@ -157,8 +161,12 @@ class Memory:
         reply = outcome.reply = outcome.reply or classify(result, failed=call.failed)
         wordings = outcome.wordings
         if outcome.came_from(call.arguments):
+            if exact != outcome.exact and given in ("", "{}") and is_receipt(result):
+                return NEW  # it was given nothing to create, so the new id is what it fetched
             if outcome.news == self._news:
-                return _repeat(1.0, "same_call", call, outcome, moment)
+                idle = moment.end - outcome.end - (self.busy - outcome.busy)
+                watching = idle >= _WATCHING_SECONDS and reply is not Reply.FAILURE and reply is not Reply.WAITING
+                return _repeat(1 / _SOME_PATIENCE if watching else 1.0, "same_call", call, outcome, moment)
             # Something new came between, so it is a check or a chore, unless the work is known to fall short.
             fruitless = self.falling_short or reply is Reply.FAILURE or reply is Reply.NOTHING
             return _repeat(_WEAK, "same_call", call, outcome, moment) if fruitless else ROUTINE

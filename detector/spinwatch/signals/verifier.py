@@ -8,6 +8,7 @@ from itertools import pairwise
 from statistics import fmean
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from spinwatch.bounded import Recent
 from spinwatch.model.findings import Evidence
@@ -28,9 +29,10 @@ _MIN_BAND_ROUNDS = 8
 _SAME_OBJECTIONS = 4
 _SAME_DRAFTS = 3
 _LOWER_IS_BETTER = re.compile(
-    r"(?<![a-z])(?<!no.)(?<!non.)(?:loss|errors?|failures|failing|violations?|toxicity|hallucination|bias|latency"
-    r"|distance|perplexity|cost|risk|wer|rmse|mse|mae)(?![a-z])(?!.free)"
+    r"(?<![a-z])(?<!no.)(?<!non.)(?:loss|errors?|failures|failing.tests|violations?|toxicity|hallucination|bias|latency"
+    r"|jailbreak|injection|distance|perplexity|cost|risk|wer|rmse|mse|mae)(?:.(?:rate|count|score|ms))?$"
 )
+_USUAL_SCALES = (1, 5, 10, 100)
 
 
 class _Round(Struct, frozen=True):
@@ -43,6 +45,8 @@ class _Round(Struct, frozen=True):
     tokens: int
     # Whether the round brought anything that the agent had not seen.
     explored: bool
+    # Whether no earlier round had its objection.
+    new_objection: bool = False
 
 
 class Verifier:
@@ -65,7 +69,7 @@ class Verifier:
         if evaluation.errored or (evaluation.score is None and score.passed is None):
             return
         sign = -1 if lower_is_better(evaluation) else 1
-        if score.passed or (score.passed is None and _good_enough(evaluation.score, sign, settings)):
+        if score.passed or (score.passed is None and good_enough(evaluation, settings)):
             moment.improved = self._series.pop(key, None) is not None
             self._stalled.pop(key, None)
             return
@@ -76,6 +80,9 @@ class Verifier:
         this = _Round(
             score.start, score.end, evaluation.score, objection, score.draft, moment.step, moment.tokens, score.explored
         )
+        if objection and not any(each.score for each in rounds):
+            known = {each.objection: each for each in rounds}.values()
+            this = replace(this, new_objection=not any(_same_objection(this, old, moment) for old in known))
         insort(rounds, this, key=lambda each: each.end)
         del rounds[:-_ROUNDS]
         if self._series.put(key, rounds):
@@ -100,8 +107,14 @@ def lower_is_better(evaluation: Evaluation) -> bool:
     return _LOWER_IS_BETTER.search(evaluation.name.lower()) is not None
 
 
-def _good_enough(score: float | None, sign: int, settings: VerifierSettings) -> bool:
-    return score is not None and 0 <= score <= 1 and (score if sign > 0 else 1 - score) >= settings.good_enough
+def good_enough(evaluation: Evaluation, settings: VerifierSettings) -> bool:
+    """Whether a score that gives no verdict is still plainly good."""
+    score, mark = evaluation.score, evaluation.pass_mark
+    if score is None:
+        return False
+    if lower_is_better(evaluation):
+        return score <= (1 - settings.good_enough if mark is None else mark) + 1e-9
+    return any(settings.good_enough * scale <= score <= scale for scale in _USUAL_SCALES)
 
 
 def _scale(rounds: list[_Round]) -> float:
@@ -112,13 +125,7 @@ def _last_gain(rounds: list[_Round], sign: int, moment: Moment) -> int:
     """The index of the last round that got somewhere."""
     if not any(each.score for each in rounds):
         # A plain pass or fail cannot show a gain, but a new objection shows that an old one was met.
-        newest = (
-            index
-            for index in range(len(rounds) - 1, 0, -1)
-            if rounds[index].objection
-            and not any(_same_objection(rounds[index], old, moment) for old in rounds[:index])
-        )
-        return next(newest, 0)
+        return max((index for index, each in enumerate(rounds) if each.new_objection), default=0)
     margin = moment.settings.verifier.min_gain * _scale(rounds) - 1e-9
     best, best_score = 0, float("-inf")
     for index, each in enumerate(rounds):

@@ -25,9 +25,13 @@ _KNOB = re.compile(
 )
 _PROSE = re.compile(rf"\w\W{{0,3}} \W{{0,3}}\w|[{UNSPACED}]{{4}}")
 _WORDS = re.compile(rf"[^\W\d_] [^\W\d_]|[{UNSPACED}]{{4}}")
+# A command line has spaces, and is no prose.
+_FLAG = re.compile(r" --?[a-z]")
 _DIGITS = re.compile(r"\d+")
 # Order numbers, e-mail addresses and paths. A year or a version in a query is not one.
-_IDENTIFIER = re.compile(r"(?<![\w@/.-])(?!(?:19|20)\d\d\b)(?=[\w.-]{0,40}(?:\d{3}|[@/]))[\w@/.-]{3,80}", re.A)
+_IDENTIFIER = re.compile(
+    r"(?<![\w@/.-])(?!(?:19|20)\d\d\b)(?=[\w.-]{0,40}(?:\d{3}|[@/]|\.[a-z]{2,4}\b))[\w@/.-]{3,80}", re.A
+)
 
 
 def fields(arguments: str | None) -> dict[str, str]:
@@ -61,6 +65,8 @@ def reworded(first: str, second: str, similarity: Similarity) -> bool:
             or len(one) > _MAX_QUESTION_CHARS
             or names_differ(one, other)
         ):
+            return False
+        if _FLAG.search(one) and _FLAG.search(other):
             return False
         names, other_names = set(_IDENTIFIER.findall(one)), set(_IDENTIFIER.findall(other))
         if (names - other_names and other_names - names) or similarity(one, other) < _MIN_REWORDING:

@@ -23,6 +23,7 @@ _TRANSPORT_KEYS = (
 )
 _MEASURE_KEYS = (
     r"seed|pid|time|now|elapsed\w{0,9}|duration\w{0,9}|latency\w{0,9}|took|uptime\w{0,9}|ms|millis"
+    r"|rate[\w-]{0,8}remaining"
     r"|attempts?|(?:poll|check|call|request)_count|retries|retry[_ -]?(?:count|after)\w{0,9}"
     r"|(?:checked|fetched|generated|retrieved|polled)_at"
 )
@@ -42,15 +43,18 @@ _VOLATILE = re.compile(
           | 0x[0-9a-fA-F]{6,16}                                                        # address
           | 1[5-9]\d{8}(?:\d{3}){0,3}(?:\.\d{1,9})?(?!\d)                              # epoch time
           | (?:\d{1,3}m\ ?)?\d{1,9}(?:\.\d{1,9})?\ ?                                   # duration
-            (?:(?:[mnuµ]?s|secs?|(?:milli)?seconds?)(?![A-Za-z])|毫秒|ミリ秒|秒|мс)
+            (?:(?:[mnuµ]?s|secs?|(?:milli)?seconds?)(?![A-Za-z]|\ of\ \d|\ ?/\ ?\d)|毫秒|ミリ秒|秒|мс)
         )
       | [0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}                           # UUID
       | (?=[0-9]{0,63}[a-f])[0-9a-f]{12,64}(?![0-9A-Za-z])                             # hexadecimal id
       | (?<=[a-z]_)(?=[a-z0-9]{0,30}[A-Z])[0-9A-Za-z]{14,64}(?<![a-z]{6})(?![0-9A-Za-z])   # req_8Kq2…
+      | (?<=\d:)[3-6]\d{4}(?!\d)                                                       # ephemeral port
       | (?<=/)tmp[a-z0-9_]{8}(?![0-9A-Za-z])                                           # temporary file
     )""",
     re.X,
 )
+# Under these keys a time or an id says how far the work has come.
+_PROGRESS = re.compile(r"(?:watermark|checkpoint|position|_until|_through|up_to)\W{1,4}([\w:.+-]{1,60})")
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
 
@@ -70,7 +74,7 @@ def result_digest(text: str, echoes: Iterable[str] = ()) -> int:
     for echo in echoes:
         if echo in text:
             text = _without_number(text, echo) if echo.isdigit() else text.replace(echo, "0")
-    return digest(_unordered(mask(text)) + middle)
+    return digest(_unordered(mask(text)) + middle + "".join(_PROGRESS.findall(text)))
 
 
 def call_digest(arguments: str) -> int:

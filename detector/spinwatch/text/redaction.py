@@ -13,9 +13,10 @@ _OVERHANG = 400
 
 _SECRETS = re.compile(
     r"""-----BEGIN\ [A-Z ]{0,30}PRIVATE\ KEY[\s\S]*
+      | (?u:(?<![\w.+-])[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){0,8})
       | (?<![\w.+-])[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){0,8}
       | (?<=://)[^\s/:@]{0,100}:[^\s/@]{1,200}(?=@)
-      | \b(?:[sprw]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|npm_|pypi-|AIza|ya29\.|whsec_)[\w.-]{12,}
+      | (?:\b|(?<=\\[nrt]))(?:[sprw]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|npm_|pypi-|AIza|ya29\.|whsec_)[\w.-]{12,}
       | \b(?:AKIA|ASIA)[A-Z0-9]{12,}
       | \beyJ[\w-]{8,}[\w.-]*
       | \b(?i:bearer|basic)\ [\w.~+/=-]{12,}
@@ -28,6 +29,9 @@ _ASSIGNED = re.compile(
           |cookie)\\?["']?(?:\ {0,3}[:=]\ {0,3}|\ is\ ))
         (?:(\\?["'])[^"'\n]{1,500}|[^\s"',;&}]{1,500})""",
     re.X | re.I,
+)
+_HEADER_OR_FLAG = re.compile(
+    r"((?:authorization|cookie): {0,3})[^\"'\n]{1,1000}|(--(?:password|token|secret|api-key) )\S{1,500}", re.I
 )
 
 
@@ -42,6 +46,7 @@ class Redactor:
         cut = len(kept) < len(text)
         for pattern in (*self._own, _SECRETS):
             kept = pattern.sub(_REDACTED, kept)
+        kept = _HEADER_OR_FLAG.sub(rf"\1\2{_REDACTED}", kept)
         kept = _ASSIGNED.sub(rf"\1\2{_REDACTED}", kept)
         if cut:  # redaction shortens text, which can bring the half of a secret at the cut into view
             kept = kept.rpartition(" ")[0] + "…" if " " in kept[-_OVERHANG:] else kept[: self._max_chars] + "…"

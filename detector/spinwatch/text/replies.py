@@ -17,13 +17,20 @@ _MAX_NOTHING_BYTES = 80
 
 _MIN_CONCLUSION_CHARS = 12
 _OPENING_CHARS = 250
+_STATUS_CHARS = 2_000
 
+# Words of failure or waiting that do not mean it: denied, empty, or part of a path.
 _DENIED = re.compile(
-    r"""(?:\b(?:0|no|zero|without|not|non)[ _-]?(?:errors?|fail\w{0,4}|retr[iy]able|pending|running)
-       |(?:errors?|fail\w{0,4}|retr[iy]able|pending|running|queued)["']?\ ?[:=]\ ?(?:null|none|false|0|\[\]|"")
-    )""",
+    r"""\b(?:0|no|zero|without|not|non)[ _-]?(?:[a-z]{1,12}\ )?(?:errors?|fail\w{0,4}|retr[iy]able|pending|running)
+      |(?:error|fail|exception|invalid|retr[iy]able|pending|running|queued)\w{0,12}["']?\ ?[:=]\ ?
+        (?:null|none|false|0(?![.\d])|\[\]|\{\}|""|'')
+      |/(?:error|exception|fail)\w{0,30}|(?:error|exception|fail)\w{0,30}\.[a-z]{1,4}\b
+      |(?:没有|无|未发现)\w{0,4}(?:错误|异常|失败)""",
     re.X,
 )
+_SUCCEEDED = re.compile(r"""\b(?:ok|success)["']?: ?true|\b(?:exit|return)_?code["']?: ?0\b""")
+_UNDER_WAY = r"(?:running|pending|queued|started|scheduled|in[ _-]?progress|(?!miss|fail|err)[a-z]{3,12}ing)\b"
+_STATUS = re.compile(rf"""\b(?:status|state|phase)["']? ?[:=] ?["']?{_UNDER_WAY}|(?-i:\b(?:RUNNING|PENDING)\b)""", re.I)
 _WAITING = re.compile(
     r"""pending|queued|in[ _-]?progress|(?:still|is|:|")\ ?(?:running|processing|building|starting|waiting)
       |^(?:running|processing|building|starting|waiting)\W*$|waiting\ for|\bno\ new\b
@@ -70,19 +77,27 @@ class Reply(Enum):
 def classify(text: str, *, failed: bool) -> Reply:
     sample = _DENIED.sub("", ends(text, _READ_CHARS).lower())
     size = len(encode(text[:_READ_CHARS]))
+    short = size <= _MAX_ACKNOWLEDGEMENT_BYTES
     if len(text) <= _READ_CHARS and _WAITING.search(sample):
         return Reply.WAITING
-    short = size <= _MAX_ACKNOWLEDGEMENT_BYTES
     if size <= _MAX_NOTHING_BYTES and _NOTHING.search(sample):
         return Reply.NOTHING
-    if failed or _FAILURE.search(sample):
+    succeeded = short and _SUCCEEDED.search(sample)
+    if failed or (_FAILURE.search(sample) and not succeeded):
         return Reply.FAILURE
+    if _STATUS.search(text, 0, _STATUS_CHARS):
+        return Reply.WAITING
     if short and _NOTHING.search(sample):
         return Reply.NOTHING
     done = short and _DONE.search(_SENTENCE_END.split(sample, 1)[0])
-    if size <= _MAX_BARE_BYTES or done or _RECEIPT.fullmatch(sample):
+    if size <= _MAX_BARE_BYTES or done or (succeeded and size <= _MAX_NOTHING_BYTES) or is_receipt(sample):
         return Reply.ACKNOWLEDGEMENT
     return Reply.INFORMATION
+
+
+def is_receipt(text: str) -> bool:
+    """Whether a reply is just one id."""
+    return _RECEIPT.fullmatch(text) is not None
 
 
 def shows_an_edit(text: str) -> bool:
