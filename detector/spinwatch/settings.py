@@ -244,7 +244,7 @@ _PER_TASK = frozenset({"repetition", "cost", "verifier", "gate", "tools", "evalu
 def split_address(address: str) -> tuple[str, int]:
     """Split `HOST:PORT`. A missing host means loopback."""
     host, _, port = address.rpartition(":")
-    if not (port.isascii() and port.isdigit() and int(port) < 2**16):
+    if "/" in host or not (port.isascii() and port.isdigit() and int(port) < 2**16):
         raise ValueError(f"address {address!r} is not HOST:PORT")
     return host.strip("[]") or "127.0.0.1", int(port)
 

@@ -58,7 +58,7 @@ def test_swapping_the_sides_mirrors_the_result(pairs):
     [
         'task_id,success,attempts,tokens\r\ncafé,TRUE,1,"12,500"\r\nb,FALSE,2,\r\n,,,\r\n'.encode("utf-8-sig"),
         "sep=;\nTask ID;Success;Attempts;Tokens;;\ncafé;WAHR;1,0;12.500;;\nb;FALSCH;2\n".encode("cp1252"),
-        "tokens\ttask_id\tattempts\tsuccess\r12500.0\t café \t1\t1\r\tb\t2\t0\r".encode("utf-16"),
+        "Results, May\r\rtokens\ttask_id\tattempts\tsuccess\r12500.0\t café \t1\t1\r\tb\t2\t0\r".encode("utf-16"),
         '{"task_id": "café", "success": true, "attempts": 1, "tokens": 12500}\n\n'
         '{"task_id": "b", "success": "no", "attempts": 2, "tokens": null}'.encode(),
     ],

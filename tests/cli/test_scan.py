@@ -23,7 +23,7 @@ def test_json_has_a_line_for_each_run_and_nothing_else(traces):
 
 def test_the_report_for_people_explains_each_flagged_run_and_what_could_not_work(tmp_path):
     stuck = loop()
-    for score in (0.8, 0.84, 0.79, 0.83, 0.78, 0.82):
+    for score in (0.8, 0.84, 0.79, 0.83, 0.78, 0.82, 0.8):
         stuck.model(f"Draft {score}")
         stuck.score("quality", score=score, mark=0.9, by="llm_judge", model="gpt-4o")
     text = " ".join(spinwatch("scan", otlp.write(tmp_path / "t", *history(), stuck)).stdout.split())

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.judging import judge
-from tests.support.traces import Trace, healthy
+from tests.support.traces import START, Trace, healthy
 
 
 def feedback(prefix="evaluations.0.evaluation", **fields):
@@ -28,6 +28,17 @@ def test_a_call_recorded_by_framework_mcp_client_and_mcp_server_is_one_call():
             trace.add("tools/call search", mcp)
     run = judge(trace).run
     assert (run["tool_calls"], run["findings"]) == (3, [])
+
+
+def test_many_parallel_calls_that_are_each_recorded_twice_count_once():
+    trace, outer = Trace(), []
+    for number in range(20):
+        trace.now = START + number / 1_000
+        with trace.inside("chat", {"gen_ai.operation.name": "chat", "gen_ai.usage.input_tokens": 100}):
+            trace.model(tokens=100)
+            trace.wait(1)
+        outer.append(trace.steps[-1])
+    assert (judge(trace).run["model_calls"], judge(trace).run["input_tokens"]) == (len(outer), 2_000)
 
 
 def test_a_remote_agents_usage_counts_when_its_own_calls_are_not_seen():

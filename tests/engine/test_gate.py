@@ -128,6 +128,29 @@ def test_a_new_draft_makes_a_verdict_stale():
     assert decide(trace) == "stale"
 
 
+@pytest.mark.parametrize(
+    ("reply", "reason"),
+    [
+        ("You can return the kettle in thirty days.", "stale"),
+        ("Returns are free for a whole month after delivery, so send it back whenever suits.", "stale"),
+        ("I could not get the reply approved, and have stopped so that a colleague can take over.", "admitted"),
+        ("Over to you.", "admitted"),
+    ],
+)
+def test_after_a_reviewers_span_a_redraft_is_told_from_a_closing_message(reply, reason):
+    trace = Trace()
+    trace.model("Dear customer, you can return the kettle within ten days, and we will pay for the postage.")
+    trace.add("review", {"gen_ai.evaluation.name": "check"})
+    trace.score(**FAIL)
+    trace.model(reply)
+    assert decide(trace) == reason
+
+
+@pytest.mark.parametrize(("name", "reason"), [("error_handling", "passed"), ("error_rate", "not_evaluated")])
+def test_a_name_alone_never_turns_a_verdict(name, reason):
+    assert verdicts({"name": name, "score": 0.95, "mark": 0.8, "by": "human"}) == reason
+
+
 def test_a_late_verdict_on_an_early_step_is_stale():
     trace = healthy(3)
     trace.score_late(on=trace.steps[1], **FAIL)

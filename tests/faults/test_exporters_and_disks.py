@@ -116,7 +116,9 @@ def test_a_full_disk_leaves_the_stored_baselines_whole_and_nothing_learned_is_lo
 def test_a_read_only_state_folder_is_counted_and_detection_goes_on():
     source = """
 import os, tempfile
-from tests.faults.test_exporters_and_disks import *
+from tests.faults.test_exporters_and_disks import watched
+from tests.support.programs import until
+from tests.support.traces import failed_run, loop
 import sqlite3, spinwatch_exporters.journal, genai_prices
 with watched(installed=True, state_dir=(folder := tempfile.mkdtemp()), baselines={"sync_seconds": 0.05}) as host:
     host.metric("runs_total")

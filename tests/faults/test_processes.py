@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.trace import set_span_in_context
 
 from spinwatch import LoopDetectorProcessor, Settings
 from spinwatch.demo.agent import run
@@ -62,6 +63,18 @@ def test_a_provider_that_is_garbage_collected_takes_its_threads_with_it():
     del provider, processor
     until(lambda: (gc.collect() or True) and gone() is None and set(threading.enumerate()) <= before)
     assert len(memory.events) == 2
+
+
+def test_a_task_that_schedules_itself_does_not_keep_its_ended_spans_alive():
+    with Host() as host:
+        tracer, seen = host.provider.get_tracer("app"), []
+        span = tracer.start_span("tick")
+        for _ in range(1_000):
+            span, before = tracer.start_span("tick", set_span_in_context(span)), span
+            before.end()
+            seen.append(weakref.ref(before))
+        gc.collect()
+        assert sum(each() is not None for each in seen) < 100
 
 
 def test_at_exit_the_last_events_are_delivered_and_a_hanging_exporter_is_left_behind(tmp_path):

@@ -85,6 +85,30 @@ def test_several_evaluators_of_one_draft_are_one_round(app):
         assert not guard.check().stop
 
 
+def test_a_self_grade_does_not_override_failed_tests(app):
+    with app.guard() as guard:
+        app.agent.say("Draft")
+        record_evaluation("correct", passed="false", evaluator_type="deterministic")
+        record_evaluation("correct", passed=True, evaluator_model=MODEL)
+        assert not guard.check().stop
+
+
+def test_scores_that_can_never_pass_end_in_a_handoff_that_says_why(app):
+    with app.guard() as guard:
+        while not (ruling := guard.check()).stop:
+            record_evaluation("relevance", score=1.0)
+    assert "pass_mark" in ruling.handoff.notes[0]
+
+
+def test_a_guard_that_no_span_reaches_says_so_once(app, caplog):
+    async def work():
+        async with app.guard() as guard, guard.reviewing():
+            return [(await guard.acheck()).stop for _ in range(9)]
+
+    assert not any(asyncio.run(work()))
+    assert caplog.text.count("seen no step") == 1
+
+
 def test_a_stop_is_final_and_emits_one_event_without_content(app):
     with app.guard(max_rounds=1) as guard:
         stop = app.round(guard, "A secret draft", 0.1)

@@ -1,5 +1,6 @@
 """Invented healthy runs that look like loops. Each function plays one into a trace; the labels are model-labelled."""
 
+import json
 import random
 import uuid
 
@@ -141,6 +142,52 @@ def bisecting_history(trace):
         commit = fresh_id(number).replace("-", "")
         trace.call("shell", {"command": "git bisect bad"}, f"Bisecting: {512 >> number} revisions left\n[{commit}]")
         trace.call("shell", {"command": "./check.sh"}, "FAILED: checksum mismatch", error="exit 1")
+
+
+def successes_that_mention_errors(trace):
+    for module in MODULES:
+        trace.call("lint", {"path": f"{module}.py"}, "No lint errors found.")
+        trace.call("import_rows", {"table": module}, {"success": True, "error_count": 0, "errors": {}})
+
+
+def one_command_on_many_files(trace):
+    for module in MODULES:
+        trace.call("shell", {"command": f"mv {module}.txt archive/"}, {"stdout": "", "stderr": "", "exit_code": 0})
+        trace.call("shell", {"command": f"grep -rn old_{module} src"}, "No matches found")
+
+
+def moderating_comments_that_are_all_fine(trace):
+    verdict = {"flagged": False, "categories": {f"{name}_{kind}": False for name in MODULES for kind in "ab"}}
+    for module in MODULES:
+        trace.call("moderate", {"text": f"the new {module} page is a real help"}, verdict)
+
+
+def polling_a_long_status_object(trace):
+    for _ in range(20):
+        trace.call("get_run", {"id": 81}, {"status": "deploying", "jobs": [{"name": name * 9} for name in MODULES]})
+        trace.wait(30)
+
+
+def progress_that_is_a_duration_or_a_time(trace):
+    for number in range(1, 13):
+        trace.call("transcode", {}, f"Transcoded {number * 30}s of 600s")
+    for number in range(1, 13):
+        trace.call("backfill", {}, {"rows": 1000, "watermark": f"2025-03-{number:02}T00:00:00Z"})
+
+
+def top_marks_on_a_scale_of_five(trace):
+    for module in MODULES:
+        trace.model(f"A note on {module}")
+        trace.score("helpfulness", score=5)
+
+
+def one_prompt_for_many_pictures(trace):
+    for name in NAMES:
+        parts = [{"type": "text", "content": "Is this an invoice?"}, {"type": "uri", "uri": f"s3://scans/{name}.png"}]
+        trace.model(
+            "Yes, this document is an invoice.",
+            **{"gen_ai.input.messages": json.dumps([{"role": "user", "parts": parts}])},
+        )
 
 
 def walking_down_a_corridor(trace):

@@ -69,6 +69,8 @@ def calibrate(
     successes = sum(each.succeeded for each in runs)
     counts = {"successes": successes, "failures": len(runs) - successes, "without_outcome": len(trials) - len(runs)}
     report: dict[str, Any] = {**counts, "written": []}
+    if known and not runs:
+        raise UserError("no label's trace_id names a run in the input")
     if unmatched := len(known.keys() - {each.trace_id for each in trials}):
         say(f"{plural(unmatched, 'label')} named no run in the input")
     if not calibration.is_enough(runs, share):
@@ -87,7 +89,9 @@ def calibrate(
             report["message"] = f"No thresholds keep false alarms within {budget:g}%, so nothing was changed."
         else:
             report["written"] = written = _write(out, config, settings, thresholds, baselines)
-            report["message"] = f"Wrote {' and '.join(written)}. To use them, set SPINWATCH_CONFIG={out}."
+            report["message"] = (
+                f"Wrote {' and '.join(written)}. To use them, set SPINWATCH_CONFIG={out}. scan also needs --state-dir."
+            )
     if as_json:
         print_json(msgspec.to_builtins(report))
     else:

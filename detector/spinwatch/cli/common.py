@@ -24,7 +24,7 @@ from spinwatch.wire.batch import Batch
 Config = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", help="Settings file. Default: ./spinwatch.toml.")
 ]
-Inputs = Annotated[list[Path], typer.Argument(metavar="FILE...", help="Trace and log files, folders, or - for stdin.")]
+Inputs = Annotated[list[Path], typer.Argument(metavar="FILE", help="Trace and log files, folders, or - for stdin.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 StateDir = Annotated[
     Path | None, typer.Option("--state-dir", metavar="DIR", help="Folder for baselines and the journal.")

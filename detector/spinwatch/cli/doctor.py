@@ -30,6 +30,9 @@ def doctor(files: Inputs, as_json: AsJson = False, config: Config = None) -> Non
     task_types = Counter({name: task.runs for name, task in stats.tasks.items() if task.runs})
     abilities = coverage.abilities(stats) if coverage.runs else []
     notes = coverage.notes(stats) if coverage.runs else [_NO_DIALECT]
+    notes += [
+        f"the setting tasks.{name} matches no task type here" for name in settings.tasks if name not in stats.tasks
+    ]
     if as_json:
         found = {"spans": replay.spans, "runs": coverage.runs, "dialects": stats.dialects, "task_types": task_types}
         print_json({**found, "signals": msgspec.to_builtins(abilities), "notes": notes})

@@ -23,8 +23,8 @@ def monitoring(
 ) -> None:
     """Write out the Prometheus rules, Alertmanager routing, Grafana dashboards and runbooks."""
     for url in (runbook_url, grafana_url):
-        if not re.fullmatch(r"\w[^\s#{}\"']*", url):
-            raise UserError(f"{url!r} is not a URL without a fragment")
+        if url != _RUNBOOK and not re.fullmatch(r"https?://[^\s#{}\"']*", url):
+            raise UserError(f"{url!r} must be an http:// or https:// URL, without a fragment")
     # A wheel carries a copy. An editable install reads the checkout.
     source = _PACKAGE / "monitoring" if (_PACKAGE / "monitoring").is_dir() else _PACKAGE.parents[1]
     files = {

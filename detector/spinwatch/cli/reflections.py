@@ -49,7 +49,10 @@ def list_entries(as_json: AsJson = False, state_dir: StateDir = None, config: Co
         rows.append(
             (key[:_SHORT_ID], kind, event["time"][:10], event["scope"], event.get("symptom") or event["explanation"])
         )
-        rows += [(f"  {each['id']}", each["state"], "", "", each["status"]) for each in records]
+        rows += [
+            (f"  {each['id']}", each["state"], "", "", each["status"] if each["state"] == "open" else "")
+            for each in records
+        ]
     if not rows:
         say("the journal has no entries yet")
     elif not as_json:
@@ -81,7 +84,7 @@ def start(
 
 @app.command()
 def assess(file: File, as_json: AsJson = False) -> None:
-    """Say how far a record has come, and what is next. Needs no journal."""
+    """Say how far the record in a file has come, and what is next. For a stored record, use show."""
     try:
         found = asdict(assess_reflection(read_json(file)))
     except RecordError as error:
@@ -101,7 +104,7 @@ def save(file: File, state_dir: StateDir = None, config: Config = None) -> None:
 @app.command()
 def check(
     record: RecordId,
-    outcome: Annotated[Outcome, typer.Argument(metavar="passed|failed")],
+    outcome: Annotated[Outcome, typer.Argument(metavar="RESULT")],
     note: Annotated[str, typer.Option(metavar="TEXT", help="What was run, and what it showed.")] = "",
     state_dir: StateDir = None,
     config: Config = None,
@@ -156,7 +159,7 @@ def revoke(
 
 @app.command()
 def export(
-    scope: Annotated[str | None, typer.Option(help="Only this scope.")] = None,
+    scope: Annotated[str | None, typer.Option(metavar="SERVICE/TASK", help="Only this scope.")] = None,
     state_dir: StateDir = None,
     config: Config = None,
 ) -> None:

@@ -39,6 +39,8 @@ def serve(
     except ImportError as error:
         raise UserError(f"serve needs the `server` extra ({error}); install spinwatch[server]") from None
     server, address = settings.server, settings.prometheus.address
+    if server.otlp_http == server.otlp_grpc == "off":
+        raise UserError("--otlp-http and --otlp-grpc are both off, so nothing could be received")
     if settings.jsonl.path:
         _check_writable(Path(settings.jsonl.path).expanduser())
     hosts = {split_address(each)[0] for each in (server.otlp_http, server.otlp_grpc, address) if each != "off"}

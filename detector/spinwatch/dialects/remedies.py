@@ -5,7 +5,8 @@ from __future__ import annotations
 from spinwatch.dialects import DIALECTS
 
 _REMEDIES = {
-    "no_content": "steps carry no arguments or results, so repetition cannot be seen; {content}",
+    "no_content": "steps carry no arguments or results, so repetition cannot be seen; {content}; "
+    "if content travels as log records, pass those on too",
     "no_tokens": "model calls carry no token counts, so cost is estimated from their text or missed; "
     "when streaming, ask the provider for usage (stream_options.include_usage)",
     "dropped_attributes": "the SDK dropped span attributes, so some token counts are recovered or estimated; "

@@ -7,7 +7,8 @@ import re
 
 from msgspec import Struct
 
-from spinwatch.engine.notes import SpanNote, SpanNotes
+from spinwatch.engine.drafts import Reply, only_closes, reply_of
+from spinwatch.engine.notes import SpanNotes
 from spinwatch.engine.verdicts import independence, passed
 from spinwatch.model.findings import Decision
 from spinwatch.model.steps import Evaluation, ModelCall, ToolCall
@@ -50,20 +51,20 @@ class Case:
         self._first_start = math.inf
         # When the last two tool calls that did work ended, and the last two replies without a tool call.
         self._earlier_work = self._work = -math.inf
-        self._replies: list[tuple[float, int]] = []
+        self._replies: list[Reply] = []
 
     @property
     def last_verdict(self) -> float:
         return max((evaluation.time for evaluation in self._latest.values()), default=0.0)
 
-    def model_call(self, call: ModelCall, start: float, end: float) -> SpanNote:
+    def model_call(self, call: ModelCall, start: float, end: float) -> int | None:
+        """Note a call, and return a digest of its reply if that may be a draft."""
         self._first_start = min(self._first_start, start)
         self.workers.add(call.model if len(self.workers) < _WORKERS or call.model in self.workers else None)
         if call.requests_tools or call.failed:
-            return SpanNote(start, end)
-        size = len(call.text) // 4 if call.text else call.usage.output if call.usage else 0
-        self._replies = sorted([*self._replies, (end, size)])[-2:]
-        return SpanNote(start, end, digest(call.text) if call.text else None, size)
+            return None
+        self._replies = sorted([*self._replies, reply_of(call, end)])[-2:]
+        return digest(call.text) if call.text else None
 
     def tool_call(self, call: ToolCall, start: float, end: float, settings: Settings) -> None:
         self._first_start = min(self._first_start, start)
@@ -116,10 +117,9 @@ class Case:
 
     def is_current(self, evaluation: Evaluation) -> bool:
         """Whether no tool call or new draft follows the work that an evaluation judged."""
-        judged, size = self._judged(evaluation)
-        later = [reply for end, reply in self._replies if end > judged]
-        # One last reply closes the run, unless it is long enough to be a new version of a judged draft.
-        redrafted = len(later) > 1 or (size is not None and any(not reply or reply >= size / 2 for reply in later))
+        judged, draft = self._judged(evaluation)
+        later = [reply for reply in self._replies if reply.end > judged]
+        redrafted = len(later) > 1 or (draft is not None and any(not only_closes(reply, draft) for reply in later))
         return self._work <= judged and not redrafted
 
     def _why_stale(self, evaluation: Evaluation, settings: Settings, now: float) -> str | None:
@@ -127,20 +127,20 @@ class Case:
             return f"the verdict of {evaluation.name} is older than gate.max_age_seconds"
         return None if self.is_current(evaluation) else f"more work followed the verdict of {evaluation.name}"
 
-    def _judged(self, evaluation: Evaluation) -> tuple[float, int | None]:
-        """When the judged work ended, and its size if it was a draft."""
+    def _judged(self, evaluation: Evaluation) -> tuple[float, Reply | None]:
+        """When the judged work ended, and the draft if it was one."""
         note = self.spans.get(evaluation.span_id)
         whole_run = evaluation.span_id in (0, self.root_id)
         if note is None and not whole_run and self.spans.forgetful:
             return -math.inf, None  # the span was forgotten, so much has followed it
         if note is not None and not whole_run:
-            return note.end, self._draft_before(note.end, note.start) if note.size is None else note.size
+            return note.end, self._draft_before(note.end, note.start)
         if evaluation.time <= self._first_start:
             return math.inf, None
         # A verdict given in mid-run is about what came before it, whichever span carries it.
         return evaluation.time, self._draft_before(evaluation.time, evaluation.time)
 
-    def _draft_before(self, end: float, start: float) -> int | None:
-        """The size of the last reply before a check ended, unless other work came between the two."""
+    def _draft_before(self, end: float, start: float) -> Reply | None:
+        """The last reply before a check ended, unless other work came between the two."""
         work = self._earlier_work if self._work > start else self._work
-        return next((size for ended, size in reversed(self._replies) if work < ended <= end), None)
+        return next((reply for reply in reversed(self._replies) if work < reply.end <= end), None)

@@ -18,9 +18,8 @@ _ID_BYTES = 8
 class SpanNote(Struct, frozen=True, gc=False):
     start: float
     end: float
-    # For a model's reply that asked for no tool: a digest of it, and its size.
+    # For a model's reply that asked for no tool: a digest of it.
     draft: int | None = None
-    size: int | None = None
 
 
 class SpanNotes:
@@ -31,7 +30,7 @@ class SpanNotes:
     def __init__(self) -> None:
         self._ids = bytearray()
         self._times = array("d")
-        self._drafts: Recent[int, SpanNote] = Recent(_DRAFTS)
+        self._drafts: Recent[int, int] = Recent(_DRAFTS)
         self.forgetful = False
 
     def __contains__(self, span_id: int) -> bool:
@@ -44,14 +43,13 @@ class SpanNotes:
             del self._ids[: _ID_BYTES * _FORGOTTEN_AT_ONCE], self._times[: 2 * _FORGOTTEN_AT_ONCE]
             self.forgetful = True
 
-    def add_draft(self, span_id: int, note: SpanNote) -> None:
-        self._drafts.put(span_id, note)
+    def add_draft(self, span_id: int, draft: int) -> None:
+        self._drafts.put(span_id, draft)
 
     def get(self, span_id: int) -> SpanNote | None:
-        if span_id in self._drafts:
-            return self._drafts[span_id]
-        index = self._index(span_id)
-        return None if index < 0 else SpanNote(self._times[2 * index], self._times[2 * index + 1])
+        if (index := self._index(span_id)) < 0:
+            return None
+        return SpanNote(self._times[2 * index], self._times[2 * index + 1], self._drafts.get(span_id))
 
     def _index(self, span_id: int) -> int:
         wanted = span_id.to_bytes(_ID_BYTES)

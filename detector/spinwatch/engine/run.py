@@ -110,10 +110,9 @@ class Run:
                 self.tool_calls += 1
                 self.case.tool_call(result, step.start, step.start, self.settings)
                 self._take(result, lane, step.start, step.start)
-        note = self.case.model_call(call, step.start, step.end)
-        if note.size is not None:
-            self.case.spans.add_draft(step.span_id, note)
-        self._draft = note.draft
+        self._draft = self.case.model_call(call, step.start, step.end)
+        if self._draft is not None:
+            self.case.spans.add_draft(step.span_id, self._draft)
         self._take(call, lane, step.start, step.end)
 
     def restate(self, step: Step, call: ModelCall, place: Place) -> None:

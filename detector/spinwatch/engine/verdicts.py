@@ -76,7 +76,7 @@ def independence(evaluation: Evaluation, workers: Collection[str | None], settin
     if kind == "deterministic":
         return True, "the evaluator is a program that the agent did not write"
     if kind != "llm_judge":
-        return False, "the evaluator's type is unknown"
+        return False, "the evaluator's type is not given as human, deterministic or llm_judge"
     judge = families(evaluation.evaluator_model, settings.model_families)
     if not judge:
         return False, "the judging model's family is unknown"

@@ -16,6 +16,8 @@ from spinwatch.errors import UserError
 _MAX_BYTES = 256 * 2**20
 _YES = {"true", "t", "yes", "y", "pass", "passed", "success", "succeeded", "solved", "wahr", "vrai", "verdadero"}
 _NO = {"false", "f", "no", "n", "fail", "failed", "failure", "unsolved", "falsch", "faux", "falso"}
+_MAX_TITLE_LINES = 20
+_ID_COLUMN = re.compile(r"""(?:^|[,;\t|])[ "]{0,3}(?:task|trace)[ _-]id[ "]{0,3}(?:[,;\t|]|$)""", re.I | re.M)
 _GROUPED = re.compile(r"\d{1,3}(?:([,.' \u00a0\u202f])\d{3})(?:\1\d{3})*(?:[.,]0{1,2})?")
 
 
@@ -104,14 +106,18 @@ def _json_rows(text: str, path: Path) -> Iterator[Row]:
 
 def _csv_rows(text: str, path: Path) -> Iterator[Row]:
     lines = io.StringIO(text, newline="").readlines()
-    first = next((line for line in lines if line.strip() and not line.startswith("#")), "")
-    hint = re.fullmatch(r'"?sep=(.)"?\s*', first)
+    hint = re.match(r'"?sep=(.)"?\s', text)
+    # A title may stand above the header, which is the first line that names an id.
+    above = next(
+        (number for number, line in enumerate(lines[:_MAX_TITLE_LINES]) if _ID_COLUMN.search(line.rstrip())), 0
+    )
+    first = "".join(lines[above : above + 1])
     reader = csv.reader(lines, delimiter=hint[1] if hint else max(",;\t|", key=first.count), skipinitialspace=True)
     header: list[str] | None = None
     try:
         for cells in reader:
             place = f"{path} line {reader.line_num}"
-            if not "".join(cells).strip() or (header is None and cells[0].startswith(("sep=", "#"))):
+            if not "".join(cells).strip() or reader.line_num <= above:
                 continue
             if header is None:
                 header = cells

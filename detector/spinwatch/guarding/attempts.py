@@ -46,17 +46,19 @@ class Attempts(Trail):
         self.latest: dict[object, Scored] = {}
         # Whether the guard was asked since the last evaluation.
         self.asked = False
-        self._failed_before = 0
+        self._spent_before = {True: 0, False: 0}
 
-    @property
-    def failed_rounds(self) -> int:
-        return self._failed_before + bool(self.rounds and any(map(self._falls_short, self.rounds[-1].scores)))
+    def spent_rounds(self, *, must_pass: bool) -> int:
+        """A loop that ends only on a pass also spends rounds on good scores that give no verdict."""
+        last = self.rounds[-1] if self.rounds else None
+        spent = last and (not last.passed if must_pass else any(map(self._falls_short, last.scores)))
+        return self._spent_before[must_pass] + bool(spent)
 
     def score(self, scored: Scored) -> None:
         steps, key = list(self), _evaluator(scored)
         last, step = self.rounds[-1] if self.rounds else None, steps[-1].number if steps else 0
         if last is None or key in map(_evaluator, last.scores) or (self.asked and step > last.step):
-            self._failed_before = self.failed_rounds
+            self._spent_before = {each: self.spent_rounds(must_pass=each) for each in (True, False)}
             since = [each for each in steps if last is None or each.number > last.step]
             output = _judged_work(since, scored) or (last.output if last else None)
             self._keep(last := Round(last.number + 1 if last else 1, output, [], step))

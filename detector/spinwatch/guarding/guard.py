@@ -53,6 +53,23 @@ class _Budget:
     stop_on: Severity | None
 
 
+class _Review:
+    def __init__(self, span: AbstractContextManager[trace.Span]) -> None:
+        self._span = span
+
+    def __enter__(self) -> trace.Span:
+        return self._span.__enter__()
+
+    def __exit__(self, *error: Any) -> None:
+        self._span.__exit__(*error)
+
+    async def __aenter__(self) -> trace.Span:
+        return self.__enter__()
+
+    async def __aexit__(self, *error: Any) -> None:
+        self.__exit__(*error)
+
+
 class Guard:
     """Bounds the work done inside its `with` block. Call `check()` between steps, and stop when it says so.
 
@@ -116,10 +133,10 @@ class Guard:
     async def __aexit__(self, *error: Any) -> None:
         self.__exit__(*error)
 
-    def reviewing(self, name: str = "review") -> AbstractContextManager[trace.Span]:
-        """A span for the verifier's work. Model calls inside it are not the agent's."""
+    def reviewing(self, name: str = "review") -> _Review:
+        """A span for the verifier's work, for `with` or `async with`. Model calls inside it are not the agent's."""
         tracer = trace.get_tracer("spinwatch", tracer_provider=self._provider)
-        return tracer.start_as_current_span(name, attributes={evaluations.NAME: name})
+        return _Review(tracer.start_as_current_span(name, attributes={evaluations.NAME: name}))
 
     def check(self, *, output: str | None = None, account: str | None = None) -> Ruling:
         """Rule on all spans so far, waiting for them to be read.
@@ -158,7 +175,7 @@ class Guard:
             watch.attempts.name_output(str(output))
         if watch.passed and stop_on_pass:
             return Ruling("passed", "the latest work passed every evaluation")
-        used = (watch.attempts.failed_rounds, watch.run.ledger.tokens, seconds)
+        used = (watch.attempts.spent_rounds(must_pass=stop_on_pass), watch.run.ledger.tokens, seconds)
         limits = zip((budget.rounds, budget.tokens, budget.seconds), used, ("round", "token", "second"), strict=True)
         spending = [(limit, spent, unit) for limit, spent, unit in limits if limit is not None]
         reason: Literal["budget", "no_progress"]

@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass
+from itertools import groupby
 from typing import Any
 
 from spinwatch.model.events import SCHEMA_VERSION
@@ -108,8 +109,11 @@ def _markdown(handoff: Handoff) -> Iterator[str]:
         yield _block(handoff.account)
     if others := [each for each in handoff.attempts if each not in (best, last)]:
         yield "## Other attempts"
-        for each in others:
-            yield from _attempt("### Attempt", each)
+        for _, group in groupby(others, lambda each: (each.output, each.reviews)):
+            first, *same = group
+            yield from _attempt("### Attempt", first)
+            if same:
+                yield f"The next {plural(len(same), 'attempt')} shown, up to number {same[-1].number}: the same."
     yield from _list("Notes", list(handoff.notes))
     yield from _list("Left out", list(handoff.left_out))
 

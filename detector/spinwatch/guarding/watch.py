@@ -19,6 +19,13 @@ from spinwatch.model.steps import Ancestor, Evaluation, Step
 from spinwatch.runtime.detector import Detector
 from spinwatch.text.basics import clip, plural
 
+_BLIND_CHECKS = 3
+_BLIND = (
+    "a guard has seen no step or evaluation, so only its time limit works; instrument the agent, and carry the "
+    "trace context into threads (contextvars.copy_context().run)"
+)
+_NO_VERDICT = "no evaluation gave a verdict, so no work could pass; give record_evaluation a pass_mark, or passed="
+
 
 class Watch:
     """An engine of its own for the spans below the guard's, so that guards in one trace do not mix."""
@@ -26,6 +33,7 @@ class Watch:
     def __init__(self, detector: Detector, span: Step, ancestors: Sequence[Ancestor]) -> None:
         self.attempts = Attempts(detector.settings.verifier)
         self._detector, self._span = detector, span
+        self._checks = 0
         self._enclosing = {0, *(each.span_id for each in ancestors)}
         self._engine = Engine(
             detector.settings,
@@ -49,6 +57,9 @@ class Watch:
     def catch_up(self, ancestors: Sequence[Ancestor]) -> None:
         self._engine.catch_up(self.run.trace_id, self._since_start(ancestors))
         self.attempts.asked = True
+        self._checks += 1
+        if self._checks == _BLIND_CHECKS and not (self.run.steps or self.run.evaluations):
+            self._detector.faults.once("blind guard", _BLIND)
         for note in self._notes():
             self._detector.faults.once(note, note)
 
@@ -77,6 +88,7 @@ class Watch:
             cut and f"the end of {plural(cut, 'text')} longer than {record.max_chars:,} characters",
             run.blind["no_content"] and "content that the instrumentation did not record",
         )
+        undecided = record.latest and all(each.passed is None for each in record.latest.values())
         handoff = Handoff(
             trace_id=trace_hex(run.trace_id),
             task_type=run.names.task_type,
@@ -97,7 +109,7 @@ class Watch:
             },
             findings=tuple(each.to_dict() for each in (*(last for _, last in run.findings.episodes), *self.findings)),
             account=account and clip(account, record.max_chars),
-            notes=self._notes(),
+            notes=self._notes() + ((_NO_VERDICT,) if undecided else ()),
             left_out=tuple(each for each in left_out if each),
         )
         announcer = self._detector.engine.announcer

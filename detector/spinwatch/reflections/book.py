@@ -83,7 +83,8 @@ class Book:
 
 def find(items: Mapping[str, T], start: str, kind: str) -> T:
     """The item with this id, or the only one whose id starts so."""
-    matches = [start] if start in items else [key for key in items if start and key.startswith(start)]
+    same = [key for key in items if key.lower() == start.lower()]
+    matches = same or [key for key in items if start and key.startswith(start.lower())]
     if len(matches) != 1:
         cause = "more than one" if matches else "no"
         raise RecordError(f"{cause} {kind} has an id that starts with {start!r}; see spinwatch reflections list")

@@ -26,7 +26,9 @@ class Review:
     def start(self, entry_id: str) -> Record:
         """A new record, with the entry's observations filled in and the reflection left to write."""
         with self._changing() as (book, append):
-            entry = find(book.entries, entry_id, "entry")
+            entry = find(book.events, entry_id, "entry")
+            if entry["id"] not in book.entries:
+                raise RecordError(f"{entry_id} is a {entry['event']} event; only a confirmed failure starts a record")
             if entry["id"] in book.withdrawn:
                 raise RecordError("the gate withdrew this entry, so it is no confirmed failure")
             verdicts = [

@@ -55,10 +55,13 @@ class Coverage:
         cost = (
             ("tokens", remedy("no_tokens")) if lacking["tokens"] >= max(lacking["median"], 1) else ("median", warming)
         )
+        by_cost = self._ability("cost", lacking[cost[0]], cost[1])
+        if cost[0] == "median" and by_cost.works == "no":
+            by_cost = Ability("cost", "partly", warming)
         unjudged = self.decisions["not_evaluated"] + self.decisions["not_independent"]
         return [
             self._ability("repetition", lacking["content"], f"no content: {no_content}"),
-            self._ability("cost", lacking[cost[0]], cost[1]),
+            by_cost,
             self._ability(
                 "verifier", lacking["scores"], "no scores; record them with spinwatch.record_evaluation(...)"
             ),

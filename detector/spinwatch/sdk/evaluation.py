@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from typing import Any
+from typing import Any, get_args
 
 from opentelemetry import trace
 
@@ -39,10 +39,18 @@ def record_evaluation(
     that points at it.
     """
     try:
+        if evaluator_type is None and evaluator_model is not None:
+            evaluator_type = "llm_judge"
+        if evaluator_type not in (None, *get_args(EvaluatorType)):
+            _faults.once(
+                "type", f"evaluator_type must be one of {', '.join(get_args(EvaluatorType))}; the gate refuses others"
+            )
+        if score is None and label is None and passed is None:
+            _faults.once("empty", "record_evaluation was given no score, label or passed, so it says nothing")
         given: dict[str, Any] = {
             names.NAME: name,
             names.SCORE: None if score is None else float(score),
-            names.LABEL: label if passed is None else "pass" if passed else "fail",
+            names.LABEL: label if passed is None else _verdict(passed),
             names.PASS_MARK: pass_mark,
             names.LOWER_IS_BETTER: lower_is_better,
             names.EXPLANATION: explanation,
@@ -54,6 +62,13 @@ def record_evaluation(
         _write({key: value for key, value in given.items() if value is not None}, span or trace.get_current_span())
     except Exception as error:  # noqa: BLE001 - nothing reaches the host
         _faults.caught("record_evaluation", error)
+
+
+def _verdict(passed: object) -> str:
+    """Text from a judge's reply is true to Python whatever it says, so it is read instead."""
+    if isinstance(passed, str):
+        return {"true": "pass", "yes": "pass", "false": "fail", "no": "fail"}.get(passed.strip().lower(), passed)
+    return "pass" if passed else "fail"
 
 
 def _write(attributes: dict[str, Any], span: trace.Span) -> None:

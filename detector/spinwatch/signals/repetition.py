@@ -34,6 +34,7 @@ class Repetition:
         "_attempt",
         "_attempt_end",
         "_attempt_weight",
+        "_carried",
         "_evidence",
         "_fresh",
         "_input",
@@ -63,7 +64,7 @@ class Repetition:
         # The model's last reply, if no tool call has followed it.
         self._reply: str | None = None
         self._input = self._shrunk = 0
-        self._thinks = False
+        self._thinks = self._carried = False
 
     def knows_turn(self, turn: int) -> bool:
         return turn in self._user_turns
@@ -75,6 +76,7 @@ class Repetition:
     def carry_over(self) -> None:
         """Go on in the next run of a conversation, whose steps and tokens count from zero."""
         self._since, self._evidence, self._attempt = (0, 0), None, set()
+        self._carried = True
         if self._fresh >= _RECOVERY:
             self._user_turns.clear()  # the work got somewhere, so asking for it again is a new request
 
@@ -100,7 +102,7 @@ class Repetition:
         if (turn := call.prompt.turn) is not None:
             if turn not in self._user_turns:
                 self._progress(moment)
-                self._memory, self._reply = Memory(), None
+                self._memory, self._reply, self._carried = Memory(), None, False
             self._user_turns.put(turn, None)
         if call.usage is not None:
             # With the input unknown, one that keeps getting shorter shows calls that each start afresh.
@@ -109,6 +111,8 @@ class Repetition:
         previous, overlaps = self._reply, moment.start < self._attempt_end
         self._reply = None if call.requests_tools else ends(call.text or "", COMPARED_CHARS)
         self._attempt_end = moment.end
+        if self._reply and self._reply[0] == "{" and not call.prompt.characters and turn is None:
+            self._reply = None  # equal structured answers to inputs that are unknown
         # Text is judged from the second call in a row on, since a lone remark may lead to a tool call.
         if previous is None or not self._reply or overlaps or self._shrunk:
             return
@@ -162,10 +166,11 @@ class Repetition:
             # One member speaks for a cycle, the same one whichever came last: a failing one if there is any.
             subject = min(self._tools, key=lambda name: (not self._tools[name][0].failing, name))
             repeat, excerpts = self._tools[subject]
+            carried = ", counting earlier runs of its conversation" if self._carried else ""
             self._evidence = Evidence(
                 kind=repeat.kind,
                 subject=subject,
-                sentence=_sentence(repeat, subject, [name for name in self._tools if name != subject]),
+                sentence=_sentence(repeat, subject, [name for name in self._tools if name != subject]) + carried,
                 prolonged=level >= settings.critical_after,
                 since_step=self._since[0] + 1,
                 since_tokens=self._since[1],

@@ -13,13 +13,14 @@ from spinwatch.text.basics import digest, parse_json
 # Only this much of each end is masked. The middle is compared exactly, so a change there still counts.
 _MASKED_END = 8_000
 SHORT_CALL_CHARS = 600
-"""Longer arguments are a piece of work, such as a file, and are neither masked nor compared by their words."""
+"""Longer arguments are a piece of work, such as a file, and are not compared by their words."""
 _MAX_DEPTH = 20
 # Rows shorter than this may be a board or a table, where order is the state.
 _MIN_UNORDERED_ITEM = 30
 
 _TRANSPORT_KEYS = (
     r"(?:request|req|trace|span|correlation|call|invocation|ray)[_ -]?id|idempotency[_ -]?key|nonce|timestamp|ts"
+    r"|x-[\w-]{1,30}-id"
 )
 _MEASURE_KEYS = (
     r"seed|pid|time|now|elapsed\w{0,9}|duration\w{0,9}|latency\w{0,9}|took|uptime\w{0,9}|ms|millis"
@@ -81,7 +82,10 @@ def call_digest(arguments: str) -> int:
     """Equal for the same call sent again. Ids and times stay, since they may name what is worked on."""
     if len(arguments) > 2 * _MASKED_END:
         return digest(arguments)
-    masked = _KEYED_ARGUMENT.sub(_key_only, arguments) if len(arguments) <= SHORT_CALL_CHARS else arguments
+    keyed = len(arguments) <= SHORT_CALL_CHARS or any(
+        key in arguments for key in ('_id"', 'Id"', "dempotency", "nonce")
+    )
+    masked = _KEYED_ARGUMENT.sub(_key_only, arguments) if keyed else arguments
     value = parse_json(masked)
     try:
         return digest(masked.strip() if value is None else _encode_sorted(value).decode())

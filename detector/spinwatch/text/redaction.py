@@ -14,9 +14,10 @@ _OVERHANG = 400
 _SECRETS = re.compile(
     r"""-----BEGIN\ [A-Z ]{0,30}PRIVATE\ KEY[\s\S]*
       | (?u:(?<![\w.+-])[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){0,8})
-      | (?<![\w.+-])[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){0,8}
+      | (?<![\w.+-])[\w.+-]{1,64}(?:@|%40)[\w-]{1,63}(?:\.[\w-]{1,63}){0,8}  # also amid unspaced text
       | (?<=://)[^\s/:@]{0,100}:[^\s/@]{1,200}(?=@)
-      | (?:\b|(?<=\\[nrt]))(?:[sprw]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|npm_|pypi-|AIza|ya29\.|whsec_)[\w.-]{12,}
+      | (?:\b|(?<=\\[nrt]))(?:[sprw]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|npm_|pypi-|AIza|ya29\.|whsec_)
+        [\w.-]{12,}
       | \b(?:AKIA|ASIA)[A-Z0-9]{12,}
       | \beyJ[\w-]{8,}[\w.-]*
       | \b(?i:bearer|basic)\ [\w.~+/=-]{12,}

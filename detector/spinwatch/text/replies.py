@@ -60,6 +60,8 @@ _DONE = re.compile(
 )
 _TRANSIENT = re.compile(r"timed? ?out|connection (?:reset|refused|closed|error)|econn|\b50[24]\b|is locked|deadlock")
 _EDIT = re.compile(r"^--- \S{1,200}\n\+\+\+ |\b(?:been|successfully) (?:edited|updated|modified|patched|written)\b")
+# A verdict such as "nothing flagged" rightly reads the same for many inputs.
+_ONLY_FLAGS = re.compile(r'\{(?:\s{0,9}"[\w/ -]{1,60}": ?(?:true|false|null|\{)[\s},]{0,9}){1,60}')
 _EXCEPTION = re.compile(r"[\w.]{0,80}(?:Error|Exception|error|fatal|panic)\b")
 _RECEIPT = re.compile(r"""\W{0,3}\w{0,20}(?:id|url|key|number)["']?:\ ?["']?[\w:/.-]{1,200}\W{0,3}""")
 # An acknowledgement says so at once; further on, the same words are part of a message.
@@ -92,7 +94,7 @@ def classify(text: str, *, failed: bool) -> Reply:
     done = short and _DONE.search(_SENTENCE_END.split(sample, 1)[0])
     if size <= _MAX_BARE_BYTES or done or (succeeded and size <= _MAX_NOTHING_BYTES) or is_receipt(sample):
         return Reply.ACKNOWLEDGEMENT
-    return Reply.INFORMATION
+    return Reply.ACKNOWLEDGEMENT if _ONLY_FLAGS.fullmatch(text[:_READ_CHARS]) else Reply.INFORMATION
 
 
 def is_receipt(text: str) -> bool:
