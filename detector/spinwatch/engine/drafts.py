@@ -15,7 +15,8 @@ _CHARS_PER_TOKEN = 4
 # Versions of one draft share more of their words than this.
 _SAME_DRAFT = 0.4
 _SIGNING_OFF = re.compile(
-    r"\b(?:sorry|unable|could ?n[o']t|can ?n?[o']t|g[ia]ve up|giving up|stopping|done|finished|still fail\w*|let me know)\b",
+    r"\b(?:sorry|unable|could ?n[o']t|can ?n?[o']t|g[ia]ve up|giving up|stopping"
+    r"|done|finished|still fail\w*|let me know)\b",
     re.I,
 )
 
