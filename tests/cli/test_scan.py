@@ -27,7 +27,7 @@ def test_the_report_for_people_explains_each_flagged_run_and_what_could_not_work
         stuck.model(f"Draft {score}")
         stuck.score("quality", score=score, mark=0.9, by="llm_judge", model="gpt-4o")
     text = " ".join(spinwatch("scan", otlp.write(tmp_path / "t", *history(), stuck)).stdout.split())
-    for part in ("search returned the same result 8 times", "since step 3", "1.4 times the median", "▃█▂▇▁▆"):
+    for part in ("search returned the same result 8 times", "since step 3", "1.5 times the median", "▃█▂▇▁▆"):
         assert part in text
     assert "no entry (not_independent): the judge and the agent are both openai models" in text
     assert "warming up" in text
