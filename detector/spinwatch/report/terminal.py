@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from rich.console import Console
 from rich.padding import Padding
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from spinwatch.analysis.incidents import Incident
@@ -19,6 +19,8 @@ from spinwatch.text.basics import clip, plural, printable
 _BARS = "▁▂▃▄▅▆▇█"
 _EXCERPT_CHARS = 160
 _INCIDENTS_SHOWN = 10
+_GAP = "  "
+_NARROWEST = 24
 STYLES = {"critical": "bold red", "warning": "yellow", "yes": "green", "partly": "yellow", "no": "red"}
 
 
@@ -27,19 +29,34 @@ def plain(text: object, style: str = "") -> Text:
 
 
 def print_rows(console: Console, rows: Iterable[Sequence[str | Text]]) -> None:
-    table = Table.grid(padding=(0, 2))
-    rows = list(rows)
-    for _ in rows[0] if rows else ():
-        table.add_column(overflow="fold")
-    for first, *rest in rows:
-        table.add_row(
-            first if isinstance(first, Text) else plain(first, "dim"),
-            *(plain(cell) if isinstance(cell, str) else cell for cell in rest),
-        )
-    for line in console.render_lines(Padding(table, (0, 0, 0, 2), expand=False), pad=False):
-        text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
-        text.rstrip()
-        console.print(text, soft_wrap=True)
+    """Print aligned columns. Only the last wraps, unless that would leave it too narrow."""
+    table = [
+        [cell if isinstance(cell, Text) else plain(cell, "" if column else "dim") for column, cell in enumerate(row)]
+        for row in rows
+    ]
+    widths = [max(cell.cell_len for cell in column) + len(_GAP) for column in zip(*table, strict=True)][:-1]
+    indent = len(_GAP) + sum(widths)
+    if console.width - indent < _NARROWEST:
+        _print_folded(console, table)
+    elif table:
+        # Laid out here, since rich's Table takes five times as long, which shows in a scan that flags many runs.
+        lines = []
+        for *labels, last in table:
+            line = Text(_GAP)
+            for label, width in zip(labels, widths, strict=True):
+                line.append(label).pad_right(width - label.cell_len)
+            for part in last.wrap(console, console.width - indent, overflow="fold"):
+                line.append(part).rstrip()
+                lines.append(line)
+                line = Text(" " * indent)
+        console.print(Text("\n").join(lines), soft_wrap=True)
+
+
+def _print_folded(console: Console, table: Sequence[Sequence[Text]]) -> None:
+    grid = Table.grid(*(Column(overflow="fold") for _ in zip(*table, strict=True)), padding=(0, len(_GAP)))
+    for row in table:
+        grid.add_row(*row)
+    console.print(Padding.indent(grid, len(_GAP)))
 
 
 def sparkline(scores: Sequence[float]) -> str:
