@@ -1,8 +1,10 @@
 import json
 import socket
+import sys
+from types import ModuleType
 
 import pytest
-from prometheus_client import CollectorRegistry
+from prometheus_client import CollectorRegistry, Gauge
 
 from spinwatch_exporters.prometheus import PrometheusExporter
 from tests.support.judging import Host
@@ -63,6 +65,28 @@ def test_a_known_model_has_a_price_and_an_unknown_one_has_none():
     body = scrape(trace)
     assert total(body, "spinwatch_spend_usd_total", model="gpt-4o") == pytest.approx(2.5)
     assert b"house-model" not in body
+
+
+def test_a_broken_price_package_costs_only_the_prices(monkeypatch, caplog):
+    monkeypatch.setitem(sys.modules, "genai_prices", ModuleType("genai_prices"))
+    trace, exporter = loop(), PrometheusExporter()
+    trace.model(model="never-priced-before")
+    scrape(trace, exporter=exporter)
+    body = exporter.render()[0]
+    assert b"never-priced-before" not in body
+    assert total(body, "spinwatch_findings_total") == 1
+    assert total(body, "spinwatch_errors_total", component="prices") > 0
+    assert caplog.text.count("prices failed") == 1
+
+
+def test_a_fault_during_a_scrape_leaves_the_hosts_own_metrics(caplog):
+    registry = CollectorRegistry()
+    exporter = PrometheusExporter(registry)
+    Gauge("shop_orders", "Orders.", registry=registry).set(7)
+    exporter.watch(lambda: 1 / 0)
+    assert [total(exporter.render()[0], "shop_orders") for _ in range(2)] == [7, 7]
+    assert caplog.text.count("metrics failed") == 1
+    assert total(scrape(healthy(), exporter=exporter), "spinwatch_errors_total", component="metrics") == 2
 
 
 def test_names_and_odd_labels_pass_promtool():

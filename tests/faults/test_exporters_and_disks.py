@@ -119,7 +119,7 @@ import os, tempfile
 from tests.faults.test_exporters_and_disks import watched
 from tests.support.programs import until
 from tests.support.traces import failed_run, loop
-import sqlite3, spinwatch_exporters.journal, genai_prices
+import sqlite3, spinwatch_exporters.journal  # the other user may be unable to read the code
 with watched(installed=True, state_dir=(folder := tempfile.mkdtemp()), baselines={"sync_seconds": 0.05}) as host:
     host.metric("runs_total")
     os.chmod(folder, 0o555)

@@ -122,6 +122,8 @@ def app(environ, start):
     (tmp_path / "service.py").write_text(PRELUDE + PROVIDER + application)
     address, events, log = free_address(), tmp_path / "events", tmp_path / "log"
     flags = "--preload", "--workers=2", "--max-requests=2", f"--bind={address}", f"--chdir={tmp_path}"
+    # A worker that is still booting misses gunicorn's SIGTERM, and by default the master waits 30 s for it.
+    flags += ("--graceful-timeout=8",)
     settings = {
         "SPINWATCH_PROMETHEUS_ADDRESS": free_address(),
         "SPINWATCH_JSONL_PATH": str(events),

@@ -8,6 +8,7 @@ import time
 import weakref
 from collections.abc import Callable, Iterator
 
+from msgspec.structs import replace
 from prometheus_client import CollectorRegistry, Metric
 from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import Collector
@@ -16,7 +17,10 @@ from spinwatch import Event, Settings
 from spinwatch.bounded import Recent
 from spinwatch.engine.stats import Snapshot
 from spinwatch.model.events import LOOP_RESOLVED
+from spinwatch.model.steps import Usage
+from spinwatch.runtime.faults import Faults
 from spinwatch_exporters.prometheus.families import families
+from spinwatch_exporters.prometheus.prices import dollars
 from spinwatch_exporters.prometheus.server import MetricsServer
 
 _ENDED_RUNAWAYS = 1_024
@@ -36,7 +40,7 @@ class PrometheusExporter(Collector):
         linger_seconds: float = Settings().prometheus.linger_seconds,
     ) -> None:
         self.registry = CollectorRegistry() if registry is None else registry
-        self._linger = linger_seconds
+        self._linger, self._faults = linger_seconds, Faults()
         self._snapshot: Callable[[], Snapshot] | None = None
         self._started, self._pid = time.time(), os.getpid()
         # Runaways that ended, by trace: when, their task type and their waste.
@@ -88,10 +92,22 @@ class PrometheusExporter(Collector):
         return []
 
     def collect(self) -> Iterator[Metric]:
-        if (snapshot := self._current()) is not None:
-            since = time.monotonic() - self._linger
-            ended = [(task_type, waste) for when, task_type, waste in list(self._ended.values()) if when > since]
-            yield from families(snapshot, ended, self._started)
+        """Never raises, since in the user's registry that would fail the host's own scrape."""
+        try:
+            if (snapshot := self._current()) is not None:
+                snapshot = replace(snapshot, faults={**snapshot.faults, **self._faults.counts})
+                since = time.monotonic() - self._linger
+                ended = [(task_type, waste) for when, task_type, waste in list(self._ended.values()) if when > since]
+                yield from families(snapshot, ended, self._started, self._price)
+        except Exception as error:  # noqa: BLE001 - this is the host's scrape
+            self._faults.caught("metrics", error)
+
+    def _price(self, model: str, usage: Usage) -> float | None:
+        try:
+            return dollars(model, usage)
+        except Exception as error:  # noqa: BLE001 - the other metrics still hold
+            self._faults.caught("prices", error)
+            return None
 
     def _current(self) -> Snapshot | None:
         return self._snapshot() if self._snapshot else None

@@ -15,17 +15,20 @@ from spinwatch.engine import stats
 from spinwatch.engine.stats import Snapshot, TaskStats
 from spinwatch.model.findings import Reason, Severity
 from spinwatch.model.spans import trace_hex
+from spinwatch.model.steps import Usage
 from spinwatch.signals import SIGNALS
-from spinwatch_exporters.prometheus.prices import dollars
 
 _SEVERITIES = get_args(Severity)
 Row = tuple[Mapping[str, str], float]
+Pricing = Callable[[str, Usage], float | None]
 
 
-def families(snapshot: Snapshot, ended_runaways: Sequence[tuple[str, int]], started: float) -> Iterator[Metric]:
+def families(
+    snapshot: Snapshot, ended_runaways: Sequence[tuple[str, int]], started: float, dollars: Pricing
+) -> Iterator[Metric]:
     yield from _runs(snapshot, ended_runaways)
     yield from _findings(snapshot.tasks)
-    yield from _cost(snapshot)
+    yield from _cost(snapshot, dollars)
     yield from _gate(snapshot.tasks)
     yield from _health(snapshot, started)
 
@@ -96,7 +99,7 @@ def _findings(tasks: Mapping[str, TaskStats]) -> Iterator[Metric]:
     yield last
 
 
-def _cost(snapshot: Snapshot) -> Iterator[Metric]:
+def _cost(snapshot: Snapshot, dollars: Pricing) -> Iterator[Metric]:
     tasks = snapshot.tasks
     inputs = _each(tasks, lambda task: task.input_tokens, direction="input")
     outputs = _each(tasks, lambda task: task.output_tokens, direction="output")
