@@ -53,14 +53,22 @@ def spinwatch() -> LoopDetectorProcessor:
     return LoopDetectorProcessor(Settings())
 
 
-def compare(spans: list[tuple[str, dict]], root: dict, make) -> dict[str, float]:
-    """Medians over rounds, each of which measures a bare span and then one with the processor."""
-    rounds = []
-    for _ in range(ROUNDS):
-        (bare, bare_times), (cpu, times) = measure(None, spans, root), measure(make(), spans, root)
-        own, tail = median(times) - median(bare_times), quantiles(times, n=100)[-1] - quantiles(bare_times, n=100)[-1]
-        rounds.append((bare, cpu - bare, cpu / bare - 1, own / median(bare_times), tail / median(bare_times)))
-    return dict(zip(("bare", "added", "cpu", "median", "p99"), map(median, zip(*rounds, strict=True)), strict=True))
+def compare(spans: list[tuple[str, dict]], root: dict, *makers) -> list[dict[str, float]]:
+    """Each processor's medians over rounds. They take turns within a round, each right after a bare span."""
+    rounds = [[_against_bare(spans, root, make) for make in makers] for _ in range(ROUNDS)]
+    return [{key: median(each[key] for each in own) for key in own[0]} for own in zip(*rounds, strict=True)]
+
+
+def _against_bare(spans: list[tuple[str, dict]], root: dict, make) -> dict[str, float]:
+    (bare, bare_times), (cpu, times) = measure(None, spans, root), measure(make(), spans, root)
+    usual, tail = median(bare_times), quantiles(times, n=100)[-1] - quantiles(bare_times, n=100)[-1]
+    return {
+        "bare": bare,
+        "added": cpu - bare,
+        "cpu": cpu / bare - 1,
+        "median": median(times) / usual - 1,
+        "p99": tail / usual,
+    }
 
 
 def large(size: int) -> float:
@@ -69,7 +77,7 @@ def large(size: int) -> float:
     spans = list(islice(steps(size), 20))
     for _, attributes in spans[::2]:
         attributes["gen_ai.input.messages"] = history
-    return compare(spans, ROOT, spinwatch)["added"]
+    return compare(spans, ROOT, spinwatch)[0]["added"]
 
 
 def main() -> None:
@@ -78,16 +86,17 @@ def main() -> None:
         [sys.executable, "-c", _SINK], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as sink:
         url = sink.stdout.readline().strip()
-        batch = compare(spans, ROOT, lambda: BatchSpanProcessor(OTLPSpanExporter(url), max_queue_size=2 * SPANS))
+        found, batch = compare(
+            spans, ROOT, spinwatch, lambda: BatchSpanProcessor(OTLPSpanExporter(url), max_queue_size=2 * SPANS)
+        )
         sink.communicate("\n")
-    found = compare(spans, ROOT, spinwatch)
     row("A bare SDK span", f"{found['bare']:.0f} µs")
     row("CPU added per agent span, all threads", f"{found['cpu']:.2f} × ({found['added']:.0f} µs)", "4 ×")
     row("The same for BatchSpanProcessor with OTLP", f"{batch['cpu']:.2f} × ({batch['added']:.0f} µs)", "more")
     row("Time added on the application's thread, median", f"{found['median']:.2f} ×", "0.5 ×")
     row("The same at the 99th percentile", f"{found['p99']:.2f} ×")
     plain = [("GET /orders", {f"http.field_{key}": number for key in range(10)}) for number in range(SPANS)]
-    row("CPU added per span that is not an agent's", f"{compare(plain, {}, spinwatch)['cpu']:.2f} ×", "0.25 ×")
+    row("CPU added per span that is not an agent's", f"{compare(plain, {}, spinwatch)[0]['cpu']:.2f} ×", "0.25 ×")
     row("CPU added per step with a 1 MB result or history", f"{large(1_000_000) / 1_000:.2f} ms", "bounded")
     loaded = "import spinwatch, sys; spinwatch.install(); print(sorted({'sklearn', 'grpc'} & set(sys.modules)))"
     variables = {"SPINWATCH_PROMETHEUS_ADDRESS": "127.0.0.1:0"}
