@@ -5,6 +5,7 @@ import os
 import threading
 import time
 from contextlib import contextmanager
+from itertools import count
 
 import pytest
 from opentelemetry.sdk.trace import TracerProvider
@@ -13,15 +14,18 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 import spinwatch
 from spinwatch import LoopDetectorProcessor, Settings
+from spinwatch.dialects.reader import Reader
+from spinwatch.engine.engine import Engine
 from spinwatch.runtime import outlet
 from spinwatch.sdk import processor as processor_module
+from spinwatch.sdk.live import Converter
 from spinwatch.sdk.processor import worker_of
 from spinwatch.testing import InMemoryExporter
 from spinwatch_exporters.jsonl import JsonlExporter
 from spinwatch_exporters.prometheus import PrometheusExporter
 from tests.support.judging import Host
 from tests.support.programs import python, total, until
-from tests.support.traces import Trace, healthy, history, loop
+from tests.support.traces import healthy, history, loop
 
 
 @contextmanager
@@ -190,11 +194,12 @@ def test_spans_that_never_end_are_forgotten_and_counted(monkeypatch):
         assert host.metric("dropped_total", reason="open_spans") >= 36
 
 
-def test_a_fault_in_the_engine_costs_one_span(monkeypatch):
+@pytest.mark.parametrize(("owner", "stage"), [(Converter, "span"), (Reader, "step"), (Engine, "add")])
+def test_a_fault_at_any_stage_costs_one_span_and_not_its_batch(monkeypatch, owner, stage):
+    real, calls = getattr(owner, stage), count()
+    monkeypatch.setattr(owner, stage, lambda *given: 1 / 0 if next(calls) == 0 else real(*given))
     with watched() as host:
-        reader = worker_of(host.processor).detector.reader
-        monkeypatch.setattr(reader, "step", lambda span, read=reader.step: 1 / 0 if "bad" in span.name else read(span))
-        broken = Trace()
-        broken.tool("bad")
-        host.run(broken, loop())
-        assert (len(host.events), host.metric("errors_total", component="engine")) == (2, 1)
+        with worker_of(host.processor).detector.lock:  # so that the spans wait, and are taken together
+            host.run(loop())
+        assert (len(host.events), host.snapshot.steps) == (2, 15)
+        assert host.metric("errors_total", component="engine") == 1

@@ -5,10 +5,15 @@ from __future__ import annotations
 import logging
 import traceback
 from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 from spinwatch.bounded import Recent
 from spinwatch.errors import UserError
 from spinwatch.text.basics import printable
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 log = logging.getLogger("spinwatch")
 _KINDS = 256
@@ -29,6 +34,16 @@ class Faults:
     def caught(self, component: str, error: BaseException) -> None:
         self.counts[component] += 1
         self.once((component, type(error)), f"{component} failed ({describe(error)}); such faults are now only counted")
+
+    def each(self, component: str, items: Iterable[T], work: Callable[[T], R]) -> list[R]:
+        """The results of `work`, without those of the items that it failed on."""
+        results = []
+        for item in items:
+            try:
+                results.append(work(item))
+            except Exception as error:  # noqa: BLE001 - one bad span must not cost the others
+                self.caught(component, error)
+        return results
 
 
 def describe(error: BaseException) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import heapq
 from collections import deque
+from collections.abc import Iterator
 from itertools import count
 
 from msgspec import Struct
@@ -11,7 +12,7 @@ from msgspec import Struct
 from spinwatch.bounded import Recent
 from spinwatch.dialects.lineage import lineage
 from spinwatch.model.spans import Span
-from spinwatch.model.steps import Ancestor, Evaluation, Role
+from spinwatch.model.steps import Ancestor, Evaluation, Role, Step
 from spinwatch.runtime.detector import Detector
 from spinwatch.wire.batch import Batch
 
@@ -19,6 +20,8 @@ from spinwatch.wire.batch import Batch
 _PASSED = 20_000
 # What holding one span costs beyond its share of the request's bytes.
 _SPAN_BYTES = 1_500
+
+_Read = tuple[Step, list[Ancestor]] | Evaluation
 
 
 class _Trace(Struct):
@@ -74,34 +77,41 @@ class Sequencer:
             return False
         arrival = arrivals.popleft()
         self._bytes -= arrival.size
-        for trace_id, until in arrival.items:
-            if (trace := self._traces.get(trace_id)) is None:
-                continue
-            while trace.queue and trace.queue[0][0] <= until:
-                self._detector.queued -= 1
-                try:
-                    self._judge(heapq.heappop(trace.queue)[-1], trace)
-                except Exception as error:  # noqa: BLE001 - one bad span must not cost the others
-                    self._detector.faults.caught("engine", error)
-            if not trace.queue:
-                del self._traces[trace_id]
+        # Stage by stage, which the CPU's caches make cheaper than span by span.
+        each = self._detector.faults.each
+        each("engine", each("engine", self._due(arrival), self._read), self._judge)
         return True
 
     def _trace(self, trace_id: int) -> _Trace:
         return self._traces.get(trace_id) or self._traces.setdefault(trace_id, _Trace())
 
-    def _judge(self, item: Span | Evaluation, trace: _Trace) -> None:
-        engine = self._detector.engine
+    def _due(self, arrival: _Arrival) -> Iterator[Span | Evaluation]:
+        """An arrival's items, each after those of its trace that ended before it."""
+        for trace_id, until in arrival.items:
+            if (trace := self._traces.get(trace_id)) is None:
+                continue
+            while trace.queue and trace.queue[0][0] <= until:
+                self._detector.queued -= 1
+                yield heapq.heappop(trace.queue)[-1]
+            if not trace.queue:
+                del self._traces[trace_id]
+
+    def _read(self, item: Span | Evaluation) -> _Read:
         if isinstance(item, Evaluation):
-            engine.evaluate(item)
-            return
-        del trace.spans[item.span_id]
+            return item
+        del self._traces[item.trace_id].spans[item.span_id]
         step = self._detector.reader.step(item)
         key = step.trace_id, step.span_id
         if key in self._ancestors or step.identity.role not in (Role.MODEL, Role.TOOL):
             # Without its evaluations, which the engine is about to get.
             self._ancestors.put(key, Ancestor(step.span_id, step.parent_id, step.root, step.identity))
-        engine.add(step, lineage(item, self._ancestor))
+        return step, lineage(item, self._ancestor)
+
+    def _judge(self, item: _Read) -> None:
+        if isinstance(item, Evaluation):
+            self._detector.engine.evaluate(item)
+        else:
+            self._detector.engine.add(*item)
 
     def _ancestor(self, trace_id: int, span_id: int) -> Ancestor | None:
         known = self._ancestors.get((trace_id, span_id))

@@ -7,7 +7,6 @@ middle says that it may match an earlier one. The sample only ever rules a match
 from __future__ import annotations
 
 import string
-from itertools import filterfalse
 from zlib import adler32
 
 from msgspec import Struct
@@ -106,12 +105,14 @@ class Novelty:
 
 def _has_little_new(words: list[str], earlier: str) -> bool:
     new = set()
-    for word in filterfalse(earlier.__contains__, words):
+    for word in words:
+        if word in earlier:
+            continue
         size = len(word)
         if size > _HALF_SAMPLE:
             return False
-        looks_like_an_id_or_time = size >= 12 or (size >= 8 and ":" in word) or (word[-1] == "s" and word[0] <= "9")
-        if not looks_like_an_id_or_time or word.isalpha():
+        # What looks like an id, a time or a duration is no news.
+        if word.isalpha() or not (size >= 12 or (size >= 8 and ":" in word) or (word[-1] == "s" and word[0] <= "9")):
             new.add(word)
             if len(new) > _NEW_WORDS:
                 return False
