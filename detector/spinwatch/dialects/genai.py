@@ -101,10 +101,9 @@ class GenAI:
         return role is Role.AGENT or role is Role.TOOL
 
     def usage(self, attributes: Attributes) -> Usage | None:
-        inputs, outputs = attributes.get("gen_ai.usage.input_tokens"), attributes.get("gen_ai.usage.output_tokens")
         return usage(
-            attributes.get("gen_ai.usage.prompt_tokens") if inputs is None else inputs,
-            attributes.get("gen_ai.usage.completion_tokens") if outputs is None else outputs,
+            first(attributes, "gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens"),
+            first(attributes, "gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"),
             first(attributes, "gen_ai.usage.cache_read.input_tokens", "gen_ai.usage.cache_read_input_tokens"),
         )
 

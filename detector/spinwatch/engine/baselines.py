@@ -48,6 +48,9 @@ class Sketch:
                 self.median = _GROWTH**bucket
                 break
 
+    def is_warm(self, min_runs: int) -> bool:
+        return self.runs >= min_runs - 1e-6  # weights are sums of floats
+
 
 class Baselines:
     """Sketches by key, and what was learned since they were last shared with a store."""

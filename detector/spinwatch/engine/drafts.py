@@ -6,12 +6,12 @@ import re
 
 from msgspec import Struct
 
+from spinwatch.engine.ledger import CHARS_PER_TOKEN
 from spinwatch.model.steps import ModelCall
 from spinwatch.text.basics import ends
 from spinwatch.text.similarity import word_similarity
 
 _KEPT_CHARS = 400
-_CHARS_PER_TOKEN = 4
 # Versions of one draft share more of their words than this.
 _SAME_DRAFT = 0.4
 _SIGNING_OFF = re.compile(
@@ -31,7 +31,7 @@ class Reply(Struct, frozen=True, order=True, gc=False):
 
 
 def reply_of(call: ModelCall, end: float) -> Reply:
-    size = len(call.text) // _CHARS_PER_TOKEN if call.text else call.usage.output if call.usage else 0
+    size = len(call.text) // CHARS_PER_TOKEN if call.text else call.usage.output if call.usage else 0
     return Reply(end, size, ends(call.text or "", _KEPT_CHARS))
 
 

@@ -145,7 +145,7 @@ class Engine:
         stats = self.stats
         open_runs = Counter(stats.label(run.names.task_type) for run in self._runs.open.values())
         baselines = (
-            Baseline(service, task_type, sketch.runs, sketch.median if sketch.runs >= min_runs - 1e-6 else None)
+            Baseline(service, task_type, sketch.runs, sketch.median if sketch.is_warm(min_runs) else None)
             for (service, task_type), sketch in self.baselines.items()
             for min_runs in [self._task_settings.get(task_type, self._settings).cost.min_runs]
             if stats.label(task_type) != OTHER

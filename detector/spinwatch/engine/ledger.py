@@ -8,7 +8,7 @@ from spinwatch.model.steps import ModelCall, Step, Usage
 
 _RECENT_CALLS = 6
 _PARALLEL_CALLS = 128
-_CHARS_PER_TOKEN = 4
+CHARS_PER_TOKEN = 4
 # Clocks of nested spans disagree by fractions of a millisecond.
 _SLACK_SECONDS = 0.002
 
@@ -99,4 +99,4 @@ class Ledger:
             (first_call, first), (last_call, last) = self._first, self._last
             growth = max(last.input - first.input, 0) / max(last_call - first_call, 1)
             return Usage(last.input + round(growth * (self.calls - last_call)), last.output)
-        return Usage(call.prompt.characters // _CHARS_PER_TOKEN, len(call.text or "") // _CHARS_PER_TOKEN)
+        return Usage(call.prompt.characters // CHARS_PER_TOKEN, len(call.text or "") // CHARS_PER_TOKEN)

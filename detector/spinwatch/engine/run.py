@@ -204,7 +204,7 @@ class Run:
             self.median = None
             return
         sketch = self._baselines.get((names.service, names.task_type))
-        self.median = sketch.median if sketch and sketch.runs >= settings.min_runs - 1e-6 else settings.median
+        self.median = sketch.median if sketch and sketch.is_warm(settings.min_runs) else settings.median
 
     def release(self) -> None:
         """Let go of what only a live run needs."""
@@ -237,9 +237,7 @@ class Run:
         return moment
 
     def _moment(self, what: ModelCall | ToolCall | Score | None, start: float, end: float) -> Moment:
-        ledger = self.ledger
-        tokens = ledger.input + ledger.output
-        cost = self.cost if ledger.cached else tokens
+        tokens, cost = self.ledger.tokens, self.cost
         return Moment(what, start, end, self.steps, tokens, cost, self.median, self.settings, self._similarity)
 
     def _reports(self, lanes: Iterable[Lane]) -> Iterator[tuple[str, object, Evidence | None]]:

@@ -47,12 +47,11 @@ class Detector:
         self._outlets = [Outlet(exporter, self.faults) for exporter in self._exporters]
         period = settings.baselines.sync_seconds
         self._sharing = Sharing(store, self.engine.baselines, self.lock, self.faults, period) if store else None
-        for exporter in self._exporters:
-            try:
-                if watch := getattr(exporter, "watch", None):
-                    watch(self.snapshot)
-            except Exception as error:  # noqa: BLE001 - this is the host's thread
-                self.faults.caught("processor", error)
+        self.faults.each("processor", self._exporters, self._offer_snapshots)
+
+    def _offer_snapshots(self, exporter: Exporter) -> None:
+        if watch := getattr(exporter, "watch", None):
+            watch(self.snapshot)
 
     def start(self) -> None:
         """Start the threads, and load what the engine needs. This blocks, so the host's thread never calls it."""

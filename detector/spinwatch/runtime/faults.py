@@ -41,7 +41,7 @@ class Faults:
         for item in items:
             try:
                 results.append(work(item))
-            except Exception as error:  # noqa: BLE001 - one bad span must not cost the others
+            except Exception as error:  # noqa: BLE001 - one bad item must not cost the others
                 self.caught(component, error)
         return results
 

@@ -14,6 +14,7 @@ from xxhash import xxh3_64_intdigest
 
 from spinwatch.bounded import Recent
 from spinwatch.text.arguments import echoes
+from spinwatch.text.basics import encode
 from spinwatch.text.masking import result_digest
 
 # Each text leaves one or two digests, so this reaches back over sixty or more.
@@ -56,7 +57,7 @@ class Novelty:
 
     def identify(self, text: str, arguments: str | None = None, *, suspect: bool = False) -> tuple[int, int]:
         """A number shared by all texts that say the same, and the text's exact digest. A `suspect` is always masked."""
-        data = text.encode("utf-8", "surrogatepass")
+        data = encode(text)
         exact = xxh3_64_intdigest(data)
         identity = self._identities.get(exact)
         if identity is None:
