@@ -15,9 +15,9 @@ from statistics import fmean, quantiles
 
 from spinwatch import Settings
 from spinwatch.analysis.labels import read_labels
-from spinwatch.analysis.trials import KNOBS, Trial, run_trials, thresholds_of
-from spinwatch.files.replay import Replay, spooled
-from spinwatch.files.sources import Sources
+from spinwatch.analysis.sweep import KNOBS, Trial, run_trials, thresholds_of
+from spinwatch.scan.replay import Replay, sorted_input
+from spinwatch.scan.sources import Sources
 
 BUDGET = 0.03
 MAX_SOURCE_WEIGHT = 100
@@ -46,9 +46,9 @@ class Source:
 def load(path: Path, settings: Settings) -> Source:
     name = path.name.partition(".")[0]
     labels = read_labels(path.with_name(f"{name}.labels.jsonl"))
-    with spooled(Sources([path], print), settings) as spool:
-        trials, _ = run_trials(spool, settings)
-        for trial, run in zip(trials, Replay(spool, settings, trail_chars=1), strict=True):
+    with sorted_input(Sources([path], print), settings) as sorter:
+        trials, _ = run_trials(sorter, settings)
+        for trial, run in zip(trials, Replay(sorter, settings, trail_chars=1), strict=True):
             trial.alarms |= {("steps", step.number): step.tokens for step in run.trail if step.number in STEP_LIMITS}
     return Source(name, *([each for each in trials if labels[each.trace_id].succeeded == ok] for ok in (True, False)))
 

@@ -9,8 +9,8 @@ from statistics import median
 from benchmarks.workload import row, runs
 from spinwatch import Settings
 from spinwatch.dialects.reader import Reader
+from spinwatch.engine.agents import Lane
 from spinwatch.engine.engine import Engine
-from spinwatch.engine.lanes import Lane
 from spinwatch.signals.base import Moment
 from spinwatch.text.similarity import word_similarity
 

@@ -17,7 +17,7 @@ _SPANS, _PER_REQUEST = 1_000_000, 512
 _DISCARDING = """
 import sys
 from aiohttp import web
-from spinwatch.wire.otlp_protobuf import decode_traces
+from spinwatch.formats.otlp_protobuf import decode_traces
 async def traces(request):
     decode_traces(await request.read())
     return web.Response()

@@ -5,7 +5,7 @@ import pytest
 from msgspec import inspect
 
 from spinwatch import Settings
-from spinwatch.layers import leaves
+from spinwatch.settings.sources import leaves
 from tests.support.judging import ROOT
 from tests.support.programs import BIN, environment, python, run
 

@@ -2,9 +2,9 @@
 
 from spinwatch import testing
 from spinwatch.errors import GuardError, SettingsError
-from spinwatch.guarding.frameworks import arun_guarded, run_guarded
-from spinwatch.guarding.guard import Guard, Ruling
-from spinwatch.guarding.handoff import Handoff
+from spinwatch.guard.frameworks import arun_guarded, run_guarded
+from spinwatch.guard.guard import Guard, Ruling
+from spinwatch.guard.handoff import Handoff
 from spinwatch.model.events import Event, Exporter
 from spinwatch.reflections.assessment import assess_reflection
 from spinwatch.sdk.evaluation import record_evaluation

@@ -8,7 +8,7 @@ K = TypeVar("K")
 V = TypeVar("V")
 
 
-class Recent(dict[K, V]):
+class BoundedDict(dict[K, V]):
     """A dictionary that forgets the keys that were put longest ago."""
 
     __slots__ = ("_size",)

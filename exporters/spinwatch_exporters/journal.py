@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from spinwatch import Event, Settings, SettingsError
-from spinwatch.state.journal import KEPT_EVENTS, Journal
+from spinwatch.storage.journal import KEPT_EVENTS, Journal
 
 
 class JournalExporter:

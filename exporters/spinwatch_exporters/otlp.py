@@ -10,7 +10,7 @@ from opentelemetry import trace
 from opentelemetry.sdk.resources import SERVICE_NAME, Resource
 
 from spinwatch import Event, Settings
-from spinwatch.bounded import Recent
+from spinwatch.bounded import BoundedDict
 from spinwatch.errors import UserError
 from spinwatch.sdk.logs import logs_module
 
@@ -28,7 +28,7 @@ class OtlpExporter:
     def __init__(self, endpoint: str | None = None, *, logger_provider: Any = None) -> None:
         self._endpoint, self._provider = endpoint, logger_provider
         self._sender: _Sender | None = None
-        self._loggers: Recent[str, Any] = Recent(_SERVICES)
+        self._loggers: BoundedDict[str, Any] = BoundedDict(_SERVICES)
 
     def start(self) -> None:
         """A forked child must not share its parent's connection."""

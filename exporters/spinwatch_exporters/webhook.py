@@ -13,10 +13,10 @@ from http.client import HTTPException
 from typing import Any
 
 from spinwatch import Event, Settings, SettingsError, __version__
+from spinwatch.error_log import ErrorLog, describe
 from spinwatch.errors import UserError
-from spinwatch.runtime.faults import Faults, describe
 from spinwatch.settings import Webhook
-from spinwatch.state.journal import KEPT_EVENTS, Journal
+from spinwatch.storage.journal import KEPT_EVENTS, Journal
 
 _FIRST_PAUSE_SECONDS = 0.5
 _MAX_PAUSE_SECONDS = 60.0
@@ -59,7 +59,7 @@ class WebhookExporter:
             "User-Agent": f"spinwatch/{__version__}",
             **(headers or {}),
         }
-        self._faults = Faults()
+        self._errors = ErrorLog()
         self._closing = threading.Event()
 
     def start(self) -> None:
@@ -106,7 +106,7 @@ class WebhookExporter:
                 journal.delivered(position)
         except Exception as error:  # noqa: BLE001 - the next round tries again
             self.failures += 1
-            self._faults.once(
+            self._errors.once(
                 type(error), f"the webhook exporter failed ({describe(error)}); the journal keeps the event"
             )
 

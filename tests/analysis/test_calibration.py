@@ -4,7 +4,7 @@ import pytest
 
 from spinwatch import Settings
 from spinwatch.analysis.calibration import Calibration, Labelled
-from spinwatch.analysis.trials import Trial, thresholds_of
+from spinwatch.analysis.sweep import Trial, thresholds_of
 from tests.support import otlp
 from tests.support.programs import json_lines, spinwatch
 from tests.support.traces import loop

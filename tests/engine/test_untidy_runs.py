@@ -4,7 +4,7 @@ import json
 
 from msgspec.structs import replace
 
-from spinwatch.wire.batch import Batch
+from spinwatch.formats.batch import Batch
 from tests.support.judging import judge, judge_batch
 from tests.support.traces import START, Trace, loop, message
 

@@ -1,4 +1,4 @@
-from spinwatch.wire.otlp_protobuf import decode_logs
+from spinwatch.formats.otlp_protobuf import decode_logs
 from spinwatch_exporters.otlp import OtlpExporter
 from tests.support.judging import Host
 from tests.support.programs import Endpoint

@@ -3,7 +3,7 @@ import threading
 import pytest
 
 from spinwatch.errors import UserError
-from spinwatch.state.journal import Journal
+from spinwatch.storage.journal import Journal
 from spinwatch_exporters.webhook import WebhookExporter
 from tests.support.judging import Host, judge
 from tests.support.programs import Endpoint, until

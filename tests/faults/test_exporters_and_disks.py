@@ -16,7 +16,7 @@ import spinwatch
 from spinwatch import LoopDetectorProcessor, Settings
 from spinwatch.dialects.reader import Reader
 from spinwatch.engine.engine import Engine
-from spinwatch.runtime import outlet
+from spinwatch.runtime import export_queue
 from spinwatch.sdk import processor as processor_module
 from spinwatch.sdk.live import Converter
 from spinwatch.sdk.processor import worker_of
@@ -77,7 +77,7 @@ def test_an_exporter_that_raises_is_counted_and_logged_once(error, caplog):
 
 
 def test_an_exporter_that_hangs_holds_up_no_one_and_no_time_limit(monkeypatch):
-    monkeypatch.setattr(outlet, "_QUEUE", 5)
+    monkeypatch.setattr(export_queue, "_QUEUE", 5)
     hanging = Hanging()
     with watched(hanging) as host:
         for _ in range(4):

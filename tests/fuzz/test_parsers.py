@@ -6,13 +6,13 @@ from contextlib import suppress
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
+from tests.files.test_formats import FORMS
 
 from spinwatch import assess_reflection
 from spinwatch.analysis.comparison import read_results
 from spinwatch.errors import UserError
+from spinwatch.formats.batch import Batch
 from spinwatch.model.spans import SpanEvent
-from spinwatch.wire.batch import Batch
-from tests.files.test_formats import FORMS
 from tests.reflections.test_assessment import record
 from tests.support.judging import CAPTURES, capture_files, judge_batch, read
 from tests.support.traces import EVALUATION, evaluation, healthy

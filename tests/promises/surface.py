@@ -13,11 +13,11 @@ import typer
 
 import spinwatch
 from spinwatch.cli.main import app
-from spinwatch.guarding.frameworks import Guarded
-from spinwatch.guarding.handoff import Attempt, Review
-from spinwatch.layers import leaves
+from spinwatch.guard.frameworks import Guarded
+from spinwatch.guard.handoff import Attempt, Review
 from spinwatch.reflections.assessment import Assessment
 from spinwatch.sdk.processor import worker_of
+from spinwatch.settings.sources import leaves
 from spinwatch_exporters.jsonl import JsonlExporter
 from spinwatch_exporters.otlp import OtlpExporter
 from spinwatch_exporters.prometheus import PrometheusExporter

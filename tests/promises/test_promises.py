@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 import pytest
 
 from spinwatch import Settings, assess_reflection
-from spinwatch.reflections.review import Review
-from spinwatch.state.journal import Journal
-from spinwatch.state.stores import FileStore
+from spinwatch.reflections.workflow import Workflow
+from spinwatch.storage.journal import Journal
+from spinwatch.storage.stores import FileStore
 from tests.promises.surface import RECORD, surface
 from tests.support.judging import DATA, ROOT
 
@@ -40,7 +40,7 @@ def test_version_1_baselines_open(stored):
 
 
 def test_a_version_1_redis_value_opens(stored):
-    from spinwatch.state.redis_store import HASH, _decoded
+    from spinwatch.storage.redis_store import HASH, _decoded
 
     sample = json.loads((stored / "redis.json").read_text())
     assert (HASH, _decoded((sample["field"], sample["value"]))) == (sample["hash"], (("shop", "agent"), {349: 20.0}))
@@ -48,7 +48,7 @@ def test_a_version_1_redis_value_opens(stored):
 
 def test_a_version_1_journal_opens_whole(stored):
     journal = Journal(stored)
-    book = Review(journal, datetime(2027, 1, 1, tzinfo=UTC).timestamp).read()
+    book = Workflow(journal, datetime(2027, 1, 1, tzinfo=UTC).timestamp).read()
     kinds = [each["event"].rpartition(".")[2] for each in book.events.values()]
     assert kinds == ["entry", "entry", "withdrawn", "handoff"]
     assert [step["action"] for step in book.records["R1"].history] == ["start", "revise", "check", "accept"]

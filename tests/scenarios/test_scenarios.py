@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from spinwatch.wire.batch import Batch
+from spinwatch.formats.batch import Batch
 from tests.scenarios import healthy, stuck
 from tests.support.judging import judge, judge_batch
 from tests.support.traces import Trace

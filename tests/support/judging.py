@@ -11,12 +11,12 @@ from opentelemetry.sdk.trace import SpanLimits, TracerProvider
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 
 from spinwatch import LoopDetectorProcessor, Settings
-from spinwatch.files.replay import Replay, spooled
-from spinwatch.files.sources import Sources
+from spinwatch.formats.batch import Batch
 from spinwatch.report.json_lines import run_to_dict
+from spinwatch.scan.replay import Replay, sorted_input
+from spinwatch.scan.sources import Sources
 from spinwatch.sdk.processor import worker_of
 from spinwatch.testing import InMemoryExporter
-from spinwatch.wire.batch import Batch
 from tests.support.otlp import nanoseconds
 
 ROOT = Path(__file__).parents[2]
@@ -57,8 +57,8 @@ def judge(*traces, **settings):
 
 def judge_batch(batch, **overrides):
     settings, events = Settings(**overrides).checked(), []
-    with spooled([batch], settings) as spool:
-        replay = Replay(spool, settings, emit=events.append)
+    with sorted_input([batch], settings) as sorter:
+        replay = Replay(sorter, settings, emit=events.append)
         return Scan([run_to_dict(run, replay.engine.announcer) for run in replay], events)
 
 

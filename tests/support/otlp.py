@@ -58,6 +58,7 @@ def _span(span):
         **_ids(span.trace_id, span.span_id),
         "parentSpanId": span_hex(span.parent_id) if span.parent_id else "",
         "name": span.name,
+        "flags": 0x300 if span.root and span.parent_id else 0x100 * span.local_parent,
         "kind": 3 if span.client else 1,
         "startTimeUnixNano": str(nanoseconds(span.start)),
         "endTimeUnixNano": str(nanoseconds(span.end)),

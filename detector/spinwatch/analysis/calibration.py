@@ -11,7 +11,7 @@ from msgspec import Struct
 from sklearn.model_selection import ParameterGrid, StratifiedGroupKFold
 
 from spinwatch.analysis.intervals import wilson
-from spinwatch.analysis.trials import KNOBS, Thresholds, Trial
+from spinwatch.analysis.sweep import KNOBS, Thresholds, Trial
 
 FOLDS = 5
 MIN_FAILURES = 20

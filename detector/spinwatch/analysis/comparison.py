@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from spinwatch.analysis.intervals import paired_difference
 from spinwatch.errors import UserError
-from spinwatch.files.tables import read_rows
+from spinwatch.formats.tables import read_rows
 from spinwatch.text.basics import plural
 
 

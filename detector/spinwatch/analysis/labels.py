@@ -7,8 +7,8 @@ from pathlib import Path
 from msgspec import Struct
 
 from spinwatch.errors import UserError
-from spinwatch.files.tables import read_rows
-from spinwatch.wire.batch import parse_id
+from spinwatch.formats.batch import parse_id
+from spinwatch.formats.tables import read_rows
 
 
 class Label(Struct, frozen=True):

@@ -11,14 +11,14 @@ import tomli_w
 import typer
 
 from spinwatch.analysis.labels import read_labels
-from spinwatch.analysis.trials import KNOBS, Thresholds, run_trials, tables_for, thresholds_of
+from spinwatch.analysis.sweep import KNOBS, Thresholds, run_trials, tables_for, thresholds_of
 from spinwatch.cli.common import AsJson, Config, Inputs, load_settings, print_json, read_inputs, results, say
 from spinwatch.engine.baselines import Buckets, Key
 from spinwatch.errors import UserError
-from spinwatch.layers import merge, read_file
 from spinwatch.report.terminal import print_rows
 from spinwatch.settings import Settings
-from spinwatch.state.stores import FileStore, write_atomically
+from spinwatch.settings.sources import merge, read_file
+from spinwatch.storage.stores import FileStore, write_atomically
 from spinwatch.text.basics import plural
 
 if TYPE_CHECKING:
@@ -54,9 +54,9 @@ def calibrate(
     if out.exists() and not force:
         raise UserError(f"{out}: exists; add --force to replace it, or choose another with --out")
     settings, known, share = load_settings(config, state_dir=state_dir), read_labels(*labels or ()), budget / 100
-    with read_inputs(files, settings) as (spool, bar):
+    with read_inputs(files, settings) as (sorter, bar):
         task = bar.add_task("trying thresholds", total=None)
-        trials, baselines = run_trials(spool, settings, lambda: bar.advance(task))
+        trials, baselines = run_trials(sorter, settings, lambda: bar.advance(task))
     from spinwatch.analysis import calibration  # noqa: PLC0415 - loads scikit-learn
 
     runs = []

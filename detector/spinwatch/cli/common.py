@@ -14,12 +14,12 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from spinwatch.errors import UserError
-from spinwatch.files.replay import spooled
-from spinwatch.files.sources import Sources
-from spinwatch.files.spool import Spool
+from spinwatch.formats.batch import Batch
+from spinwatch.scan.replay import sorted_input
+from spinwatch.scan.sorter import Sorter
+from spinwatch.scan.sources import Sources
 from spinwatch.settings import Settings
 from spinwatch.text.basics import printable
-from spinwatch.wire.batch import Batch
 
 Config = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", help="Settings file. Default: ./spinwatch.toml.")
@@ -52,7 +52,7 @@ def load_settings(config: Path | None, **flags: Any) -> Settings:
 
 
 @contextmanager
-def read_inputs(paths: Sequence[Path], settings: Settings) -> Iterator[tuple[Spool, Progress]]:
+def read_inputs(paths: Sequence[Path], settings: Settings) -> Iterator[tuple[Sorter, Progress]]:
     """Read all the input, with a progress bar if it is long and someone is watching."""
     sources = Sources(paths, say)
     columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn()
@@ -68,9 +68,9 @@ def read_inputs(paths: Sequence[Path], settings: Settings) -> Iterator[tuple[Spo
                 bar.update(task, completed=sources.read_bytes)
                 yield batch
 
-        with spooled(batches(), settings) as spool:
+        with sorted_input(batches(), settings) as sorter:
             bar.remove_task(task)
-            yield spool, bar
+            yield sorter, bar
 
 
 def open_output(path: Path, inputs: Sequence[Path] = ()) -> IO[str]:

@@ -7,9 +7,9 @@ from collections import Counter
 import msgspec
 
 from spinwatch.cli.common import AsJson, Config, Inputs, load_settings, print_json, read_inputs, results
-from spinwatch.files.replay import Replay
-from spinwatch.report.coverage import Coverage
+from spinwatch.report.summary import Summary
 from spinwatch.report.terminal import STYLES, plain, print_rows
+from spinwatch.scan.replay import Replay
 from spinwatch.text.basics import plural
 
 _TASK_TYPES_SHOWN = 5
@@ -21,26 +21,26 @@ _NO_DIALECT = (
 
 def doctor(files: Inputs, as_json: AsJson = False, config: Config = None) -> None:
     """Say which dialect your telemetry is in, which signals can work on it, and what to switch on."""
-    settings, coverage = load_settings(config), Coverage()
-    with read_inputs(files, settings) as (spool, _):
-        replay = Replay(spool, settings)
+    settings, summary = load_settings(config), Summary()
+    with read_inputs(files, settings) as (sorter, _):
+        replay = Replay(sorter, settings)
         for run in replay:
-            coverage.add(run)
+            summary.add(run)
     stats = replay.engine.stats
     task_types = Counter({name: task.runs for name, task in stats.tasks.items() if task.runs})
-    abilities = coverage.abilities(stats) if coverage.runs else []
-    notes = coverage.notes(stats) if coverage.runs else [_NO_DIALECT]
+    abilities = summary.abilities(stats) if summary.runs else []
+    notes = summary.notes(stats) if summary.runs else [_NO_DIALECT]
     notes += [
         f"the setting tasks.{name} matches no task type here" for name in settings.tasks if name not in stats.tasks
     ]
     if as_json:
-        found = {"spans": replay.spans, "runs": coverage.runs, "dialects": stats.dialects, "task_types": task_types}
+        found = {"spans": replay.spans, "runs": summary.runs, "dialects": stats.dialects, "task_types": task_types}
         print_json({**found, "signals": msgspec.to_builtins(abilities), "notes": notes})
         return
     console = results()
     console.print("Found", style="bold")
     rows = [
-        ("spans", f"{replay.spans:,}, making {plural(stats.steps, 'step')} in {plural(coverage.runs, 'run')}"),
+        ("spans", f"{replay.spans:,}, making {plural(stats.steps, 'step')} in {plural(summary.runs, 'run')}"),
         ("dialect", ", ".join(name for name, _ in stats.dialects.most_common()) or "none"),
         (
             "task types",

@@ -14,12 +14,12 @@ import typer
 
 from spinwatch.cli.common import AsJson, Config, StateDir, load_settings, print_json, results, say
 from spinwatch.errors import UserError
-from spinwatch.files.tables import read_json
+from spinwatch.formats.tables import read_json
 from spinwatch.reflections.assessment import RecordError, assess_reflection
-from spinwatch.reflections.book import Record, find
-from spinwatch.reflections.review import Review
+from spinwatch.reflections.records import Record, find
+from spinwatch.reflections.workflow import Workflow
 from spinwatch.report.terminal import print_rows
-from spinwatch.state.journal import Journal
+from spinwatch.storage.journal import Journal
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Turn confirmed failures into reviewed lessons.")
 
@@ -168,11 +168,11 @@ def export(
         print_json(record.lesson)
 
 
-def _review(state_dir: Path | None, config: Path | None) -> Review:
+def _review(state_dir: Path | None, config: Path | None) -> Workflow:
     folder = load_settings(config, state_dir=state_dir).state_dir
     if folder is None:
         raise UserError("no state folder; give --state-dir or set SPINWATCH_STATE_DIR")
-    return Review(Journal(folder))
+    return Workflow(Journal(folder))
 
 
 def _summary(record: Record) -> dict[str, str]:

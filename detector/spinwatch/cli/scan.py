@@ -24,14 +24,14 @@ from spinwatch.cli.common import (
 )
 from spinwatch.engine.baselines import Buckets, Key
 from spinwatch.errors import UserError
-from spinwatch.files.replay import Replay
 from spinwatch.model.events import Event
 from spinwatch.report import terminal
-from spinwatch.report.coverage import Coverage
 from spinwatch.report.html import TRAIL_CHARS, HtmlReport
 from spinwatch.report.json_lines import run_to_dict
+from spinwatch.report.summary import Summary
+from spinwatch.scan.replay import Replay
 from spinwatch.settings import Settings
-from spinwatch.state.stores import FILE_NAME, FileStore
+from spinwatch.storage.stores import FILE_NAME, FileStore
 
 
 class Level(StrEnum):
@@ -58,19 +58,19 @@ def scan(
     """
     settings = load_settings(config)
     baselines = _history(history, settings)
-    console, coverage, incidents, page = results(), Coverage(), Incidents(), HtmlReport(settings.content)
-    with read_inputs(files, settings) as (spool, bar), ExitStack() as outputs:
+    console, summary, incidents, page = results(), Summary(), Incidents(), HtmlReport(settings.content)
+    with read_inputs(files, settings) as (sorter, bar), ExitStack() as outputs:
         event_file, html_file = (path and outputs.enter_context(open_output(path, files)) for path in (events, html))
 
         def emit(event: Event) -> None:
             if event_file:
                 event_file.write(json.dumps(event.to_dict()) + "\n")
 
-        replay = Replay(spool, settings, emit=emit, history=baselines, trail_chars=TRAIL_CHARS if html else 0)
-        task = bar.add_task("judging", total=spool.spans)
+        replay = Replay(sorter, settings, emit=emit, history=baselines, trail_chars=TRAIL_CHARS if html else 0)
+        task = bar.add_task("judging", total=sorter.spans)
         for run in replay:
             bar.update(task, completed=replay.spans)
-            coverage.add(run)
+            summary.add(run)
             if html or not as_json:
                 incidents.add(run)
             if html:
@@ -81,12 +81,12 @@ def scan(
                 terminal.print_run(console, run)
         stats, groups = replay.engine.stats, incidents.grouped()
         if html_file:
-            html_file.write(page.render(coverage, stats, groups))
+            html_file.write(page.render(summary, stats, groups))
     if not as_json:
-        terminal.print_summary(console, coverage, stats, groups)
-    elif not coverage.runs:
+        terminal.print_summary(console, summary, stats, groups)
+    elif not summary.runs:
         say("no agent runs in the input; try spinwatch doctor")
-    if fail_on and (coverage.flagged["critical"] or coverage.flagged[fail_on]):
+    if fail_on and (summary.flagged["critical"] or summary.flagged[fail_on]):
         raise typer.Exit(1)
 
 

@@ -35,7 +35,7 @@ def serve(
     # gRPC's core would repeat our own messages, less clearly.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     try:
-        from spinwatch.server import receiver  # noqa: PLC0415 - optional and heavy
+        from spinwatch.receiver.server import serve as run_receiver  # noqa: PLC0415 - optional and heavy
     except ImportError as error:
         raise UserError(f"serve needs the `server` extra ({error}); install spinwatch[server]") from None
     server, address = settings.server, settings.prometheus.address
@@ -49,7 +49,7 @@ def serve(
     # Requests make many objects that live for seconds and form no cycles, so collecting them often is wasted work.
     gc.freeze()
     gc.set_threshold(50_000, 20, 20)
-    asyncio.run(receiver.serve(replace(settings, prometheus=replace(settings.prometheus, address="off")), address, say))
+    asyncio.run(run_receiver(replace(settings, prometheus=replace(settings.prometheus, address="off")), address, say))
 
 
 def _check_writable(path: Path) -> None:

@@ -86,10 +86,11 @@ class GenAI:
         title = None if role is Role.MODEL or role is Role.TOOL else name
         marked = not attributes.keys().isdisjoint(evaluations.EVALUATOR_MARKERS)
         evaluating = marked and not self._is_judged(role, attributes)
+        job = TASK_TYPE in attributes and (role is Role.AGENT or name == GUARD_SPAN)
         try:
-            return _identity(role, title, evaluating, *given)
+            return _identity(role, title, evaluating, job, *given)
         except TypeError:  # a list or a table where a name belongs
-            return _identity(role, title, evaluating, *map(label, given))
+            return _identity(role, title, evaluating, job, *map(label, given))
 
     def _is_judged(self, role: Role, attributes: Attributes) -> bool:
         """Whether an evaluation in a span's attributes is about that span's work, and not made by it."""
@@ -213,7 +214,7 @@ class GenAI:
 
 
 @lru_cache(maxsize=256, typed=True)
-def _identity(role: Role, title: str | None, evaluating: bool, *given: object) -> Identity:
+def _identity(role: Role, title: str | None, evaluating: bool, job: bool, *given: object) -> Identity:
     agent, task_type, conversation, scope, branch = map(label, given)
     return Identity(
         role,
@@ -224,6 +225,7 @@ def _identity(role: Role, title: str | None, evaluating: bool, *given: object) -
         scope,
         branch,
         evaluating or role is Role.EVALUATOR,
+        job,
     )
 
 

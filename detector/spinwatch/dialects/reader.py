@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from spinwatch.bounded import Recent
+from spinwatch.bounded import BoundedDict
 from spinwatch.dialects import DIALECTS, evaluations
 from spinwatch.dialects.genai import CONTENT_EVENTS, SCOPE, SERVICE, TASK_TYPE, GenAI
 from spinwatch.model.spans import Attributes, LogRecord, Span, SpanEvent
@@ -27,8 +27,8 @@ class Reader:
     def __init__(self, settings: Settings) -> None:
         self._renames = settings.attributes
         self._length_limit = settings.content.length_limit
-        self._logs: Recent[tuple[int, int], list[SpanEvent]] = Recent(_SPANS_WITH_LOGS)
-        self._with_tool_spans: Recent[int, None] = Recent(settings.limits.max_runs)
+        self._logs: BoundedDict[tuple[int, int], list[SpanEvent]] = BoundedDict(_SPANS_WITH_LOGS)
+        self._with_tool_spans: BoundedDict[int, None] = BoundedDict(settings.limits.max_runs)
         self.markers = _MARKERS | evaluations.EVALUATOR_MARKERS | self._renames.keys()
         """A span with none of these attributes, and no event, is not an agent's."""
 
@@ -47,7 +47,15 @@ class Reader:
     def ancestor(self, span: Span) -> Ancestor:
         """Read an enclosing span. One that is still open has an `end` of 0."""
         span, dialect, _ = self._prepare(span)
-        return Ancestor(span.span_id, span.parent_id, span.root, _identify(span, dialect), dialect.evaluations(span))
+        return Ancestor(
+            span_id=span.span_id,
+            parent_id=span.parent_id,
+            root=span.root,
+            start=span.start,
+            identity=_identify(span, dialect),
+            evaluations=dialect.evaluations(span),
+            open=not span.end,
+        )
 
     def step(self, span: Span) -> Step:
         if self._logs and (logged := self._logs.pop((span.trace_id, span.span_id), None)):
@@ -86,6 +94,7 @@ class Reader:
             receipt,
             dialect.evaluations(span),
             span.dropped_attributes > 0,
+            span.local_parent,
         )
 
     def _prepare(self, span: Span) -> tuple[Span, GenAI, bool]:

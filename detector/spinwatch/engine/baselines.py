@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping
 
-from spinwatch.bounded import Recent
+from spinwatch.bounded import BoundedDict
 
 Key = tuple[str, str]
 """A service and a task type."""
@@ -56,8 +56,8 @@ class Baselines:
     """Sketches by key, and what was learned since they were last shared with a store."""
 
     def __init__(self, size: int) -> None:
-        self._sketches: Recent[Key, Sketch] = Recent(size)
-        self._unshared: Recent[Key, Buckets] = Recent(size)
+        self._sketches: BoundedDict[Key, Sketch] = BoundedDict(size)
+        self._unshared: BoundedDict[Key, Buckets] = BoundedDict(size)
 
     def get(self, key: Key) -> Sketch | None:
         return self._sketches.get(key)

@@ -8,17 +8,17 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from spinwatch.bounded import Recent
-from spinwatch.engine.accounts import Accounts
-from spinwatch.engine.announcer import Announcer
+from spinwatch.bounded import BoundedDict
+from spinwatch.engine.agents import Lane, Lanes
 from spinwatch.engine.baselines import Baselines
-from spinwatch.engine.lanes import Lane, Lanes
-from spinwatch.engine.lifecycle import Lifecycle
-from spinwatch.engine.naming import Place, place_of
+from spinwatch.engine.client_loops import Stitcher
+from spinwatch.engine.counters import OTHER, Baseline, Counters, Looping, Snapshot
+from spinwatch.engine.deduplication import Accounts
+from spinwatch.engine.events import Announcer
+from spinwatch.engine.history import Trail
 from spinwatch.engine.run import Run
-from spinwatch.engine.stats import OTHER, Baseline, Looping, Snapshot, Stats
-from spinwatch.engine.stitching import Stitcher
-from spinwatch.engine.trail import Trail
+from spinwatch.engine.run_table import Lifecycle
+from spinwatch.engine.task_type import Place, place_of
 from spinwatch.model.events import Event, iso_time
 from spinwatch.model.spans import trace_hex
 from spinwatch.model.steps import Ancestor, Evaluation, Role, Step
@@ -48,7 +48,7 @@ class Engine:
         baselines: Baselines | None = None,
     ) -> None:
         limits = settings.limits
-        self.stats = Stats(limits.max_task_types)
+        self.stats = Counters(limits.max_task_types)
         self.baselines = baselines or Baselines(limits.max_baselines)
         self.announcer = Announcer(settings.content, emit)
         self.similarity = similarity
@@ -58,10 +58,10 @@ class Engine:
         self._accounts = Accounts(self.stats, self.find)
         self._stitcher = Stitcher(limits.max_runs, twin_seconds)
         # These name runs by trace id, so that they keep no finished run alive.
-        self._stitched: Recent[int, int] = Recent(limits.max_runs)
-        self._conversations: Recent[tuple[str, str], tuple[int, Lane]] = Recent(_CONVERSATIONS)
-        self._misleading: Recent[tuple[str, str], None] = Recent(limits.max_baselines)
-        self._early: Recent[int, list[Evaluation]] = Recent(_EARLY_TRACES)
+        self._stitched: BoundedDict[int, int] = BoundedDict(limits.max_runs)
+        self._conversations: BoundedDict[tuple[str, str], tuple[int, Lane]] = BoundedDict(_CONVERSATIONS)
+        self._misleading: BoundedDict[tuple[str, str], None] = BoundedDict(limits.max_baselines)
+        self._early: BoundedDict[int, list[Evaluation]] = BoundedDict(_EARLY_TRACES)
 
     def find(self, trace_id: int) -> Run | None:
         return self._runs.find(self._stitched.get(trace_id, trace_id))

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from spinwatch.bounded import Recent
+from spinwatch.bounded import BoundedDict
+from spinwatch.engine.agents import Lane, Lanes
 from spinwatch.engine.baselines import Baselines
 from spinwatch.engine.findings import Findings
-from spinwatch.engine.gate import Case
-from spinwatch.engine.lanes import Lane, Lanes
-from spinwatch.engine.ledger import Ledger
-from spinwatch.engine.naming import Names, Place
-from spinwatch.engine.notes import SpanNote
-from spinwatch.engine.trail import Scored, Trail
-from spinwatch.engine.verdicts import passed, with_settings
+from spinwatch.engine.history import Scored, Trail
+from spinwatch.engine.task_type import Names, Place
+from spinwatch.engine.tokens import Ledger
+from spinwatch.gate.decision import Case
+from spinwatch.gate.span_index import SpanNote
+from spinwatch.gate.verdicts import passed, with_settings
 from spinwatch.model.findings import Decision, Evidence, Finding, Severity
 from spinwatch.model.steps import Ancestor, Evaluation, ModelCall, Step, ToolCall
 from spinwatch.settings import Settings
@@ -74,7 +74,7 @@ class Run:
         # Those of the sub-agent that ended last.
         self._deeds: int | None = None
         self._last_tool: tuple[int, ToolCall] | None = None
-        self._evaluations: Recent[int, None] = Recent(_EVALUATIONS)
+        self._evaluations: BoundedDict[int, None] = BoundedDict(_EVALUATIONS)
         self._wasted = (0, 0)
 
     @property

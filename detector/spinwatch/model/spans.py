@@ -11,12 +11,16 @@ Attributes = Mapping[str, Any]
 
 
 class SpanEvent(Struct, frozen=True):
+    """Something that was noted on a span, or logged, at one time."""
+
     name: str
     time: float
     attributes: Attributes
 
 
 class Span(Struct, frozen=True):
+    """One span as it was recorded, before any dialect has read it."""
+
     trace_id: int
     span_id: int
     parent_id: int
@@ -31,9 +35,11 @@ class Span(Struct, frozen=True):
     error: str | None = None
     dropped_attributes: int = 0
     client: bool = False
-    # Whether its end is the end of the run: it has no parent, or one in another process.
+    # Whether it is the top of its trace in its own process: it has no parent, or one in another process.
     root: bool = False
     length_limit: int | None = None
+    # Whether its parent is known to be in the same process. Some senders and formats do not say.
+    local_parent: bool = False
 
 
 class LogRecord(Struct, frozen=True):

@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 from enum import StrEnum
+from typing import Literal
 
 from msgspec import Struct
 
 
 class Role(StrEnum):
+    """What kind of work a span records."""
+
     MODEL = "model"
     TOOL = "tool"
     AGENT = "agent"
     EVALUATOR = "evaluator"
     OTHER = "other"
+
+
+FinishReason = Literal["stop", "tool_calls", "length", "content_filter", "error"]
 
 
 class Identity(Struct, frozen=True):
@@ -28,9 +34,13 @@ class Identity(Struct, frozen=True):
     # Tells sub-agents apart where the spans above them do not.
     branch: str | None = None
     evaluating: bool = False
+    # Whether it is an agent's or a guard's span that declares a task type itself, and so may be a run of its own.
+    job: bool = False
 
 
 class ToolCall(Struct, frozen=True):
+    """One call of a tool, and what came of it."""
+
     name: str
     call_id: str | None = None
     arguments: str | None = None
@@ -40,6 +50,8 @@ class ToolCall(Struct, frozen=True):
 
 
 class Usage(Struct, frozen=True):
+    """A model call's tokens. `input` includes those that were read from the cache."""
+
     input: int = 0
     output: int = 0
     cached: int = 0
@@ -59,6 +71,8 @@ class Prompt(Struct, frozen=True):
 
 
 class ModelCall(Struct, frozen=True):
+    """One call of a model, and its reply."""
+
     model: str | None = None
     usage: Usage | None = None
     response_id: str | None = None
@@ -67,6 +81,10 @@ class ModelCall(Struct, frozen=True):
     prompt: Prompt = Prompt()
     continuation: int | None = None
     failed: bool = False
+    # Why the reply ended, in one spelling for all providers.
+    finish_reason: FinishReason | None = None
+    # The tool calls that the reply asks for: names, ids and arguments.
+    requested: tuple[ToolCall, ...] = ()
 
 
 class Receipt(Struct, frozen=True):
@@ -77,6 +95,8 @@ class Receipt(Struct, frozen=True):
 
 
 class Evaluation(Struct, frozen=True):
+    """What an evaluator said about a piece of work: a score, a label or both."""
+
     name: str
     time: float
     trace_id: int
@@ -103,8 +123,11 @@ class Ancestor(Struct, frozen=True):
     span_id: int
     parent_id: int
     root: bool
+    start: float
     identity: Identity
     evaluations: tuple[Evaluation, ...] = ()
+    # Whether it is known not to have ended yet. A receiver never knows that.
+    open: bool = False
 
 
 class Step(Struct, frozen=True):
@@ -126,3 +149,4 @@ class Step(Struct, frozen=True):
     receipt: Receipt | None = None
     evaluations: tuple[Evaluation, ...] = ()
     dropped_attributes: bool = False
+    local_parent: bool = False

@@ -8,12 +8,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from spinwatch.analysis.incidents import Incident
+from spinwatch.engine.counters import Counters
+from spinwatch.engine.history import Scored, TrailStep
 from spinwatch.engine.run import Run
-from spinwatch.engine.stats import Stats
-from spinwatch.engine.trail import Scored, TrailStep
 from spinwatch.model.spans import trace_hex
 from spinwatch.report import charts
-from spinwatch.report.coverage import Coverage
+from spinwatch.report.summary import Summary
 from spinwatch.report.terminal import cost_line, gate_line
 from spinwatch.settings import Content
 from spinwatch.text.basics import printable
@@ -40,7 +40,7 @@ class HtmlReport:
             push = heapq.heappush if len(self._worst) < _RUNS else heapq.heappushpop
             push(self._worst, (run.wasted_tokens, -self._flagged, run))
 
-    def render(self, coverage: Coverage, stats: Stats, incidents: Sequence[Incident]) -> str:
+    def render(self, summary: Summary, stats: Counters, incidents: Sequence[Incident]) -> str:
         from jinja2 import Environment, PackageLoader, StrictUndefined  # noqa: PLC0415 - only for --html
 
         environment = Environment(
@@ -54,9 +54,9 @@ class HtmlReport:
         environment.filters |= {"count": "{:,}".format, "excerpt": self._redact, "hex": trace_hex}
         runs = [run for _, _, run in sorted(self._worst, reverse=True)]
         return environment.get_template("page.html").render(
-            coverage=coverage,
-            abilities=[each for each in coverage.abilities(stats) if each.works != "yes"] if coverage.runs else [],
-            notes=coverage.notes(stats),
+            summary=summary,
+            abilities=[each for each in summary.abilities(stats) if each.works != "yes"] if summary.runs else [],
+            notes=summary.notes(stats),
             incidents=incidents[:_INCIDENTS],
             shown={run.trace_id for run in runs},
             cards=map(_card, runs),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from spinwatch.engine.announcer import Announcer
+from spinwatch.engine.events import Announcer
 from spinwatch.engine.run import Run
 from spinwatch.model.spans import trace_hex
 

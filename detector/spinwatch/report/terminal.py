@@ -10,10 +10,10 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from spinwatch.analysis.incidents import Incident
+from spinwatch.engine.counters import Counters
 from spinwatch.engine.run import Run
-from spinwatch.engine.stats import Stats
 from spinwatch.model.spans import trace_hex
-from spinwatch.report.coverage import Coverage
+from spinwatch.report.summary import Summary
 from spinwatch.text.basics import clip, plural, printable
 
 _BARS = "▁▂▃▄▅▆▇█"
@@ -93,8 +93,8 @@ def print_run(console: Console, run: Run) -> None:
     console.print()
 
 
-def print_summary(console: Console, coverage: Coverage, stats: Stats, incidents: Sequence[Incident]) -> None:
-    if not coverage.runs:
+def print_summary(console: Console, summary: Summary, stats: Counters, incidents: Sequence[Incident]) -> None:
+    if not summary.runs:
         console.print("No agent runs: no span is a model call or a tool call. Try spinwatch doctor on the same input.")
         return
     if incidents:
@@ -103,13 +103,13 @@ def print_summary(console: Console, coverage: Coverage, stats: Stats, incidents:
             console, ((f"{each.wasted_tokens:,} tokens", each.sentence) for each in incidents[:_INCIDENTS_SHOWN])
         )
         console.print()
-    flagged = coverage.flagged
+    flagged = summary.flagged
     console.print("Summary", style="bold")
     rows = [
-        ("runs", f"{coverage.runs:,}, of which {flagged.total():,} flagged ({flagged['critical']:,} critical)"),
-        ("tokens", f"{coverage.tokens:,}, of which {coverage.wasted_tokens:,} without progress"),
-        ("gate", ", ".join(f"{count:,} {reason}" for reason, count in coverage.decisions.most_common())),
+        ("runs", f"{summary.runs:,}, of which {flagged.total():,} flagged ({flagged['critical']:,} critical)"),
+        ("tokens", f"{summary.tokens:,}, of which {summary.wasted_tokens:,} without progress"),
+        ("gate", ", ".join(f"{count:,} {reason}" for reason, count in summary.decisions.most_common())),
     ]
-    limited = [each for each in coverage.abilities(stats) if each.works != "yes" and each.name != "gate"]
+    limited = [each for each in summary.abilities(stats) if each.works != "yes" and each.name != "gate"]
     rows += [(each.name, f"{'could not work' if each.works == 'no' else 'limited'}: {each.why}") for each in limited]
-    print_rows(console, [*rows, *(("note", note) for note in coverage.notes(stats))])
+    print_rows(console, [*rows, *(("note", note) for note in summary.notes(stats))])

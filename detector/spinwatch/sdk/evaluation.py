@@ -8,14 +8,14 @@ from typing import Any, get_args
 from opentelemetry import trace
 
 from spinwatch.dialects import evaluations as names
+from spinwatch.error_log import ErrorLog
+from spinwatch.formats.batch import NANO
 from spinwatch.model.spans import log_record
-from spinwatch.runtime.faults import Faults
 from spinwatch.sdk import processor
 from spinwatch.sdk.logs import logs_module
 from spinwatch.settings import EvaluatorType
-from spinwatch.wire.batch import NANO
 
-_faults = Faults()
+_errors = ErrorLog()
 
 
 def record_evaluation(
@@ -42,11 +42,11 @@ def record_evaluation(
         if evaluator_type is None and evaluator_model is not None:
             evaluator_type = "llm_judge"
         if evaluator_type not in (None, *get_args(EvaluatorType)):
-            _faults.once(
+            _errors.once(
                 "type", f"evaluator_type must be one of {', '.join(get_args(EvaluatorType))}; the gate refuses others"
             )
         if score is None and label is None and passed is None:
-            _faults.once("empty", "record_evaluation was given no score, label or passed, so it says nothing")
+            _errors.once("empty", "record_evaluation was given no score, label or passed, so it says nothing")
         given: dict[str, Any] = {
             names.NAME: name,
             names.SCORE: None if score is None else float(score),
@@ -61,7 +61,7 @@ def record_evaluation(
         }
         _write({key: value for key, value in given.items() if value is not None}, span or trace.get_current_span())
     except Exception as error:  # noqa: BLE001 - nothing reaches the host
-        _faults.caught("record_evaluation", error)
+        _errors.caught("record_evaluation", error)
 
 
 def _verdict(passed: object) -> str:
@@ -77,7 +77,7 @@ def _write(attributes: dict[str, Any], span: trace.Span) -> None:
         span.add_event(names.EVENT, attributes)
         return
     if not context.is_valid:
-        _faults.once("no span", "record_evaluation was called outside any span, so it judges nothing; pass span=")
+        _errors.once("no span", "record_evaluation was called outside any span, so it judges nothing; pass span=")
         return
     now = time.time_ns()
     logger = logs_module("opentelemetry").get_logger("spinwatch")

@@ -8,11 +8,11 @@ from typing import Any
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.trace import SpanKind, StatusCode
 
-from spinwatch.dialects.lineage import MAX_DEPTH
 from spinwatch.dialects.reader import Reader
+from spinwatch.engine.lineage import MAX_DEPTH
+from spinwatch.formats.batch import NANO
 from spinwatch.model.spans import Attributes, Span, SpanEvent
 from spinwatch.model.steps import Ancestor
-from spinwatch.wire.batch import NANO
 
 # Unique across converters, since a forked child's new one meets the nodes that its parent read.
 _batches = count(1)

@@ -7,9 +7,9 @@ import time
 from typing import Any
 
 from spinwatch.dialects.reader import LOG_EVENTS
+from spinwatch.formats.batch import NANO
 from spinwatch.model.spans import log_record
 from spinwatch.sdk.processor import LoopDetectorProcessor, submit_log, worker_of
-from spinwatch.wire.batch import NANO
 
 
 def logs_module(package: str, name: str = "logs") -> Any:
@@ -36,7 +36,7 @@ class LogProcessor:
                 ids = record.trace_id or 0, record.span_id or 0
                 submit_log(self._processor, log_record(*ids, name, when, attributes, record.body))
         except Exception as error:  # noqa: BLE001 - nothing reaches the host
-            worker_of(self._processor).detector.faults.caught("processor", error)
+            worker_of(self._processor).detector.errors.caught("processor", error)
 
     def enabled(self, *_: Any, **__: Any) -> bool:
         return True

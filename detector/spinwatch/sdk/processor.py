@@ -13,15 +13,15 @@ from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
 from spinwatch.dialects import evaluations
+from spinwatch.error_log import log
 from spinwatch.errors import SettingsError
 from spinwatch.model.events import Exporter
 from spinwatch.model.spans import LogRecord
 from spinwatch.runtime.detector import Detector
-from spinwatch.runtime.faults import log
 from spinwatch.sdk.live import Node
 from spinwatch.sdk.worker import Worker
 from spinwatch.settings import Settings
-from spinwatch.state.stores import Store
+from spinwatch.storage.stores import Store
 
 # Bounds the memory held for spans that are started and never ended.
 _OPEN_SPANS = 65_536
@@ -57,7 +57,7 @@ class LoopDetectorProcessor(SpanProcessor):
             if len(spans) > _OPEN_SPANS:
                 self._forget_oldest()
         except Exception as error:  # noqa: BLE001 - nothing reaches the host
-            self._worker.detector.faults.caught("processor", error)
+            self._worker.detector.errors.caught("processor", error)
 
     def on_end(self, span: ReadableSpan) -> None:
         try:
@@ -71,7 +71,7 @@ class LoopDetectorProcessor(SpanProcessor):
                 return
             self._worker.put((span, node))
         except Exception as error:  # noqa: BLE001 - nothing reaches the host
-            self._worker.detector.faults.caught("processor", error)
+            self._worker.detector.errors.caught("processor", error)
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         """Wait until the exporters have every event so far. The gate decides at once on runs that have ended."""
@@ -138,7 +138,7 @@ def _after_fork() -> None:
         try:
             processor._restart_in_child()  # noqa: SLF001 - as above
         except Exception as error:  # noqa: BLE001 - nothing reaches the host
-            worker_of(processor).detector.faults.caught("processor", error)
+            worker_of(processor).detector.errors.caught("processor", error)
 
 
 if hasattr(os, "register_at_fork"):

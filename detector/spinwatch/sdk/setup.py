@@ -11,16 +11,16 @@ from typing import Any
 
 from opentelemetry import trace
 
+from spinwatch.error_log import describe, log
 from spinwatch.errors import UserError
 from spinwatch.model.events import Exporter
 from spinwatch.runtime import exporters as registry
-from spinwatch.runtime.faults import describe, log
-from spinwatch.runtime.sharing import store_for
+from spinwatch.runtime.baseline_sync import store_for
 from spinwatch.sdk.logs import LogProcessor, logs_module
 from spinwatch.sdk.processor import LoopDetectorProcessor, live, worker_of
 from spinwatch.sdk.sampling import drops_spans
 from spinwatch.settings import Settings
-from spinwatch.state.stores import Store
+from spinwatch.storage.stores import Store
 
 _installing = threading.RLock()
 # By tracer provider. The stand-in for a global provider that is not set yet is a key too.

@@ -129,7 +129,7 @@ class Worker:
 
     def _take(self, ended: list[Ended]) -> None:
         """Stage by stage, which the CPU's caches make a tenth cheaper than span by span."""
-        each, convert, read = self.detector.faults.each, self.converter.span, self.detector.reader.step
+        each, convert, read = self.detector.errors.each, self.converter.span, self.detector.reader.step
         spans = each("engine", ended, lambda job: (convert(*job), job[1]))
         steps = each("engine", spans, lambda job: (read(job[0]), job[1]))
         each("engine", steps, self._judge)
@@ -151,5 +151,5 @@ class Worker:
         try:
             return work()
         except Exception as error:  # noqa: BLE001 - this thread must go on
-            self.detector.faults.caught("engine", error)
+            self.detector.errors.caught("engine", error)
             return None

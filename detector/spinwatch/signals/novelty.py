@@ -12,7 +12,7 @@ from zlib import adler32
 from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
-from spinwatch.bounded import Recent
+from spinwatch.bounded import BoundedDict
 from spinwatch.text.arguments import echoes
 from spinwatch.text.basics import encode
 from spinwatch.text.masking import result_digest
@@ -52,7 +52,7 @@ class Novelty:
     __slots__ = ("_identities", "_samples")
 
     def __init__(self) -> None:
-        self._identities: Recent[int, int] = Recent(_DIGESTS)
+        self._identities: BoundedDict[int, int] = BoundedDict(_DIGESTS)
         self._samples: list[_Sample] = []
 
     def identify(self, text: str, arguments: str | None = None, *, suspect: bool = False) -> tuple[int, int]:

@@ -6,14 +6,14 @@ away, so a cycle of any period raises it, while repeats spread through real work
 
 from __future__ import annotations
 
-from spinwatch.bounded import Recent
+from spinwatch.bounded import BoundedDict
 from spinwatch.model.findings import Evidence
 from spinwatch.model.steps import ModelCall, ToolCall
 from spinwatch.signals.base import Moment
 from spinwatch.signals.staleness import CHANGE, NEW, ROUTINE, Memory, Repeat
 from spinwatch.text import arguments
 from spinwatch.text.basics import clip, ends
-from spinwatch.text.replies import Reply, classify, shows_an_edit
+from spinwatch.text.replies import ResultKind, classify, shows_an_edit
 from spinwatch.text.similarity import COMPARED_CHARS
 
 # This many new outcomes in a row are progress, however high the level was.
@@ -51,7 +51,7 @@ class Repetition:
 
     def __init__(self) -> None:
         self._memory = Memory()
-        self._user_turns: Recent[int, None] = Recent(_USER_TURNS)
+        self._user_turns: BoundedDict[int, None] = BoundedDict(_USER_TURNS)
         self._level = self._level_before = 0.0
         self._evidence: Evidence | None = None
         # The calls of the current attempt: one call, or a parallel batch.
@@ -194,7 +194,7 @@ def _is_informative(repeat: Repeat, step: object) -> bool:
     """Another error, or another "saved", does not yet show that the agent is getting anywhere."""
     if isinstance(step, ToolCall) and step.result is not None and step.state is None and repeat is NEW:
         reply = classify(step.result, failed=step.failed)
-        return reply not in (Reply.FAILURE, Reply.ACKNOWLEDGEMENT) and not shows_an_edit(step.result)
+        return reply not in (ResultKind.FAILURE, ResultKind.ACKNOWLEDGEMENT) and not shows_an_edit(step.result)
     return repeat is not CHANGE
 
 

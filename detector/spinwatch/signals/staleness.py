@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from spinwatch.bounded import Recent
+from spinwatch.bounded import BoundedDict
 from spinwatch.model.steps import ToolCall
 from spinwatch.signals.base import Moment
 from spinwatch.signals.novelty import Novelty
 from spinwatch.text import arguments
 from spinwatch.text.masking import SHORT_CALL_CHARS, call_digest
-from spinwatch.text.replies import Reply, classify, conclusion_digest, is_receipt, is_transient
+from spinwatch.text.replies import ResultKind, classify, conclusion_digest, is_receipt, is_transient
 from spinwatch.text.similarity import (
     COMPARED_CHARS,
     names_differ,
@@ -72,7 +72,7 @@ class _Outcome(Struct, gc=False):
     # The memory's count of news and changes when this last came.
     news: int = 0
     times: int = 0
-    reply: Reply | None = None
+    reply: ResultKind | None = None
 
     def came_from(self, given: str | None) -> bool:
         """Whether this call led here before. Either way, it is noted that it now has."""
@@ -102,8 +102,8 @@ class Memory:
 
     def __init__(self) -> None:
         self._results = Novelty()
-        self._outcomes: Recent[int, _Outcome] = Recent(_OUTCOMES)
-        self._latest: Recent[str, _Latest] = Recent(_TOOLS)
+        self._outcomes: BoundedDict[int, _Outcome] = BoundedDict(_OUTCOMES)
+        self._latest: BoundedDict[str, _Latest] = BoundedDict(_TOOLS)
         self._texts: list[tuple[str, int]] = []
         self._news = 0
         # Seconds that the agent has spent in model and tool calls. The rest of the time it waited.
@@ -165,22 +165,24 @@ class Memory:
                 return NEW  # it was given nothing to create, so the new id is what it fetched
             if outcome.news == self._news:
                 idle = moment.end - outcome.end - (self.busy - outcome.busy)
-                watching = idle >= _WATCHING_SECONDS and reply is not Reply.FAILURE and reply is not Reply.WAITING
+                watching = (
+                    idle >= _WATCHING_SECONDS and reply is not ResultKind.FAILURE and reply is not ResultKind.WAITING
+                )
                 return _repeat(1 / _SOME_PATIENCE if watching else 1.0, "same_call", call, outcome, moment)
             # Something new came between, so it is a check or a chore, unless the work is known to fall short.
-            fruitless = self.falling_short or reply is Reply.FAILURE or reply is Reply.NOTHING
+            fruitless = self.falling_short or reply is ResultKind.FAILURE or reply is ResultKind.NOTHING
             return _repeat(_WEAK, "same_call", call, outcome, moment) if fruitless else ROUTINE
         if call.state is not None:
             weight, kind = 1.0, "same_state"
         elif _may_be_cut(result):
             return NEW
-        elif reply is Reply.ACKNOWLEDGEMENT or (
-            reply is Reply.INFORMATION and len(result) < min(len(given), _LONG_RESULT_CHARS)
+        elif reply is ResultKind.ACKNOWLEDGEMENT or (
+            reply is ResultKind.INFORMATION and len(result) < min(len(given), _LONG_RESULT_CHARS)
         ):
             return ROUTINE if not result.strip() and arguments.is_remark(given) else CHANGE
         elif given and any(arguments.reworded(given, old, moment.similarity) for old in wordings):
             weight, kind = 1.0, "reworded_call"
-        elif reply is Reply.FAILURE or (reply is Reply.WAITING and call.failed):
+        elif reply is ResultKind.FAILURE or (reply is ResultKind.WAITING and call.failed):
             # A short error can come twice by chance.
             weight, kind = 1.0 if outcome.times > 1 or len(result) >= _LONG_RESULT_CHARS else _WEAK, "same_error"
         elif exact == outcome.exact and len(result) >= _LONG_RESULT_CHARS:
@@ -217,15 +219,15 @@ class Memory:
             return None
         if given == latest.arguments:
             ticking = latest.outcome.news == self._news and only_counts_up(latest.result, result)
-            return "same_call" if ticking and classify(result, failed=call.failed) is Reply.FAILURE else None
+            return "same_call" if ticking and classify(result, failed=call.failed) is ResultKind.FAILURE else None
         if plainly_differ(latest.result, result) or not arguments.paraphrased(
             given, latest.arguments, moment.similarity
         ):
             return None
         reply = classify(result, failed=call.failed)
-        if reply is Reply.ACKNOWLEDGEMENT:
+        if reply is ResultKind.ACKNOWLEDGEMENT:
             return None
-        threshold = moment.settings.repetition.similarity if reply is Reply.INFORMATION else _SAME_FAILURE
+        threshold = moment.settings.repetition.similarity if reply is ResultKind.INFORMATION else _SAME_FAILURE
         old, new = without_relevance(latest.result), without_relevance(result)
         alike = moment.similarity(old, new) >= threshold and numbers(old) == numbers(new) and not names_differ(old, new)
         return "reworded_call" if alike else None
@@ -236,15 +238,15 @@ def _repeat(weight: float, kind: str, call: ToolCall, outcome: _Outcome, moment:
     tool, patience = moment.settings.tools.get(call.name), moment.settings.repetition.patience
     if tool is not None and tool.patience is not None:
         weight /= tool.patience
-    elif reply is Reply.WAITING and moment.end - outcome.end >= _PACED_SECONDS:
+    elif reply is ResultKind.WAITING and moment.end - outcome.end >= _PACED_SECONDS:
         weight, kind = weight / patience, "waiting"
-    elif reply is Reply.WAITING:
+    elif reply is ResultKind.WAITING:
         weight, kind = weight / min(patience, _SOME_PATIENCE), "waiting"
-    elif (reply is Reply.FAILURE or call.failed) and is_transient(call.result or ""):
+    elif (reply is ResultKind.FAILURE or call.failed) and is_transient(call.result or ""):
         weight = min(
             weight, 1 / min(patience, _SOME_PATIENCE) if moment.start - outcome.end >= _PACED_SECONDS else _WEAK
         )
-    return Repeat(weight, kind, outcome.times + 1, len(outcome.calls), reply is Reply.FAILURE or call.failed)
+    return Repeat(weight, kind, outcome.times + 1, len(outcome.calls), reply is ResultKind.FAILURE or call.failed)
 
 
 def _may_be_cut(result: str) -> bool:

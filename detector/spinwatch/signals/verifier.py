@@ -10,7 +10,7 @@ from statistics import fmean
 from msgspec import Struct
 from msgspec.structs import replace
 
-from spinwatch.bounded import Recent
+from spinwatch.bounded import BoundedDict
 from spinwatch.model.findings import Evidence
 from spinwatch.model.steps import Evaluation
 from spinwatch.settings import Verifier as VerifierSettings
@@ -53,7 +53,7 @@ class Verifier:
     __slots__ = ("_series", "_stalled")
 
     def __init__(self) -> None:
-        self._series: Recent[tuple[str, str | None], list[_Round]] = Recent(_EVALUATORS)
+        self._series: BoundedDict[tuple[str, str | None], list[_Round]] = BoundedDict(_EVALUATORS)
         self._stalled: dict[tuple[str, str | None], Evidence] = {}
 
     def observe(self, moment: Moment) -> Evidence | None:

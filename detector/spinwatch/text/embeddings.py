@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from spinwatch.bounded import Recent
+from spinwatch.bounded import BoundedDict
 from spinwatch.errors import UserError
 from spinwatch.settings import Settings
 from spinwatch.text.basics import digest, ends, printable
@@ -43,7 +43,7 @@ class SentenceModel:
             self._tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
         except Exception as error:  # noqa: BLE001 - the three libraries share no base class for their errors
             raise UserError(f"embeddings: cannot load {name!r} ({str(error).splitlines()[0][:200]})") from None
-        self._vectors: Recent[int, Any] = Recent(_CACHED_TEXTS)
+        self._vectors: BoundedDict[int, Any] = BoundedDict(_CACHED_TEXTS)
 
     def __call__(self, first: str, second: str) -> float:
         by_words = word_similarity(first, second)

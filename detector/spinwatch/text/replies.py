@@ -68,7 +68,7 @@ _RECEIPT = re.compile(r"""\W{0,3}\w{0,20}(?:id|url|key|number)["']?:\ ?["']?[\w:
 _SENTENCE_END = re.compile(r"[.!] |[。！]")
 
 
-class Reply(Enum):
+class ResultKind(Enum):
     WAITING = "waiting"  # pending, or a failure that invites a retry
     FAILURE = "failure"
     NOTHING = "nothing"  # an empty search
@@ -76,25 +76,25 @@ class Reply(Enum):
     INFORMATION = "information"
 
 
-def classify(text: str, *, failed: bool) -> Reply:
+def classify(text: str, *, failed: bool) -> ResultKind:
     sample = _DENIED.sub("", ends(text, _READ_CHARS).lower())
     size = len(encode(text[:_READ_CHARS]))
     short = size <= _MAX_ACKNOWLEDGEMENT_BYTES
     if len(text) <= _READ_CHARS and _WAITING.search(sample):
-        return Reply.WAITING
+        return ResultKind.WAITING
     if size <= _MAX_NOTHING_BYTES and _NOTHING.search(sample):
-        return Reply.NOTHING
+        return ResultKind.NOTHING
     succeeded = short and _SUCCEEDED.search(sample)
     if failed or (_FAILURE.search(sample) and not succeeded):
-        return Reply.FAILURE
+        return ResultKind.FAILURE
     if _STATUS.search(text, 0, _STATUS_CHARS):
-        return Reply.WAITING
+        return ResultKind.WAITING
     if short and _NOTHING.search(sample):
-        return Reply.NOTHING
+        return ResultKind.NOTHING
     done = short and _DONE.search(_SENTENCE_END.split(sample, 1)[0])
     if size <= _MAX_BARE_BYTES or done or (succeeded and size <= _MAX_NOTHING_BYTES) or is_receipt(sample):
-        return Reply.ACKNOWLEDGEMENT
-    return Reply.ACKNOWLEDGEMENT if _ONLY_FLAGS.fullmatch(text[:_READ_CHARS]) else Reply.INFORMATION
+        return ResultKind.ACKNOWLEDGEMENT
+    return ResultKind.ACKNOWLEDGEMENT if _ONLY_FLAGS.fullmatch(text[:_READ_CHARS]) else ResultKind.INFORMATION
 
 
 def is_receipt(text: str) -> bool:

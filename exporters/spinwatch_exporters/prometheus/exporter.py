@@ -14,11 +14,11 @@ from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import Collector
 
 from spinwatch import Event, Settings
-from spinwatch.bounded import Recent
-from spinwatch.engine.stats import Snapshot
+from spinwatch.bounded import BoundedDict
+from spinwatch.engine.counters import Snapshot
+from spinwatch.error_log import ErrorLog
 from spinwatch.model.events import LOOP_RESOLVED
 from spinwatch.model.steps import Usage
-from spinwatch.runtime.faults import Faults
 from spinwatch_exporters.prometheus.families import families
 from spinwatch_exporters.prometheus.prices import dollars
 from spinwatch_exporters.prometheus.server import MetricsServer
@@ -40,11 +40,11 @@ class PrometheusExporter(Collector):
         linger_seconds: float = Settings().prometheus.linger_seconds,
     ) -> None:
         self.registry = CollectorRegistry() if registry is None else registry
-        self._linger, self._faults = linger_seconds, Faults()
+        self._linger, self._errors = linger_seconds, ErrorLog()
         self._snapshot: Callable[[], Snapshot] | None = None
         self._started, self._pid = time.time(), os.getpid()
         # Runaways that ended, by trace: when, their task type and their waste.
-        self._ended: Recent[str, tuple[float, str, int]] = Recent(_ENDED_RUNAWAYS)
+        self._ended: BoundedDict[str, tuple[float, str, int]] = BoundedDict(_ENDED_RUNAWAYS)
         if (known := _registered.get(self.registry)) and (earlier := known()):
             self.registry.unregister(earlier)
         self.registry.register(self)
@@ -95,18 +95,18 @@ class PrometheusExporter(Collector):
         """Never raises, since in the user's registry that would fail the host's own scrape."""
         try:
             if (snapshot := self._current()) is not None:
-                snapshot = replace(snapshot, faults={**snapshot.faults, **self._faults.counts})
+                snapshot = replace(snapshot, faults={**snapshot.faults, **self._errors.counts})
                 since = time.monotonic() - self._linger
                 ended = [(task_type, waste) for when, task_type, waste in list(self._ended.values()) if when > since]
                 yield from families(snapshot, ended, self._started, self._price)
         except Exception as error:  # noqa: BLE001 - this is the host's scrape
-            self._faults.caught("metrics", error)
+            self._errors.caught("metrics", error)
 
     def _price(self, model: str, usage: Usage) -> float | None:
         try:
             return dollars(model, usage)
         except Exception as error:  # noqa: BLE001 - the other metrics still hold
-            self._faults.caught("prices", error)
+            self._errors.caught("prices", error)
             return None
 
     def _current(self) -> Snapshot | None:

@@ -11,8 +11,8 @@ from prometheus_client import Metric
 from prometheus_client.samples import Exemplar
 
 from spinwatch import __version__
-from spinwatch.engine import stats
-from spinwatch.engine.stats import Snapshot, TaskStats
+from spinwatch.engine import counters
+from spinwatch.engine.counters import Snapshot, TaskCounters
 from spinwatch.model.findings import Reason, Severity
 from spinwatch.model.spans import trace_hex
 from spinwatch.model.steps import Usage
@@ -41,7 +41,7 @@ def _metric(name: str, text: str, rows: Iterable[Row] = ()) -> Metric:
     return family
 
 
-def _each(tasks: Mapping[str, TaskStats], value: Callable[[TaskStats], float], **labels: str) -> list[Row]:
+def _each(tasks: Mapping[str, TaskCounters], value: Callable[[TaskCounters], float], **labels: str) -> list[Row]:
     return [({"task_type": name, **labels}, value(task)) for name, task in tasks.items()]
 
 
@@ -58,7 +58,7 @@ def _runs(snapshot: Snapshot, ended_runaways: Sequence[tuple[str, int]]) -> Iter
             seconds[run.label] = max(seconds.get(run.label, 0), run.critical_seconds)
             waste[run.label] = max(waste.get(run.label, 0), run.wasted_tokens)
     for task_type, tokens in ended_runaways:
-        label = task_type if task_type in tasks else stats.OTHER
+        label = task_type if task_type in tasks else counters.OTHER
         waste[label] = max(waste.get(label, 0), tokens)
     yield _metric("runs_total", "Runs that ended.", _each(tasks, lambda task: task.runs))
     yield _metric("runs_flagged_total", "Runs that had a finding.", _each(tasks, lambda task: task.flagged_runs))
@@ -85,7 +85,7 @@ def _runs(snapshot: Snapshot, ended_runaways: Sequence[tuple[str, int]]) -> Iter
     yield _metric("steps_total", "Model calls and tool calls, each counted once.", models + tools)
 
 
-def _findings(tasks: Mapping[str, TaskStats]) -> Iterator[Metric]:
+def _findings(tasks: Mapping[str, TaskCounters]) -> Iterator[Metric]:
     total = _metric("findings_total", "Findings raised. An escalation counts again, as critical.")
     last = _metric("last_finding_timestamp_seconds", "When the latest finding was raised.")
     for (name, task), key in product(tasks.items(), product(SIGNALS, _SEVERITIES)):
@@ -127,12 +127,12 @@ def _cost(snapshot: Snapshot, dollars: Pricing) -> Iterator[Metric]:
     yield _metric("baseline_ready", "1 if the median is in use, 0 while it is warming up.", ready)
 
 
-def _ratios(tasks: Mapping[str, TaskStats]) -> Metric:
+def _ratios(tasks: Mapping[str, TaskCounters]) -> Metric:
     name = "spinwatch_run_cost_ratio"
     family = Metric(name, "A finished run's tokens over its task type's median.", "histogram")
     for task_type, task in tasks.items():
         labels, count = {"task_type": task_type}, 0
-        for bucket, bound in enumerate((*map(str, stats.RATIO_BUCKETS), "+Inf")):
+        for bucket, bound in enumerate((*map(str, counters.RATIO_BUCKETS), "+Inf")):
             count += task.ratios[bucket]
             latest = task.ratio_examples.get(bucket)
             example = Exemplar({"trace_id": trace_hex(latest[1])}, latest[0]) if latest else None
@@ -142,7 +142,7 @@ def _ratios(tasks: Mapping[str, TaskStats]) -> Metric:
     return family
 
 
-def _gate(tasks: Mapping[str, TaskStats]) -> Iterator[Metric]:
+def _gate(tasks: Mapping[str, TaskCounters]) -> Iterator[Metric]:
     yield _metric(
         "gate_decisions_total",
         "Decisions of the reflection gate. A late verdict that changes one counts again.",
@@ -161,13 +161,13 @@ def _gate(tasks: Mapping[str, TaskStats]) -> Iterator[Metric]:
 
 
 def _health(snapshot: Snapshot, started: float) -> Iterator[Metric]:
-    blind = _by("reason", stats.BLIND_SPOTS, snapshot.blind)
+    blind = _by("reason", counters.BLIND_SPOTS, snapshot.blind)
     yield _metric("blind_spots_total", "Steps that lacked what a signal needs; samplers that drop spans.", blind)
-    drops = _by("reason", stats.DROPS, snapshot.drops)
+    drops = _by("reason", counters.DROPS, snapshot.drops)
     yield _metric("dropped_total", "Spans and evaluations that were lost before they were judged.", drops)
-    evictions = _by("kind", stats.EVICTIONS, snapshot.evictions)
+    evictions = _by("kind", counters.EVICTIONS, snapshot.evictions)
     yield _metric("evictions_total", "Open runs and baselines that were let go at a limit.", evictions)
-    yield _metric("errors_total", "Faults inside Spinwatch.", _by("component", stats.FAULTS, snapshot.faults))
+    yield _metric("errors_total", "ErrorLog inside Spinwatch.", _by("component", counters.FAULTS, snapshot.faults))
     yield _metric("exported_events_total", "Events handed to an exporter.", _by("exporter", (), snapshot.exported))
     yield _metric(
         "export_failures_total",

@@ -12,7 +12,7 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from typing import Any
 
-from spinwatch.engine.stats import Snapshot
+from spinwatch.engine.counters import Snapshot
 from spinwatch.settings import split_address
 
 Render = Callable[[str], tuple[bytes, str]]

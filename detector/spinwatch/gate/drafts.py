@@ -1,0 +1,41 @@
+"""Tell a closing message from a new draft. In doubt it is a draft, which keeps the gate closed."""
+
+from __future__ import annotations
+
+import re
+
+from msgspec import Struct
+
+from spinwatch.engine.tokens import CHARS_PER_TOKEN
+from spinwatch.model.steps import ModelCall
+from spinwatch.text.basics import ends
+from spinwatch.text.similarity import word_similarity
+
+_KEPT_CHARS = 400
+# Versions of one draft share more of their words than this.
+_SAME_DRAFT = 0.4
+_SIGNING_OFF = re.compile(
+    r"\b(?:sorry|unable|could ?n[o']t|can ?n?[o']t|g[ia]ve up|giving up|stopping"
+    r"|done|finished|still fail\w*|let me know)\b",
+    re.I,
+)
+
+
+class Reply(Struct, frozen=True, order=True, gc=False):
+    """A model's reply that asked for no tool."""
+
+    end: float
+    # In tokens; 0 if unknown.
+    size: int
+    text: str
+
+
+def reply_of(call: ModelCall, end: float) -> Reply:
+    size = len(call.text) // CHARS_PER_TOKEN if call.text else call.usage.output if call.usage else 0
+    return Reply(end, size, ends(call.text or "", _KEPT_CHARS))
+
+
+def only_closes(reply: Reply, draft: Reply) -> bool:
+    if reply.text and draft.text and word_similarity(reply.text, draft.text) >= _SAME_DRAFT:
+        return False
+    return 0 < reply.size < draft.size / 2 or _SIGNING_OFF.search(reply.text) is not None

@@ -1,0 +1,221 @@
+"""A guard that the agent cannot extend."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal, Self
+
+from opentelemetry import trace
+
+from spinwatch.dialects import evaluations
+from spinwatch.dialects.genai import GUARD_SPAN, TASK_TYPE
+from spinwatch.dialects.remedies import remedy
+from spinwatch.errors import GuardError
+from spinwatch.guard.handoff import Handoff
+from spinwatch.guard.watch import Watch
+from spinwatch.model.findings import Severity
+from spinwatch.sdk.live import Node
+from spinwatch.sdk.processor import LoopDetectorProcessor, live, open_node, worker_of
+from spinwatch.text.basics import plural
+
+_PATIENCE_SECONDS = 30
+# The share of a budget from which the model is warned.
+_NEARLY = 0.8
+_ADVICE = "Try a different approach, or stop and say what is blocking you."
+
+
+@dataclass(frozen=True, slots=True)
+class Ruling:
+    """A guard's answer."""
+
+    # Why to stop, or None to continue.
+    reason: Literal["passed", "budget", "no_progress"] | None = None
+    explanation: str = ""
+    # A sentence for the model, while a stop is near.
+    warning: str | None = None
+    # On a stop for budget or no progress.
+    handoff: Handoff | None = None
+
+    @property
+    def stop(self) -> bool:
+        return self.reason is not None
+
+
+@dataclass(frozen=True, slots=True)
+class _Budget:
+    rounds: int | None
+    tokens: int | None
+    seconds: float | None
+    stop_on: Severity | None
+
+
+class _Review:
+    def __init__(self, span: AbstractContextManager[trace.Span]) -> None:
+        self._span = span
+
+    def __enter__(self) -> trace.Span:
+        return self._span.__enter__()
+
+    def __exit__(self, *error: Any) -> None:
+        self._span.__exit__(*error)
+
+    async def __aenter__(self) -> trace.Span:
+        return self.__enter__()
+
+    async def __aexit__(self, *error: Any) -> None:
+        self.__exit__(*error)
+
+
+class Guard:
+    """Bounds the work done inside its `with` block. Call `check()` between steps, and stop when it says so.
+
+    A round is a piece of work that was evaluated and did not pass. None lifts a limit. Nothing can
+    change the limits afterwards, and a stop for budget or no progress is final.
+    """
+
+    __slots__ = ("_budget", "_exit", "_final", "_node", "_processor", "_provider", "_start", "_task", "_type", "_watch")
+
+    def __init__(
+        self,
+        task: str | None = None,
+        *,
+        max_rounds: int | None = 3,
+        max_tokens: int | None = None,
+        max_seconds: float | None = None,
+        stop_on: Severity | None = "critical",
+        task_type: str | None = None,
+        tracer_provider: trace.TracerProvider | None = None,
+    ) -> None:
+        for name, limit in {"max_rounds": max_rounds, "max_tokens": max_tokens, "max_seconds": max_seconds}.items():
+            if limit is not None and not (isinstance(limit, int | float) and limit > 0):
+                raise ValueError(f"{name} must be above 0, or None for no limit; got {limit!r}")
+        if stop_on not in ("warning", "critical", None):
+            raise ValueError(f"stop_on must be 'warning', 'critical' or None; got {stop_on!r}")
+        self._budget = _Budget(max_rounds, max_tokens, max_seconds, stop_on)
+        self._task, self._type, self._provider = task, task_type, tracer_provider
+        self._exit: ExitStack | None = None
+        self._final: Ruling | None = None
+
+    def __enter__(self) -> Self:
+        if self._exit is not None:
+            raise GuardError("a guard serves one run; make a new one")
+        provider: Any = self._provider or trace.get_tracer_provider()
+        if not hasattr(provider, "add_span_processor"):
+            raise GuardError(
+                "a guard reads spans; call opentelemetry.trace.set_tracer_provider(TracerProvider()) first"
+            )
+        self._provider, self._start = provider, time.monotonic()
+        attributes = {TASK_TYPE: self._type} if self._type else None
+        with ExitStack() as stack:
+            span = stack.enter_context(
+                provider.get_tracer("spinwatch").start_as_current_span(GUARD_SPAN, attributes=attributes)
+            )
+            if not span.is_recording():
+                raise GuardError(remedy("sampled"))
+            self._processor, self._node = _watching(provider, span)
+            worker, span_id = worker_of(self._processor), span.get_span_context().span_id
+            worker.put(self._begin, always=True)
+            stack.callback(worker.put, partial(worker.watchers.pop, span_id, None), always=True)
+            self._exit = stack.pop_all()
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        if self._exit is not None:
+            self._exit.__exit__(*error)
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(self, *error: Any) -> None:
+        self.__exit__(*error)
+
+    def reviewing(self, name: str = "review") -> _Review:
+        """A span for the verifier's work, for `with` or `async with`. Model calls inside it are not the agent's."""
+        tracer = trace.get_tracer("spinwatch", tracer_provider=self._provider)
+        return _Review(tracer.start_as_current_span(name, attributes={evaluations.NAME: name}))
+
+    def check(self, *, output: str | None = None, account: str | None = None) -> Ruling:
+        """Rule on all spans so far, waiting for them to be read.
+
+        For the handoff, `output` names the work that was just evaluated, and `account` is what the agent says of it.
+        """
+        return self._ask(partial(self._rule, output, account, stop_on_pass=True))
+
+    async def acheck(self, *, output: str | None = None, account: str | None = None) -> Ruling:
+        """`check`, without blocking the event loop."""
+        import asyncio  # noqa: PLC0415 - slow to import, and loaded already wherever this runs
+
+        return await asyncio.to_thread(self.check, output=output, account=account)
+
+    def _ask(self, rule: Callable[[Node], Ruling]) -> Ruling:
+        if self._exit is None:
+            raise GuardError("check() belongs inside the guard's `with` block")
+        current = open_node(self._processor, trace.get_current_span().get_span_context().span_id)
+        node = current if current is not None and current.is_below(self._node) else self._node
+        try:
+            return worker_of(self._processor).ask(partial(rule, node), time.monotonic() + _PATIENCE_SECONDS)
+        except TimeoutError:
+            raise GuardError("the detector did not answer; it is shut down or overloaded") from None
+
+    def _begin(self) -> None:
+        worker, node = worker_of(self._processor), self._node
+        span = worker.detector.reader.step(worker.converter.span(node.span, node))
+        worker.watchers[span.span_id] = self._watch = Watch(worker.detector, span, worker.converter.ancestors(node))
+
+    def _rule(self, output: str | None, account: str | None, node: Node, *, stop_on_pass: bool) -> Ruling:
+        if self._final is not None:
+            return self._final
+        watch, budget, seconds = self._watch, self._budget, time.monotonic() - self._start
+        watch.catch_up(worker_of(self._processor).converter.ancestors(node))
+        if output is not None:
+            watch.attempts.name_output(str(output))
+        if watch.passed and stop_on_pass:
+            return Ruling("passed", "the latest work passed every evaluation")
+        used = (watch.attempts.spent_rounds(must_pass=stop_on_pass), watch.run.ledger.tokens, seconds)
+        limits = zip((budget.rounds, budget.tokens, budget.seconds), used, ("round", "token", "second"), strict=True)
+        spending = [(limit, spent, unit) for limit, spent, unit in limits if limit is not None]
+        reason: Literal["budget", "no_progress"]
+        if over := [plural(limit, unit) for limit, spent, unit in spending if spent >= limit]:
+            reason, explanation = "budget", f"the budget of {over[0]} is spent"
+        elif stuck := [each for each in watch.findings if budget.stop_on in (each.severity, "warning")]:
+            reason, explanation = "no_progress", stuck[0].summary
+        else:
+            return Ruling(warning=_warning(watch, spending))
+        self._final = Ruling(
+            reason, explanation, None, watch.hand_off(reason, explanation, self._task, account, seconds)
+        )
+        return self._final
+
+
+def handoff_if_stopped(guard: Guard) -> Handoff | None:
+    """For frameworks, whose agents end by themselves: a pass is no reason to cut one off."""
+    return guard._ask(partial(guard._rule, None, None, stop_on_pass=False)).handoff  # noqa: SLF001 - for this package
+
+
+def _watching(provider: Any, span: Any) -> tuple[LoopDetectorProcessor, Node]:
+    """The processor that saw `span` start. A guard works without `install()`, so there may be none yet."""
+    span_id = span.get_span_context().span_id
+    for processor in list(live):
+        if (node := open_node(processor, span_id)) is not None:
+            return processor, node
+    processor = LoopDetectorProcessor()
+    provider.add_span_processor(processor)
+    processor.on_start(span)
+    return processor, open_node(processor, span_id) or Node(span, None)
+
+
+def _warning(watch: Watch, spending: list[tuple[float, float, str]]) -> str | None:
+    if findings := watch.findings:
+        return f"You are not making progress: {findings[0].evidence.sentence}. {_ADVICE}"
+    calls = [step for step in watch.attempts if step.tool][-2:]
+    if len(calls) == 2 and all(step.staleness >= 1 for step in calls):
+        return f"Your last two calls returned nothing new. {_ADVICE}"
+    for limit, spent, unit in spending:
+        if spent and (limit - spent <= 1 if unit == "round" else spent >= _NEARLY * limit):
+            left = plural(max(round(limit - spent), 1), unit)
+            return f"You have {left} left. Finish with your best answer, and say what is unresolved."
+    return None

@@ -1,0 +1,131 @@
+"""OTLP over HTTP, and the routes for operators."""
+
+from __future__ import annotations
+
+import asyncio
+import zlib
+from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
+from http import HTTPStatus
+
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from google.protobuf import json_format
+from google.protobuf.message import Message
+from google.rpc import code_pb2, status_pb2
+
+from spinwatch.receiver.admission import RETRY_SECONDS, Admission, Kind, RefusalError
+from spinwatch.runtime.detector import Detector
+from spinwatch.text.basics import printable
+
+_JSON, _PROTOBUF = "application/json", "application/x-protobuf"
+_CHUNK = 2**18
+_ANSWERS = {
+    "malformed": (HTTPStatus.BAD_REQUEST, code_pb2.INVALID_ARGUMENT, {}),
+    "unauthorized": (HTTPStatus.UNAUTHORIZED, code_pb2.UNAUTHENTICATED, {"WWW-Authenticate": "Bearer"}),
+    "too_large": (HTTPStatus.REQUEST_ENTITY_TOO_LARGE, code_pb2.RESOURCE_EXHAUSTED, {}),
+    "unsupported": (HTTPStatus.UNSUPPORTED_MEDIA_TYPE, code_pb2.INVALID_ARGUMENT, {}),
+    "slow": (HTTPStatus.REQUEST_TIMEOUT, code_pb2.DEADLINE_EXCEEDED, {}),
+    "busy": (HTTPStatus.SERVICE_UNAVAILABLE, code_pb2.UNAVAILABLE, {"Retry-After": str(RETRY_SECONDS)}),
+}
+
+
+def otlp_routes(admission: Admission) -> list[web.RouteDef]:
+    async def export(kind: Kind, request: web.Request) -> web.Response:
+        try:
+            with admission.request("http", request.headers.get("Authorization")) as reserve:
+                body = await _read(request, admission, reserve)
+                return _answer(request, await admission.take(kind, body, is_json=request.content_type == _JSON))
+        except RefusalError as refusal:
+            return _refuse(request, refusal)
+
+    return [web.post("/v1/traces", partial(export, "traces")), web.post("/v1/logs", partial(export, "logs"))]
+
+
+def health_routes(admission: Admission) -> list[web.RouteDef]:
+    async def healthy(_: web.Request) -> web.Response:
+        return web.Response(text="ok\n")
+
+    async def ready(_: web.Request) -> web.Response:
+        return web.Response(text="draining\n", status=503) if admission.draining else web.Response(text="ready\n")
+
+    return [web.get("/healthz", healthy), web.get("/readyz", ready)]
+
+
+def operator_routes(
+    admission: Admission, detector: Detector, render: Callable[[str], tuple[bytes, str]]
+) -> list[web.RouteDef]:
+    async def metrics(request: web.Request) -> web.Response:
+        body, content_type = await asyncio.to_thread(render, request.headers.get("Accept", ""))
+        return web.Response(body=body, headers={"Content-Type": content_type})
+
+    async def runs(_: web.Request) -> web.Response:
+        return web.json_response((await asyncio.to_thread(detector.snapshot)).looping_runs(content=True))
+
+    async def guarded(handler: Callable[[web.Request], Awaitable[web.Response]], request: web.Request) -> web.Response:
+        try:
+            admission.authorize(request.headers.get("Authorization"))
+        except RefusalError as refusal:
+            return _refuse(request, refusal)
+        return await handler(request)
+
+    return [web.get("/metrics", partial(guarded, metrics)), web.get("/runs", partial(guarded, runs))]
+
+
+async def _read(request: web.Request, admission: Admission, reserve: Callable[[int], None]) -> bytes:
+    encoding = request.headers.get("Content-Encoding", "").strip().lower()
+    if request.content_type not in (_JSON, _PROTOBUF) or encoding not in ("", "identity", "gzip"):
+        raise RefusalError("unsupported", f"send {_PROTOBUF} or {_JSON}, plain or with Content-Encoding: gzip")
+    if (request.content_length or 0) > admission.settings.max_request_bytes:
+        raise admission.too_large()
+    parts, gunzip = [], _Gunzip() if encoding == "gzip" else None
+    try:
+        async with asyncio.timeout(admission.settings.read_timeout_seconds):
+            async for chunk in request.content.iter_chunked(_CHUNK):
+                for part in gunzip.feed(chunk) if gunzip else (chunk,):
+                    reserve(len(part))
+                    parts.append(part)
+                    await asyncio.sleep(0)
+    except TimeoutError:
+        raise admission.too_slow() from None
+    except (zlib.error, ConnectionError, HttpProcessingError, web.RequestPayloadError):
+        raise RefusalError("malformed", "the body is damaged or was cut off") from None
+    if gunzip and not gunzip.complete:
+        raise RefusalError("malformed", "the gzip data is cut off")
+    return b"".join(parts)
+
+
+class _Gunzip:
+    """Unpacks in bounded pieces, so that the size limit stops a bomb before it is in memory."""
+
+    def __init__(self) -> None:
+        self._member = zlib.decompressobj(31)
+
+    @property
+    def complete(self) -> bool:
+        return self._member.eof
+
+    def feed(self, data: bytes) -> Iterator[bytes]:
+        part = b""
+        while data or (len(part) == _CHUNK and not self.complete):
+            if self.complete:
+                self._member = zlib.decompressobj(31)
+            yield (part := self._member.decompress(data, _CHUNK))
+            data = self._member.unused_data if self.complete else self._member.unconsumed_tail
+
+
+def _answer(request: web.Request, message: Message, status: int = HTTPStatus.OK) -> web.Response:
+    if request.content_type == _PROTOBUF:
+        return web.Response(body=message.SerializeToString(), status=status, content_type=_PROTOBUF)
+    return web.Response(
+        body=json_format.MessageToJson(message, indent=None).encode(), status=status, content_type=_JSON
+    )
+
+
+def _refuse(request: web.Request, refusal: RefusalError) -> web.Response:
+    status, code, headers = _ANSWERS[refusal.outcome]
+    response = _answer(request, status_pb2.Status(code=code, message=printable(str(refusal))), status)
+    response.headers.update(headers)
+    if not request.content.at_eof():
+        response.force_close()
+    return response

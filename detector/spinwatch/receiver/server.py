@@ -1,0 +1,133 @@
+"""Start the listeners, run until told to stop, and drain."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+import signal
+import ssl
+import time
+from collections.abc import Callable
+from contextlib import AsyncExitStack, suppress
+from typing import Any
+
+from aiohttp import web
+
+from spinwatch.errors import UserError
+from spinwatch.receiver import over_grpc, over_http
+from spinwatch.receiver.admission import Admission
+from spinwatch.runtime import exporters
+from spinwatch.runtime.baseline_sync import store_for
+from spinwatch.runtime.detector import Detector
+from spinwatch.settings import Server, Settings, split_address
+from spinwatch.text.embeddings import similarity_for
+
+_TICK_SECONDS = 0.1
+# Together these stay under the 30 s that Kubernetes allows after SIGTERM.
+_REQUEST_GRACE_SECONDS = 5
+_EXPORT_GRACE_SECONDS = 10
+
+
+async def serve(settings: Settings, metrics_address: str, say: Callable[[str], None]) -> None:
+    """`settings` must not ask the Prometheus exporter for a port of its own."""
+    server, stop = settings.server, asyncio.Event()
+    tls = _tls(server)
+    similarity_for(settings)  # refuses a model that cannot be loaded
+    loaded: list[Any] = exporters.load(["prometheus", *settings.exporters, *exporters.implied_by(settings)], settings)
+    detector = Detector(settings, loaded, store_for(settings))
+    admission = Admission(detector)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        with suppress(NotImplementedError):  # on Windows, Ctrl-C cancels this task instead
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    # A malformed request is counted, and would otherwise be logged with a traceback.
+    logging.getLogger("aiohttp.server").addFilter(_is_ours)
+    sites = [
+        ("OTLP/HTTP", server.otlp_http, over_http.otlp_routes(admission)),
+        ("/metrics and /runs", metrics_address, over_http.operator_routes(admission, detector, loaded[0].render)),
+    ]
+    async with AsyncExitStack() as stack:
+        detector.start()
+        stack.push_async_callback(_drain, admission, detector)
+        listening = []
+        for name, address, own in sites:
+            if address != "off":
+                listener = _Listener([*own, *over_http.health_routes(admission)], server)
+                stack.push_async_callback(listener.close)
+                listening.append(f"{name} on {_shown(address, await listener.start(address, tls))}")
+        if server.otlp_grpc != "off":
+            grpc_server, port = await over_grpc.listen(admission, server.otlp_grpc)
+            stack.push_async_callback(grpc_server.stop, _REQUEST_GRACE_SECONDS)
+            listening.append(f"OTLP/gRPC on {_shown(server.otlp_grpc, port)}")
+        say(f"listening{' with TLS' if tls else ''}: {'; '.join(listening)}")
+        while not stop.is_set():
+            await admission.tick()
+            await asyncio.sleep(_TICK_SECONDS)
+        admission.draining = True
+
+
+class _Listener:
+    """One HTTP port. aiohttp waits for ever for a connection's first headers, so this closes those that send none."""
+
+    def __init__(self, routes: list[web.RouteDef], settings: Server) -> None:
+        @web.middleware
+        async def note(request: web.Request, handler: Any) -> Any:
+            self._spoke.add(request.protocol)
+            return await handler(request)
+
+        self._spoke: set[object] = set()
+        self._patience = settings.read_timeout_seconds
+        app = web.Application(middlewares=[note])
+        app.add_routes(routes)
+        self._runner = web.AppRunner(
+            app, access_log=None, auto_decompress=False, keepalive_timeout=75, shutdown_timeout=_REQUEST_GRACE_SECONDS
+        )
+        self._sweeper = asyncio.create_task(self._sweep())
+
+    async def start(self, address: str, tls: ssl.SSLContext | None) -> int:
+        await self._runner.setup()
+        try:
+            await web.TCPSite(self._runner, *split_address(address), ssl_context=tls).start()
+        except OSError as error:
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror or "no such address"
+            raise UserError(f"cannot listen on {address} ({cause})") from None
+        return int(self._runner.addresses[0][1])
+
+    async def close(self) -> None:
+        self._sweeper.cancel()
+        await self._runner.cleanup()
+
+    async def _sweep(self) -> None:
+        silent: set[Any] = set()
+        while True:
+            await asyncio.sleep(self._patience)
+            connections = set(self._runner.server.connections if self._runner.server else ())
+            self._spoke &= connections
+            before, silent = silent, connections - self._spoke
+            for connection in before & silent:
+                connection.force_close()
+
+
+async def _drain(admission: Admission, detector: Detector) -> None:
+    await admission.tick(everything=True)
+    detector.close()
+    detector.join(time.monotonic() + _EXPORT_GRACE_SECONDS)
+
+
+def _is_ours(record: logging.LogRecord) -> bool:
+    return not (record.exc_info and type(record.exc_info[1]).__module__.startswith("aiohttp"))
+
+
+def _shown(address: str, port: int) -> str:
+    return f"{address.rpartition(':')[0] or '127.0.0.1'}:{port}"
+
+
+def _tls(settings: Server) -> ssl.SSLContext | None:
+    if settings.tls_cert is None:
+        return None
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    try:
+        context.load_cert_chain(settings.tls_cert, settings.tls_key, password="")
+    except OSError as error:
+        raise UserError(f"cannot use {settings.tls_cert} and {settings.tls_key} for TLS ({error.strerror})") from None
+    return context

@@ -1,0 +1,91 @@
+"""The journal's entries and records, as its append-only history leaves them."""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Any, TypeVar
+
+from spinwatch.model import events
+from spinwatch.reflections.assessment import Assessment, RecordError, assess_reflection
+
+RECORD_VERSION = 1
+T = TypeVar("T")
+_STATES = {"accept": "accepted", "decline": "declined", "revoke": "revoked"}
+
+
+@dataclass
+class Record:
+    id: str
+    entry: Mapping[str, Any]
+    withdrawn: bool
+    today: date
+    history: list[dict[str, Any]] = field(default_factory=list)
+
+    @property
+    def content(self) -> dict[str, Any]:
+        """The record as JSON. A revision undoes the check, which was of another change."""
+        content: dict[str, Any] = {"schema_version": RECORD_VERSION, "id": self.id, "entry_id": self.entry["id"]}
+        for step in self.history:
+            if step["action"] in ("start", "revise"):
+                content |= {
+                    "trace": step["trace"],
+                    "reflection": step["reflection"],
+                    "verification": {"status": "not_run"},
+                }
+            elif step["action"] == "check":
+                content["verification"] = {"status": step["status"], "note": step["note"]}
+        return content
+
+    @property
+    def assessment(self) -> Assessment:
+        return assess_reflection(self.content)
+
+    @property
+    def state(self) -> str:
+        """open, accepted, declined or revoked; an accepted one may since have expired, or its entry been withdrawn."""
+        last = self.history[-1]
+        if last["action"] == "accept" and (self.withdrawn or date.fromisoformat(last["expires"]) < self.today):
+            return "withdrawn" if self.withdrawn else "expired"
+        return _STATES.get(last["action"], "open")
+
+    @property
+    def lesson(self) -> dict[str, Any]:
+        content, accepted = self.content, self.history[-1]
+        review = {key: accepted[key] for key in ("reviewer", "expires", "rollback")}
+        return {**content, "scope": self.entry["scope"], "accepted": accepted["time"], **review}
+
+
+class Records:
+    def __init__(self, db: sqlite3.Connection, today: date) -> None:
+        bodies = db.execute("SELECT body FROM events ORDER BY position")
+        self.events: dict[str, dict[str, Any]] = {each["id"]: each for each in (json.loads(body) for (body,) in bodies)}
+        self.entries = {key: each for key, each in self.events.items() if each["event"] == events.REFLECTION_ENTRY}
+        self.withdrawn = {
+            each["entry_id"] for each in self.events.values() if each["event"] == events.REFLECTION_WITHDRAWN
+        }
+        self.records: dict[str, Record] = {}
+        for record_id, body in db.execute("SELECT record_id, body FROM history ORDER BY position"):
+            step = json.loads(body)
+            if step["action"] == "start":
+                entry_id = step["entry_id"]
+                self.records[record_id] = Record(record_id, self.entries[entry_id], entry_id in self.withdrawn, today)
+            self.records[record_id].history.append(step)
+
+    def lessons(self, scope: str | None = None) -> list[Record]:
+        """Those in force."""
+        accepted = (each for each in self.records.values() if each.state == "accepted")
+        return [each for each in accepted if scope in (None, each.entry["scope"])]
+
+
+def find(items: Mapping[str, T], start: str, kind: str) -> T:
+    """The item with this id, or the only one whose id starts so."""
+    same = [key for key in items if key.lower() == start.lower()]
+    matches = same or [key for key in items if start and key.startswith(start.lower())]
+    if len(matches) != 1:
+        cause = "more than one" if matches else "no"
+        raise RecordError(f"{cause} {kind} has an id that starts with {start!r}; see spinwatch reflections list")
+    return items[matches[0]]

@@ -1,0 +1,138 @@
+"""The steps from an entry to a lesson. Each checks and appends in one transaction."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import UTC, date, datetime
+from typing import Any
+
+from spinwatch.model.events import iso_time
+from spinwatch.reflections.assessment import REFLECTION_FIELDS, RecordError, assess_reflection
+from spinwatch.reflections.records import RECORD_VERSION, Record, Records, find
+from spinwatch.storage.journal import Journal
+
+
+class Workflow:
+    def __init__(self, journal: Journal, clock: Callable[[], float] = time.time) -> None:
+        self._journal, self._clock = journal, clock
+
+    def read(self) -> Records:
+        with self._journal.transaction(write=False) as db:
+            return Records(db, self._today())
+
+    def start(self, entry_id: str) -> Record:
+        """A new record, with the entry's observations filled in and the reflection left to write."""
+        with self._changing() as (book, append):
+            entry = find(book.events, entry_id, "entry")
+            if entry["id"] not in book.entries:
+                raise RecordError(f"{entry_id} is a {entry['event']} event; only a confirmed failure starts a record")
+            if entry["id"] in book.withdrawn:
+                raise RecordError("the gate withdrew this entry, so it is no confirmed failure")
+            verdicts = [
+                f"{each['name']}: {each['verdict']} ({each['evaluator_type']})" for each in entry["evaluations"]
+            ]
+            evidence = "; ".join([*verdicts, *(finding["summary"] for finding in entry["findings"][-3:])])
+            trace = {
+                "id": entry["trace_id"],
+                "scope": entry["scope"],
+                "outcome": "failed",
+                "observation_status": "current",
+            }
+            known = {"symptom": entry["symptom"], "change_scope": entry["scope"]}
+            record = Record(f"R{len(book.records) + 1}", entry, withdrawn=False, today=self._today())
+            reflection = dict.fromkeys(REFLECTION_FIELDS, "") | known
+            return append(
+                record, "start", entry_id=entry["id"], trace={**trace, "evidence": evidence}, reflection=reflection
+            )
+
+    def revise(self, edited: Mapping[str, Any]) -> Record:
+        assess_reflection(edited)
+        if edited.get("schema_version", RECORD_VERSION) != RECORD_VERSION:
+            raise RecordError(f"this release reads records of version {RECORD_VERSION}; upgrade")
+        with self._changing() as (book, append):
+            record = _open(book, str(edited.get("id", "")), "revised")
+            known = record.content
+            trace = {key: (edited.get("trace") or {}).get(key, value) for key, value in known["trace"].items()}
+            if changed := [key for key in ("id", "scope", "outcome") if trace[key] != known["trace"][key]]:
+                raise RecordError(f"trace.{changed[0]} comes from the entry and cannot be changed")
+            reflection = {key: (edited.get("reflection") or {}).get(key) for key in REFLECTION_FIELDS}
+            if (trace, reflection) == (known["trace"], known["reflection"]):
+                return record
+            return append(record, "revise", trace=trace, reflection=reflection)
+
+    def check(self, record_id: str, *, passed: bool, note: str = "") -> Record:
+        with self._changing() as (book, append):
+            record = _open(book, record_id, "checked")
+            # A failed check stands until the record is revised, so that retrying cannot pass for a result.
+            _require(record, ("candidate_for_validation", "eligible_for_review"), "checked")
+            return append(record, "check", status="passed" if passed else "failed", note=note)
+
+    def acceptable(self, book: Records, record_id: str, reviewer: str, expires: date, rollback: str) -> Record:
+        record = _open(book, record_id, "accepted")
+        if record.withdrawn:
+            raise RecordError(f"{record.id} cannot be accepted: the gate withdrew its entry")
+        _require(record, ("eligible_for_review",), "accepted")
+        _need(reviewer=reviewer, rollback=rollback)
+        if expires <= self._today():
+            raise RecordError(f"the expiry date {expires} is not in the future")
+        return record
+
+    def accept(self, record_id: str, reviewer: str, expires: date, rollback: str, seen: Collection[str]) -> Record:
+        """`seen` are the ids of the scope's lessons that the reviewer checked for conflict."""
+        with self._changing() as (book, append):
+            record = self.acceptable(book, record_id, reviewer, expires, rollback)
+            in_force = [each.id for each in book.lessons(record.entry["scope"])]
+            if unseen := [each for each in in_force if each not in seen]:
+                raise RecordError(f"check it for conflict with the lessons in force first: {', '.join(unseen)}")
+            return append(record, "accept", reviewer=reviewer, expires=str(expires), rollback=rollback, seen=in_force)
+
+    def decline(self, record_id: str, reviewer: str, reason: str) -> Record:
+        _need(reviewer=reviewer, reason=reason)
+        with self._changing() as (book, append):
+            return append(_open(book, record_id, "declined"), "decline", reviewer=reviewer, reason=reason)
+
+    def revoke(self, record_id: str, reviewer: str, reason: str) -> Record:
+        _need(reviewer=reviewer, reason=reason)
+        with self._changing() as (book, append):
+            record = find(book.records, record_id, "record")
+            if record.history[-1]["action"] != "accept":
+                raise RecordError(f"{record.id} cannot be revoked: it is {record.state}")
+            return append(record, "revoke", reviewer=reviewer, reason=reason)
+
+    def _today(self) -> date:
+        return datetime.fromtimestamp(self._clock(), UTC).date()
+
+    @contextmanager
+    def _changing(self) -> Iterator[tuple[Records, Callable[..., Record]]]:
+        self._journal.must_exist()
+        with self._journal.transaction(write=True) as db:
+
+            def append(record: Record, action: str, **fields: Any) -> Record:
+                record.history.append({"action": action, "time": iso_time(self._clock()), **fields})
+                row = record.id, record.entry["trace_id"], json.dumps(record.history[-1])
+                db.execute("INSERT INTO history VALUES (NULL, ?, ?, ?)", row)
+                return record
+
+            yield Records(db, self._today()), append
+
+
+def _open(book: Records, record_id: str, verb: str) -> Record:
+    record = find(book.records, record_id, "record")
+    if record.state != "open":
+        raise RecordError(f"{record.id} cannot be {verb}: it is {record.state}")
+    return record
+
+
+def _require(record: Record, statuses: tuple[str, ...], verb: str) -> None:
+    found = record.assessment
+    if found.status not in statuses:
+        raise RecordError(f"{record.id} cannot be {verb}: it is {found.status} ({found.reason}); {found.next_action}")
+
+
+def _need(**given: str) -> None:
+    for name, value in given.items():
+        if not value.strip():
+            raise RecordError(f"{name} cannot be blank")

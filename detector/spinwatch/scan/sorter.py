@@ -1,0 +1,106 @@
+"""Put telemetry in the order of its replay. A private SQLite database spills it to disk, so memory stays flat."""
+
+from __future__ import annotations
+
+import pickle
+import sqlite3
+from collections.abc import Iterator
+from typing import Any
+
+import xxhash
+
+from spinwatch.bounded import BoundedDict
+from spinwatch.dialects import evaluations
+from spinwatch.dialects.reader import LOG_EVENTS, Reader
+from spinwatch.formats.batch import Batch
+from spinwatch.model.spans import LogRecord, Span
+from spinwatch.model.steps import Ancestor
+
+_SCHEMA = """
+PRAGMA journal_mode = OFF;
+PRAGMA cache_size = -16000;
+CREATE TABLE traces (position INTEGER PRIMARY KEY, trace BLOB UNIQUE, spans INTEGER, time REAL);
+CREATE TABLE items (trace BLOB, key BLOB, time REAL, rank REAL, data BLOB, UNIQUE (trace, key));
+CREATE TABLE content (trace BLOB, span BLOB, key BLOB, data BLOB, UNIQUE (trace, span, key));
+CREATE INDEX in_order ON items (trace, time, rank);
+"""
+_SEEN = """
+INSERT INTO traces (trace, spans, time) VALUES (?, ?, ?)
+ON CONFLICT (trace) DO UPDATE SET spans = spans + excluded.spans, time = max(time, excluded.time)
+"""
+_CACHED_SPANS = 1_024
+
+
+class Sorter:
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self._db = sqlite3.connect("")
+        self._db.executescript(_SCHEMA)
+        self._has_content = False
+        self._cache: BoundedDict[tuple[int, int], Ancestor | None] = BoundedDict(_CACHED_SPANS)
+        self.spans = 0
+
+    def close(self) -> None:
+        self._db.close()
+
+    def add(self, batch: Batch) -> None:
+        for span in batch.spans:
+            # Among spans that end together, the inner ones come first.
+            if self._insert(span.trace_id, span.span_id.to_bytes(8), span.end, -span.start + span.root, span):
+                self.spans += 1
+                self._db.execute(_SEEN, (_key(span.trace_id), 1, span.end))
+                for evaluation in self._reader.step(span).evaluations if span.links else ():
+                    if evaluation.trace_id != span.trace_id:
+                        self._insert(evaluation.trace_id, None, evaluation.time, 0, evaluation)
+        for log in batch.logs:
+            if log.event.name == evaluations.EVENT:
+                self._insert(log.trace_id, None, log.event.time, 0, log)
+            elif log.event.name in LOG_EVENTS:
+                self._has_content, data = True, pickle.dumps(log)
+                row = _key(log.trace_id), log.span_id.to_bytes(8), xxhash.xxh3_128_digest(ascii(log).encode()), data
+                self._db.execute("INSERT OR IGNORE INTO content VALUES (?, ?, ?, ?)", row)
+
+    def traces(self) -> Iterator[int]:
+        """Traces as they first appeared, then those known only from evaluations.
+
+        Traces of one span may be the calls of one client loop, so among themselves they go by time.
+        """
+        lone = self._db.execute("SELECT trace FROM traces WHERE spans = 1 ORDER BY time, position")
+        for trace, spans in self._db.execute("SELECT trace, spans FROM traces ORDER BY position"):
+            yield int.from_bytes(lone.fetchone()[0] if spans == 1 else trace)
+
+    def strays(self) -> Iterator[Any]:
+        """Evaluations whose trace is not in the input. They may name their target in another way."""
+        rows = self._db.execute("SELECT data FROM items WHERE trace NOT IN (SELECT trace FROM traces) ORDER BY time")
+        return (_load(data) for (data,) in rows)
+
+    def items(self, trace_id: int) -> Iterator[Any]:
+        """A trace's spans and evaluations by time."""
+        rows = self._db.execute("SELECT data FROM items WHERE trace = ? ORDER BY time, rank, rowid", (_key(trace_id),))
+        return (_load(data) for (data,) in rows)
+
+    def content(self, span: Span) -> list[LogRecord]:
+        if not self._has_content:
+            return []
+        query = "SELECT data FROM content WHERE trace = ? AND span = ? ORDER BY rowid"
+        logs = [_load(data) for (data,) in self._db.execute(query, (_key(span.trace_id), span.span_id.to_bytes(8)))]
+        return sorted(logs, key=lambda log: log.event.time)
+
+    def ancestor(self, trace_id: int, span_id: int) -> Ancestor | None:
+        if (trace_id, span_id) not in self._cache:
+            query = "SELECT data FROM items WHERE trace = ? AND key = ?"
+            row = self._db.execute(query, (_key(trace_id), span_id.to_bytes(8))).fetchone()
+            self._cache.put((trace_id, span_id), row and self._reader.ancestor(_load(row[0])))
+        return self._cache[trace_id, span_id]
+
+    def _insert(self, trace_id: int, key: bytes | None, time: float, rank: float, item: object) -> bool:
+        row = _key(trace_id), key or xxhash.xxh3_128_digest(ascii(item).encode()), time, rank, pickle.dumps(item)
+        return self._db.execute("INSERT OR IGNORE INTO items VALUES (?, ?, ?, ?, ?)", row).rowcount > 0
+
+
+def _key(trace_id: int) -> bytes:
+    return trace_id.to_bytes(16)
+
+
+def _load(data: bytes) -> Any:
+    return pickle.loads(data)  # noqa: S301 - this process wrote it, to a database that no other can open

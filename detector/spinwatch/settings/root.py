@@ -1,0 +1,110 @@
+"""All the tables together: loading, checking, and the overrides of a task type."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+from msgspec import field
+
+from spinwatch.errors import SettingsError
+from spinwatch.settings.content import Content
+from spinwatch.settings.exporters import Jsonl, Otlp, Prometheus, Webhook
+from spinwatch.settings.gate import Evaluator, Gate
+from spinwatch.settings.limits import Limits
+from spinwatch.settings.receiver import Server
+from spinwatch.settings.signals import Cost, Repetition, Tool, Verifier
+from spinwatch.settings.sources import merge, read_environment, read_file
+from spinwatch.settings.storage import Baselines
+from spinwatch.settings.values import Section
+
+
+class Settings(Section, frozen=True):
+    """All settings. `Settings()` holds the defaults; `Settings.load()` reads the user's."""
+
+    enabled: bool = True
+    exporters: tuple[str, ...] = ("prometheus",)
+    state_dir: str | None = None
+    # A sentence model's name or folder; needs the `embeddings` extra.
+    embeddings: str | None = None
+    repetition: Repetition = field(default_factory=Repetition)
+    cost: Cost = field(default_factory=Cost)
+    verifier: Verifier = field(default_factory=Verifier)
+    gate: Gate = field(default_factory=Gate)
+    content: Content = field(default_factory=Content)
+    limits: Limits = field(default_factory=Limits)
+    baselines: Baselines = field(default_factory=Baselines)
+    prometheus: Prometheus = field(default_factory=Prometheus)
+    otlp: Otlp = field(default_factory=Otlp)
+    jsonl: Jsonl = field(default_factory=Jsonl)
+    webhook: Webhook = field(default_factory=Webhook)
+    server: Server = field(default_factory=Server)
+    tools: dict[str, Tool] = {}
+    evaluators: dict[str, Evaluator] = {}
+    # Task type -> tables that override the ones above.
+    tasks: dict[str, dict[str, dict[str, Any]]] = {}
+    # The user's attribute name -> the standard one that it stands for.
+    attributes: dict[str, str] = {}
+
+    @classmethod
+    def load(cls, config: str | os.PathLike[str] | None = None, **overrides: Any) -> Settings:
+        """Read the defaults, then the settings file, then `SPINWATCH_*`, then `overrides`.
+
+        Raises `SettingsError`, which names the unknown key or bad value and where it came from.
+        """
+        layers = [read_file(config), *read_environment(cls), ("arguments", overrides)]
+        values: dict[str, Any] = {}
+        for _, layer in layers:
+            values = merge(values, layer)
+        try:
+            return _validate(values)
+        except SettingsError as error:
+            origin = next((name for name, layer in reversed(layers) if _fault(layer) == str(error)), "settings")
+            raise SettingsError(f"{origin}: {error}") from None
+
+    def checked(self) -> Settings:
+        """Validate settings that were built in code, where plain dictionaries may stand for tables."""
+        return _validate(msgspec.structs.asdict(self))
+
+    def for_task(self, task_type: str) -> Settings:
+        """These settings with the task type's overrides applied."""
+        overrides = self.tasks.get(task_type)
+        if overrides is None:
+            return self
+        for table in overrides.keys() - _PER_TASK:
+            raise SettingsError(f"tasks.{task_type}.{table}: a task type can override {', '.join(sorted(_PER_TASK))}")
+        return _convert(merge({**msgspec.to_builtins(self), "tasks": {}}, overrides), f"tasks.{task_type}.")
+
+
+_PER_TASK = frozenset({"repetition", "cost", "verifier", "gate", "tools", "evaluators"})
+
+
+def _validate(values: Mapping[str, Any]) -> Settings:
+    settings = _convert(values)
+    for task_type in settings.tasks:
+        settings.for_task(task_type)
+    return settings
+
+
+def _fault(values: Mapping[str, Any]) -> str | None:
+    try:
+        _validate(values)
+    except SettingsError as error:
+        return str(error)
+    return None
+
+
+def _convert(values: Mapping[str, Any], prefix: str = "") -> Settings:
+    try:
+        return msgspec.convert(msgspec.to_builtins(values, enc_hook=os.fspath), Settings, strict=False)
+    except TypeError as error:
+        raise SettingsError(f"a setting has a value of an unsupported type ({error})") from None
+    except msgspec.ValidationError as error:
+        cause, _, place = str(error).partition(" - at `$.")
+        path = prefix + place.rstrip("`").replace("[...]", ".*")
+        if unknown := re.match(r"Object contains unknown field `(.*)`", cause):
+            raise SettingsError(f"unknown setting {'.'.join(filter(None, [path.rstrip('.'), unknown[1]]))}") from None
+        raise SettingsError(f"bad value for {path}: {cause[0].lower()}{cause[1:]}") from None

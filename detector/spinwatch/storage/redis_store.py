@@ -1,0 +1,46 @@
+"""Baselines shared between machines through Valkey or Redis. Needs the `server` extra."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+import redis
+
+from spinwatch.engine.baselines import Buckets, Key, merged
+from spinwatch.storage.stores import VERSION, StoredBuckets
+
+HASH = f"spinwatch:baselines:v{VERSION}"
+_TIMEOUT_SECONDS = 2
+
+
+class RedisStore:
+    """One hash: each field is a key as JSON, and its value that key's buckets as JSON."""
+
+    def __init__(self, url: str, size: int) -> None:
+        self._size = size
+        self._client = redis.Redis.from_url(
+            url, socket_timeout=_TIMEOUT_SECONDS, socket_connect_timeout=_TIMEOUT_SECONDS, retry=None
+        )
+
+    def exchange(self, learned: Mapping[Key, Buckets]) -> Mapping[Key, Buckets]:
+        def update(pipe: Any) -> dict[Key, Buckets]:
+            shared = dict(filter(None, map(_decoded, pipe.hgetall(HASH).items())))
+            pipe.multi()
+            for key, buckets in learned.items():
+                if key in shared or len(shared) < self._size:
+                    shared[key] = merged(shared.get(key, {}), buckets)
+                    pipe.hset(HASH, msgspec.json.encode(key), msgspec.json.encode(shared[key]))
+            return shared
+
+        # The transaction starts again if another receiver wrote in between.
+        client: Any = self._client
+        return dict(client.transaction(update, HASH, value_from_callable=True))
+
+
+def _decoded(field: tuple[bytes, bytes]) -> tuple[Key, Buckets] | None:
+    try:
+        return msgspec.json.decode(field[0], type=Key), msgspec.json.decode(field[1], type=StoredBuckets)
+    except ValueError:
+        return None

@@ -1,0 +1,40 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from spinwatch.engine.baselines import Baselines
+from spinwatch.errors import UserError
+from spinwatch.storage.stores import FileStore
+
+KEY = ("shop", "support")
+
+
+@given(st.lists(st.integers(1, 10**9), min_size=1, max_size=200), st.integers(0, 200))
+def test_merged_sketches_give_the_median_to_one_per_cent(costs, split):
+    first, second = Baselines(1), Baselines(1)
+    for number, cost in enumerate(costs):
+        (first if number < split else second).learn(KEY, cost, 1)
+    second.adopt(first.take_unshared())
+    assert second.get(KEY).median == pytest.approx(sorted(costs)[(len(costs) - 1) // 2], rel=0.011)
+
+
+def test_processes_add_to_one_file(tmp_path):
+    FileStore(tmp_path, 10).exchange({KEY: {300: 2.0}})
+    assert FileStore(tmp_path, 10).exchange({KEY: {300: 1.0}}) == {KEY: {300: 3.0}}
+
+
+@pytest.mark.parametrize("damage", [b"", b'{"version": 1, "baselines": [{', b"\xff\x00", b'{"version": 1}'])
+def test_a_damaged_file_is_set_aside_with_a_warning(tmp_path, caplog, damage):
+    (tmp_path / "baselines.json").write_bytes(damage)
+    assert FileStore(tmp_path, 10).exchange({KEY: {300: 1.0}}) == {KEY: {300: 1.0}}
+    assert [path.read_bytes() for path in tmp_path.glob("baselines.json.damaged-*")] == [damage]
+    assert "is damaged" in caplog.text
+
+
+def test_a_file_from_a_later_release_is_left_alone(tmp_path):
+    (tmp_path / "baselines.json").write_text('{"version": 2}')
+    with pytest.raises(UserError, match="format version 2"):
+        FileStore(tmp_path, 10).exchange({KEY: {300: 1.0}})
+    assert json.loads((tmp_path / "baselines.json").read_text()) == {"version": 2}
