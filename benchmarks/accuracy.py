@@ -48,8 +48,8 @@ def load(path: Path, settings: Settings) -> Source:
     labels = read_labels(path.with_name(f"{name}.labels.jsonl"))
     with sorted_input(Sources([path], print), settings) as sorter:
         trials, _ = run_trials(sorter, settings)
-        for trial, run in zip(trials, Replay(sorter, settings, trail_chars=1), strict=True):
-            trial.alarms |= {("steps", step.number): step.tokens for step in run.trail if step.number in STEP_LIMITS}
+        for trial, run in zip(trials, Replay(sorter, settings, history_chars=1), strict=True):
+            trial.alarms |= {("steps", step.number): step.tokens for step in run.history if step.number in STEP_LIMITS}
     return Source(name, *([each for each in trials if labels[each.trace_id].succeeded == ok] for ok in (True, False)))
 
 

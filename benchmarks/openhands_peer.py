@@ -9,9 +9,9 @@ from statistics import median
 from benchmarks.workload import row, runs
 from spinwatch import Settings
 from spinwatch.dialects.reader import Reader
-from spinwatch.engine.agents import Lane
+from spinwatch.engine.agents import Agent
 from spinwatch.engine.engine import Engine
-from spinwatch.signals.base import Moment
+from spinwatch.signals import base
 from spinwatch.text.similarity import word_similarity
 
 # Without these, importing the SDK fetches a price list and prints a banner.
@@ -60,8 +60,8 @@ def main() -> None:
     reader, (spans,) = Reader(SETTINGS), islice(runs(2_000), 1)
     steps = [reader.step(span) for span in spans[:-1]]
     pairs = [events(step.tool) for step in steps if step.tool]
-    moments = [
-        Moment(each.tool or each.model, each.start, each.end, 0, 0, 0, None, SETTINGS, word_similarity)
+    observations = [
+        base.Observation(each.tool or each.model, each.start, each.end, 0, 0, 0, None, SETTINGS, word_similarity)
         for each in steps
     ]
 
@@ -73,12 +73,12 @@ def main() -> None:
                 raise RuntimeError("the workload is not a loop")
 
     def signals() -> None:
-        lane = Lane()
-        for moment in moments:
-            lane.observe(moment)
+        agent = Agent()
+        for observation in observations:
+            agent.observe(observation)
 
     def engine() -> None:
-        whole = Engine(SETTINGS, print, time.monotonic)
+        whole = Engine(SETTINGS, print)
         for step in steps:
             whole.add(step)
 

@@ -20,7 +20,7 @@ _KINDS = 256
 
 
 class ErrorLog:
-    """Safe to call from any thread."""
+    """Counts faults by component, and logs each kind once. It is safe to call from any thread."""
 
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
@@ -34,6 +34,14 @@ class ErrorLog:
     def caught(self, component: str, error: BaseException) -> None:
         self.counts[component] += 1
         self.once((component, type(error)), f"{component} failed ({describe(error)}); such faults are now only counted")
+
+    def attempt(self, component: str, work: Callable[..., R], *arguments: object) -> R | None:
+        """The result of `work`, or None if it failed."""
+        try:
+            return work(*arguments)
+        except Exception as error:  # noqa: BLE001 - the caller must go on
+            self.caught(component, error)
+            return None
 
     def each(self, component: str, items: Iterable[T], work: Callable[[T], R]) -> list[R]:
         """The results of `work`, without those of the items that it failed on."""

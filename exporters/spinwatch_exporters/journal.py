@@ -10,7 +10,8 @@ class JournalExporter:
     """With `owed`, each event also waits in the journal until a webhook exporter has delivered it."""
 
     def __init__(self, journal: Journal, *, owed: bool = False) -> None:
-        self._journal, self._owed = journal, owed
+        self._journal = journal
+        self._owed = owed
 
     def export(self, event: Event) -> None:
         if event.name in KEPT_EVENTS:

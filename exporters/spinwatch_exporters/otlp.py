@@ -26,7 +26,8 @@ class OtlpExporter:
     """
 
     def __init__(self, endpoint: str | None = None, *, logger_provider: Any = None) -> None:
-        self._endpoint, self._provider = endpoint, logger_provider
+        self._endpoint = endpoint
+        self._provider = logger_provider
         self._sender: _Sender | None = None
         self._loggers: BoundedDict[str, Any] = BoundedDict(_SERVICES)
 
@@ -82,7 +83,8 @@ class _Sender:
         return True
 
     def send(self) -> None:
-        records, self._records = self._records, []
+        records = self._records
+        self._records = []
         if records and self.exporter.export(records).name != "SUCCESS":
             raise UserError("the OTLP endpoint did not take the event")
 

@@ -25,6 +25,8 @@ _DEFAULTS = Webhook()
 
 
 class _DeliveryError(UserError):
+    """A post that got no 2xx answer."""
+
     def __init__(self, cause: str, *, retryable: bool) -> None:
         super().__init__(cause)
         self.retryable = retryable
@@ -53,7 +55,10 @@ class WebhookExporter:
         journal: Journal | None = None,
     ) -> None:
         self.failures = 0
-        self._url, self._timeout, self._retries, self._journal = url, timeout_seconds, retries, journal
+        self._url = url
+        self._timeout = timeout_seconds
+        self._retries = retries
+        self._journal = journal
         self._headers = {
             "Content-Type": "application/json",
             "User-Agent": f"spinwatch/{__version__}",

@@ -12,7 +12,7 @@ from tests.support.traces import Trace, failed_run, healthy, loop
 class Bench:
     def __init__(self, **overrides):
         settings, self.events, self.now = Settings(**overrides).checked(), [], 0.0
-        self.reader, self.engine = Reader(settings), Engine(settings, self.events.append, lambda: self.now)
+        self.reader, self.engine = Reader(settings), Engine(settings, self.events.append)
 
     def feed(self, spans):
         for span in spans:
@@ -25,7 +25,7 @@ class Bench:
     def after(self, seconds):
         """The names of the events so far, once this much time has passed."""
         self.now += seconds
-        self.engine.tick()
+        self.engine.advance(self.now)
         return [event.name.rpartition(".")[2] for event in self.events]
 
 

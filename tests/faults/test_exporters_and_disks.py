@@ -18,7 +18,7 @@ from spinwatch.dialects.reader import Reader
 from spinwatch.engine.engine import Engine
 from spinwatch.runtime import export_queue
 from spinwatch.sdk import processor as processor_module
-from spinwatch.sdk.live import Converter
+from spinwatch.sdk.live import LiveSpans
 from spinwatch.sdk.processor import worker_of
 from spinwatch.testing import InMemoryExporter
 from spinwatch_exporters.jsonl import JsonlExporter
@@ -194,7 +194,7 @@ def test_spans_that_never_end_are_forgotten_and_counted(monkeypatch):
         assert host.metric("dropped_total", reason="open_spans") >= 36
 
 
-@pytest.mark.parametrize(("owner", "stage"), [(Converter, "span"), (Reader, "step"), (Engine, "add")])
+@pytest.mark.parametrize(("owner", "stage"), [(LiveSpans, "take"), (Reader, "step"), (Engine, "add")])
 def test_a_fault_at_any_stage_costs_one_span_and_not_its_batch(monkeypatch, owner, stage):
     real, calls = getattr(owner, stage), count()
     monkeypatch.setattr(owner, stage, lambda *given: 1 / 0 if next(calls) == 0 else real(*given))

@@ -64,11 +64,11 @@ def test_no_order_repeat_or_delay_leaves_an_undeserved_or_second_entry(script, l
     items = [*trace.spans, *trace.logs]
     resent = data.draw(st.lists(st.sampled_from(items), max_size=8))
     events, now, reader = [], [0.0], Reader(Settings())
-    engine = Engine(Settings(), events.append, lambda: now[0])
+    engine = Engine(Settings(), events.append)
     for item in data.draw(st.permutations([*items, *resent, *[None] * 4])):
         if item is None:
             now[0] += 10
-            engine.tick()
+            engine.advance(now[0])
         elif hasattr(item, "event"):
             engine.evaluate(reader.log(item))
         else:

@@ -59,7 +59,7 @@ def judge_batch(batch, **overrides):
     settings, events = Settings(**overrides).checked(), []
     with sorted_input([batch], settings) as sorter:
         replay = Replay(sorter, settings, emit=events.append)
-        return Scan([run_to_dict(run, replay.engine.announcer) for run in replay], events)
+        return Scan([run_to_dict(run, replay.engine.events) for run in replay], events)
 
 
 def read(*paths):
@@ -137,7 +137,7 @@ class Host:
         for trace in traces:
             self.play_spans(trace.spans, leave_open=leave_open)
 
-    def play_spans(self, spans, *, leave_open=False):
+    def play_spans(self, spans, *, leave_open=False, before_each=lambda _: None):
         """Start and end each span, and add each event, in the order of their times."""
         by_trace = {}
         for span in spans:
@@ -149,6 +149,7 @@ class Host:
             ]
             moments += [(span.end, 1 + span.root, number, span, None) for number, span in enumerate(each)]
             for *_, span, event in sorted(moments, key=lambda moment: (min(moment[0], moment[3].end), *moment[1:3])):
+                before_each(span.end if event is None else event.time)
                 live = self._started(span, known)
                 if event is not None:
                     live.add_event(event.name, event.attributes, nanoseconds(event.time))

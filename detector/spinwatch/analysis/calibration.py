@@ -22,6 +22,8 @@ _CAP_PERCENTILE = 95
 
 
 class Labelled(Struct, frozen=True):
+    """A run whose outcome is known."""
+
     trial: Trial
     succeeded: bool
     # Runs of one task stay on one side of every split.
@@ -37,11 +39,15 @@ class Rate(Struct, frozen=True):
 
 
 class Performance(Struct, frozen=True):
+    """What a set of thresholds does on labelled runs."""
+
     false_alarms: Rate
     tokens_saved: Rate
 
 
 class Choice(Struct, frozen=True):
+    """The thresholds that were chosen, and how they did."""
+
     budget: float
     # None if even the most patient thresholds exceed the budget.
     thresholds: Thresholds | None
@@ -61,8 +67,11 @@ def is_enough(runs: Sequence[Labelled], budget: float) -> bool:
 
 
 class Calibration:
+    """Chooses thresholds on labelled runs, within a budget of false alarms."""
+
     def __init__(self, runs: Sequence[Labelled], current: Thresholds) -> None:
-        self._runs, self._current = runs, current
+        self._runs = runs
+        self._current = current
         self._succeeded = np.array([each.succeeded for each in runs])
         self._groups = np.unique([each.group for each in runs], return_inverse=True)[1]
         self._tokens = np.array([each.trial.tokens for each in runs], dtype=float)
@@ -90,7 +99,8 @@ class Calibration:
 
     def _best(self, rows: Any, budget: float) -> tuple[int, bool]:
         """The candidate that saves most within the budget, or else the quietest; and whether it is within it."""
-        alarms, succeeded = self._alarms[:, rows], self._succeeded[rows]
+        alarms = self._alarms[:, rows]
+        succeeded = self._succeeded[rows]
         false_alarms = np.isfinite(alarms[:, succeeded]).sum(axis=1) / max(succeeded.sum(), 1)
         excess = np.maximum(false_alarms - budget - 1e-12, 0)
         best = int(np.lexsort((false_alarms, -self._saved(alarms, rows).sum(axis=1), excess))[0])
@@ -100,7 +110,8 @@ class Calibration:
         return self._weights[rows] * np.clip(1 - alarms / np.maximum(self._tokens[rows], 1), 0, 1)
 
     def _performance(self, alarms: Any) -> Performance:
-        flagged, successes = int(np.isfinite(alarms[self._succeeded]).sum()), int(self._succeeded.sum())
+        flagged = int(np.isfinite(alarms[self._succeeded]).sum())
+        successes = int(self._succeeded.sum())
         saved, spent = (np.bincount(self._groups, each) for each in (self._saved(alarms, slice(None)), self._weights))
         random = np.random.default_rng(0)
         draws = (random.integers(len(spent), size=len(spent)) for _ in range(_RESAMPLES))

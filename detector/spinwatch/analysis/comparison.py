@@ -15,6 +15,8 @@ from spinwatch.text.basics import plural
 
 
 class Result(Struct, frozen=True):
+    """How one task came out in one of the two set-ups."""
+
     success: bool
     attempts: int
     tokens: int | None
@@ -34,6 +36,8 @@ class Side(Struct, frozen=True):
 
 
 class Comparison(Struct, frozen=True):
+    """How two set-ups differ on the same tasks."""
+
     paired: int
     before: Side
     after: Side
@@ -64,9 +68,11 @@ def compare(before: Mapping[str, Result], after: Mapping[str, Result]) -> Compar
     if not tasks:
         raise UserError("the two files have no task_id in common")
     table = Counter((before[task].success, after[task].success) for task in tasks)
-    lost, gained = table[True, False], table[False, True]
+    lost = table[True, False]
+    gained = table[False, True]
     costed = [task for task in tasks if before[task].tokens is not None and after[task].tokens is not None]
-    old, new = _side(before, after, tasks, costed, lost), _side(after, before, tasks, costed, gained)
+    old = _side(before, after, tasks, costed, lost)
+    new = _side(after, before, tasks, costed, gained)
     more, warnings = _unfair(old, new)
     if unpaired := len(old.unpaired) + len(new.unpaired):
         warnings.append(f"{plural(unpaired, 'task')} in only one file, left out of every figure")
@@ -86,7 +92,8 @@ def compare(before: Mapping[str, Result], after: Mapping[str, Result]) -> Compar
 def _side(
     own: Mapping[str, Result], other: Mapping[str, Result], tasks: Sequence[str], costed: Sequence[str], alone: int
 ) -> Side:
-    solved, attempts = sum(own[task].success for task in tasks), [own[task].attempts for task in tasks]
+    solved = sum(own[task].success for task in tasks)
+    attempts = [own[task].attempts for task in tasks]
     tokens = sum(own[task].tokens or 0 for task in costed) if costed else None
     return Side(
         solved, solved / len(tasks), alone, sum(attempts), max(attempts), tokens, [t for t in own if t not in other]

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from spinwatch.engine.run import Run
+from spinwatch.engine.report import RunReport
 from spinwatch.model.findings import Finding
 from spinwatch.text.arguments import echoes
 from spinwatch.text.basics import clip, ends, plural
@@ -24,6 +24,8 @@ _STATUS_CODE = re.compile(r"(?<![\w.:/-])[45]\d\d(?![\w.]\w)")
 
 
 class Incident(Struct, frozen=True):
+    """Runs that are stuck in the same way."""
+
     sentence: str
     fingerprint: str
     trace_ids: tuple[int, ...]
@@ -31,6 +33,8 @@ class Incident(Struct, frozen=True):
 
 
 class _Stuck(Struct, frozen=True):
+    """One run's finding."""
+
     trace_id: int
     task_type: str
     finding: Finding
@@ -39,20 +43,20 @@ class _Stuck(Struct, frozen=True):
 
 
 class Incidents:
+    """Collects the findings of a scan, and groups them."""
+
     def __init__(self) -> None:
         self._groups: defaultdict[tuple[str, tuple[str, ...]], list[_Stuck]] = defaultdict(list)
         self._room = _MAX_FINDINGS
 
-    def add(self, run: Run) -> None:
-        for finding in {each.fingerprint: each for _, each in run.findings.episodes}.values():
+    def add(self, run: RunReport) -> None:
+        for finding in {each.last.fingerprint: each.last for each in run.episodes}.values():
             if self._room:
                 self._room -= 1
                 text = _generalised(finding)
                 # A 403 and a 500 are different incidents, however alike the rest of the reply is.
                 codes = tuple(_STATUS_CODE.findall(text)[:1]) if finding.signal == "repetition" else ()
-                self._groups[finding.fingerprint, codes].append(
-                    _Stuck(run.trace_id, run.names.task_type, finding, text)
-                )
+                self._groups[finding.fingerprint, codes].append(_Stuck(run.trace_id, run.task_type, finding, text))
 
     def grouped(self) -> list[Incident]:
         """The groups of two runs or more, the most wasteful first."""

@@ -17,14 +17,19 @@ def wilson(hits: float, count: float) -> tuple[float, float]:
 def paired_difference(both: int, only_before: int, only_after: int, neither: int) -> tuple[float, float]:
     """For the rate after less the rate before, by method 10 of Newcombe (1998), Statistics in Medicine 17:2635."""
     count = both + only_before + only_after + neither
-    before, after = both + only_before, both + only_after
+    before = both + only_before
+    after = both + only_after
     excess = float(both * neither - only_before * only_after)
     spread = sqrt(before * (count - before) * after * (count - after))
-    correlation = (max(excess - count / 2, 0) if excess > 0 else excess) / spread if spread else 0.0
+    if excess > 0:
+        excess = max(excess - count / 2, 0)
+    correlation = excess / spread if spread else 0.0
 
     def reach(first: float, second: float) -> float:
         return hypot(first - correlation * second, second * sqrt(max(1 - correlation**2, 0)))
 
-    (before_low, before_high), (after_low, after_high) = wilson(before, count), wilson(after, count)
-    old, new = before / count, after / count
+    before_low, before_high = wilson(before, count)
+    after_low, after_high = wilson(after, count)
+    old = before / count
+    new = after / count
     return new - old - reach(new - after_low, before_high - old), new - old + reach(after_high - new, old - before_low)

@@ -12,6 +12,8 @@ from spinwatch.formats.tables import read_rows
 
 
 class Label(Struct, frozen=True):
+    """What the user says of one run."""
+
     succeeded: bool
     task_id: str | None
 
@@ -20,7 +22,8 @@ def read_labels(*paths: Path) -> dict[int, Label]:
     """By trace id. Rows whose outcome is `unknown` are left out."""
     labels: dict[int, Label] = {}
     for row in (row for path in paths for row in read_rows(path)):
-        column, text = "success" if row.has("success") else "outcome", row.text("trace_id")
+        column = "success" if row.has("success") else "outcome"
+        text = row.text("trace_id")
         try:
             trace_id = parse_id(text, 16)
         except ValueError:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from spinwatch.engine.baselines import Buckets, Key
-from spinwatch.engine.run import Run
+from spinwatch.engine.report import RunReport
 from spinwatch.scan.replay import Replay
 from spinwatch.scan.sorter import Sorter
 from spinwatch.settings import Settings
@@ -24,6 +24,8 @@ Thresholds = Mapping[str, float]
 
 
 class Trial(Struct):
+    """One run, and where each threshold would have raised its alarm."""
+
     trace_id: int
     conversation: str | None
     # By the run's independent verdicts, if it has any.
@@ -55,16 +57,17 @@ def run_trials(
     sorter: Sorter, settings: Settings, progress: Callable[[], object] = lambda: None
 ) -> tuple[list[Trial], dict[Key, Buckets]]:
     """The trials, and the baselines that the runs teach. Signals warn apart, so one replay tries a value of each."""
-    replay, trials = Replay(sorter, settings), {}
+    replay = Replay(sorter, settings)
+    trials = {}
     for run in replay:
-        verdict = {"passed": True, "admitted": False, "no_finding": False}.get(run.outcome.reason)
+        verdict = {"passed": True, "admitted": False, "no_finding": False}.get(run.decision.reason)
         trials[run.trace_id] = Trial(
             run.trace_id,
-            run.names.conversation,
+            run.conversation,
             verdict,
-            run.ledger.tokens,
+            run.tokens.total,
             _alarms(run, thresholds_of(settings)),
-            next((each.tokens for each in run.findings.raised if each.severity == "critical"), None),
+            next((each.tokens for each in run.findings if each.severity == "critical"), None),
         )
         progress()
     for values in zip(*(tried for _, _, tried in KNOBS.values()), strict=True):
@@ -79,5 +82,5 @@ def run_trials(
     return list(trials.values()), {key: sketch.buckets for key, sketch in replay.engine.baselines.items()}
 
 
-def _alarms(run: Run, thresholds: Thresholds) -> dict[tuple[str, float], int]:
-    return {(each.signal, thresholds[each.signal]): each.tokens for each in reversed(run.findings.raised)}
+def _alarms(run: RunReport, thresholds: Thresholds) -> dict[tuple[str, float], int]:
+    return {(each.signal, thresholds[each.signal]): each.tokens for each in reversed(run.findings)}

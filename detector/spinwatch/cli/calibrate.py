@@ -53,7 +53,9 @@ def calibrate(
         raise UserError(f"--budget is a percentage above 0 and below 100; got {budget:g}")
     if out.exists() and not force:
         raise UserError(f"{out}: exists; add --force to replace it, or choose another with --out")
-    settings, known, share = load_settings(config, state_dir=state_dir), read_labels(*labels or ()), budget / 100
+    settings = load_settings(config, state_dir=state_dir)
+    known = read_labels(*labels or ())
+    share = budget / 100
     with read_inputs(files, settings) as (sorter, bar):
         task = bar.add_task("trying thresholds", total=None)
         trials, baselines = run_trials(sorter, settings, lambda: bar.advance(task))
@@ -62,7 +64,9 @@ def calibrate(
     runs = []
     for trial in trials:
         label = known.get(trial.trace_id)
-        succeeded = label.succeeded if label else None if labels else trial.succeeded
+        succeeded = label.succeeded if label else None
+        if not labels:
+            succeeded = trial.succeeded
         if succeeded is not None:
             group = (label.task_id if label else None) or trial.conversation or str(trial.trace_id)
             runs.append(calibration.Labelled(trial, succeeded, group))

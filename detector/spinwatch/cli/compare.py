@@ -30,7 +30,8 @@ def compare(
         for warning in found.warnings:
             say(warning)
         return
-    console, sides = results(), {"before": found.before, "after": found.after}
+    console = results()
+    sides = {"before": found.before, "after": found.after}
     for warning in found.warnings:
         console.print(plain(f"WARNING: {warning}.", "bold yellow"), end="\n\n")
     rows = [

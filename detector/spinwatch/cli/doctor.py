@@ -21,27 +21,28 @@ _NO_DIALECT = (
 
 def doctor(files: Inputs, as_json: AsJson = False, config: Config = None) -> None:
     """Say which dialect your telemetry is in, which signals can work on it, and what to switch on."""
-    settings, summary = load_settings(config), Summary()
+    settings = load_settings(config)
+    summary = Summary()
     with read_inputs(files, settings) as (sorter, _):
         replay = Replay(sorter, settings)
         for run in replay:
             summary.add(run)
-    stats = replay.engine.stats
-    task_types = Counter({name: task.runs for name, task in stats.tasks.items() if task.runs})
-    abilities = summary.abilities(stats) if summary.runs else []
-    notes = summary.notes(stats) if summary.runs else [_NO_DIALECT]
+    counters = replay.engine.counters
+    task_types = Counter({name: task.runs for name, task in counters.tasks.items() if task.runs})
+    abilities = summary.abilities(counters) if summary.runs else []
+    notes = summary.notes(counters) if summary.runs else [_NO_DIALECT]
     notes += [
-        f"the setting tasks.{name} matches no task type here" for name in settings.tasks if name not in stats.tasks
+        f"the setting tasks.{name} matches no task type here" for name in settings.tasks if name not in counters.tasks
     ]
     if as_json:
-        found = {"spans": replay.spans, "runs": summary.runs, "dialects": stats.dialects, "task_types": task_types}
+        found = {"spans": replay.spans, "runs": summary.runs, "dialects": counters.dialects, "task_types": task_types}
         print_json({**found, "signals": msgspec.to_builtins(abilities), "notes": notes})
         return
     console = results()
     console.print("Found", style="bold")
     rows = [
-        ("spans", f"{replay.spans:,}, making {plural(stats.steps, 'step')} in {plural(summary.runs, 'run')}"),
-        ("dialect", ", ".join(name for name, _ in stats.dialects.most_common()) or "none"),
+        ("spans", f"{replay.spans:,}, making {plural(counters.steps, 'step')} in {plural(summary.runs, 'run')}"),
+        ("dialect", ", ".join(name for name, _ in counters.dialects.most_common()) or "none"),
         (
             "task types",
             ", ".join(f"{name} ({runs:,})" for name, runs in task_types.most_common(_TASK_TYPES_SHOWN)) or "none",

@@ -12,7 +12,8 @@ from spinwatch.errors import UserError
 
 _PACKAGE = Path(__file__).parents[1]
 _PARTS = ("rules/*.yml", "grafana/dashboards/*.json", "grafana/provisioning/*/*.yml", "docs/runbooks.md")
-_RUNBOOK, _GRAFANA = "docs/runbooks.md", "http://localhost:3000"
+_RUNBOOK = "docs/runbooks.md"
+_GRAFANA = "http://localhost:3000"
 
 
 def monitoring(

@@ -31,6 +31,8 @@ _SHORT_ID = 10
 
 
 class Outcome(StrEnum):
+    """The choices for the outcome of a check."""
+
     PASSED = "passed"
     FAILED = "failed"
 
@@ -38,7 +40,8 @@ class Outcome(StrEnum):
 @app.command("list")
 def list_entries(as_json: AsJson = False, state_dir: StateDir = None, config: Config = None) -> None:
     """List the journal's entries and handoffs, and the records made from them."""
-    book, rows = _review(state_dir, config).read(), []
+    book = _review(state_dir, config).read()
+    rows = []
     for key, event in book.events.items():
         if "entry_id" in event:
             continue
@@ -126,7 +129,8 @@ def accept(
     config: Config = None,
 ) -> None:
     """Accept an eligible record as a lesson, after seeing those in force for its scope."""
-    review, checked = _review(state_dir, config), seen.replace(",", " ").split()
+    review = _review(state_dir, config)
+    checked = seen.replace(",", " ").split()
     book = review.read()
     scope = review.acceptable(book, record, reviewer, expires.date(), rollback).entry["scope"]
     in_force = book.lessons(scope)

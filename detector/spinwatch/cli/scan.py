@@ -26,7 +26,7 @@ from spinwatch.engine.baselines import Buckets, Key
 from spinwatch.errors import UserError
 from spinwatch.model.events import Event
 from spinwatch.report import terminal
-from spinwatch.report.html import TRAIL_CHARS, HtmlReport
+from spinwatch.report.html import HISTORY_CHARS, HtmlReport
 from spinwatch.report.json_lines import run_to_dict
 from spinwatch.report.summary import Summary
 from spinwatch.scan.replay import Replay
@@ -35,6 +35,8 @@ from spinwatch.storage.stores import FILE_NAME, FileStore
 
 
 class Level(StrEnum):
+    """The choices of `--fail-on`."""
+
     WARNING = "warning"
     CRITICAL = "critical"
 
@@ -45,7 +47,7 @@ def scan(
     events: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the events here, as JSON Lines.")] = None,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a self-contained report page.")] = None,
     fail_on: Annotated[Level | None, typer.Option(help="Exit with 1 if a finding is this severe.")] = None,
-    history: Annotated[
+    state_dir: Annotated[
         Path | None,
         typer.Option("--state-dir", metavar="DIR", help="Start from the baselines here. Nothing is written."),
     ] = None,
@@ -57,8 +59,11 @@ def scan(
     exporter's output, gzipped or not. Give log files beside their trace files.
     """
     settings = load_settings(config)
-    baselines = _history(history, settings)
-    console, summary, incidents, page = results(), Summary(), Incidents(), HtmlReport(settings.content)
+    baselines = _stored_baselines(state_dir, settings)
+    console = results()
+    summary = Summary()
+    incidents = Incidents()
+    page = HtmlReport(settings.content)
     with read_inputs(files, settings) as (sorter, bar), ExitStack() as outputs:
         event_file, html_file = (path and outputs.enter_context(open_output(path, files)) for path in (events, html))
 
@@ -66,7 +71,7 @@ def scan(
             if event_file:
                 event_file.write(json.dumps(event.to_dict()) + "\n")
 
-        replay = Replay(sorter, settings, emit=emit, history=baselines, trail_chars=TRAIL_CHARS if html else 0)
+        replay = Replay(sorter, settings, emit=emit, baselines=baselines, history_chars=HISTORY_CHARS if html else 0)
         task = bar.add_task("judging", total=sorter.spans)
         for run in replay:
             bar.update(task, completed=replay.spans)
@@ -76,21 +81,22 @@ def scan(
             if html:
                 page.add(run)
             if as_json:
-                print_json(run_to_dict(run, replay.engine.announcer))
-            elif run.findings.raised or run.outcome.admitted:
+                print_json(run_to_dict(run, replay.engine.events))
+            elif run.findings or run.decision.admitted:
                 terminal.print_run(console, run)
-        stats, groups = replay.engine.stats, incidents.grouped()
+        counters = replay.engine.counters
+        groups = incidents.grouped()
         if html_file:
-            html_file.write(page.render(summary, stats, groups))
+            html_file.write(page.render(summary, counters, groups))
     if not as_json:
-        terminal.print_summary(console, summary, stats, groups)
+        terminal.print_summary(console, summary, counters, groups)
     elif not summary.runs:
         say("no agent runs in the input; try spinwatch doctor")
     if fail_on and (summary.flagged["critical"] or summary.flagged[fail_on]):
         raise typer.Exit(1)
 
 
-def _history(folder: Path | None, settings: Settings) -> dict[Key, Buckets]:
+def _stored_baselines(folder: Path | None, settings: Settings) -> dict[Key, Buckets]:
     if folder is None:
         return {}
     if not (folder / FILE_NAME).is_file():

@@ -38,7 +38,8 @@ def serve(
         from spinwatch.receiver.server import serve as run_receiver  # noqa: PLC0415 - optional and heavy
     except ImportError as error:
         raise UserError(f"serve needs the `server` extra ({error}); install spinwatch[server]") from None
-    server, address = settings.server, settings.prometheus.address
+    server = settings.server
+    address = settings.prometheus.address
     if server.otlp_http == server.otlp_grpc == "off":
         raise UserError("--otlp-http and --otlp-grpc are both off, so nothing could be received")
     if settings.jsonl.path:

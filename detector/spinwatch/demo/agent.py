@@ -25,7 +25,8 @@ class Agent:
         self._model({"type": "text", "content": text})
 
     def use(self, tool: Callable[..., str], **arguments: Any) -> str:
-        name, call_id = tool.__name__, f"call_{len(self._history)}"
+        name = tool.__name__
+        call_id = f"call_{len(self._history)}"
         self._model({"type": "tool_call", "id": call_id, "name": name, "arguments": arguments})
         attributes = {
             "gen_ai.operation.name": "execute_tool",
@@ -40,7 +41,8 @@ class Agent:
         return result
 
     def _model(self, part: dict[str, Any]) -> None:
-        history, reply = json.dumps(self._history), {"role": "assistant", "parts": [part]}
+        history = json.dumps(self._history)
+        reply = {"role": "assistant", "parts": [part]}
         attributes: dict[str, str | int] = {
             "gen_ai.operation.name": "chat",
             "gen_ai.request.model": MODEL,

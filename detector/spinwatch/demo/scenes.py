@@ -26,8 +26,12 @@ _CLOSINGS = ("Update today.", "See the guide for more.", "Tell us what you think
 
 
 class Scenes:
+    """The demo's scripted runs, healthy and stuck."""
+
     def __init__(self, tracer: Tracer, folder: Path) -> None:
-        self._tracer, self._shop, self._project = tracer, Shop(), Project(folder)
+        self._tracer = tracer
+        self._shop = Shop()
+        self._project = Project(folder)
 
     def programme(self) -> list[tuple[str, Callable[[], object]]]:
         return [

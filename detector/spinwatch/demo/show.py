@@ -30,14 +30,20 @@ from spinwatch.testing import InMemoryExporter
 
 _ALERT_METRICS = ("findings_total", "critical_run_wasted", "wasted_tokens_total", "gate_decisions", "baseline_median")
 # With --serve: a runaway long enough to page, then a pause long enough for the page to resolve.
-_RUNAWAY_STEPS, _QUIET_STEPS, _STEP_SECONDS = 100, 200, 2
+_RUNAWAY_STEPS = 100
+_QUIET_STEPS = 200
+_STEP_SECONDS = 2
 
 
 class Show:
+    """One showing of the demo, with its own provider, processor and metrics."""
+
     def __init__(self, console: Console, address: str | None) -> None:
         gate = Gate(model_families={"scripted": "scripted"})
         settings = Settings(gate=gate, prometheus=Prometheus(address=address or "off"))
-        self._console, self._address, self._events = console, address, InMemoryExporter()
+        self._console = console
+        self._address = address
+        self._events = InMemoryExporter()
         loaded: list[Any] = exporters.load(["prometheus"], settings)
         (self._metrics,) = loaded
         if address and self._metrics.port is None:
@@ -87,9 +93,12 @@ class Show:
 
     def _refusal(self, root: Any) -> Iterator[tuple[Text, str]]:
         """Why the gate turned away a run that ended on a failing verdict."""
-        run = worker_of(self._processor).detector.engine.find(root.context.trace_id)
-        if run and not run.outcome.admitted and any(not each.passed for each in run.case.verdicts(run.settings)):
-            yield plain("no entry", "cyan"), f"{run.outcome.reason}: {run.outcome.explanation}"
+        detector = worker_of(self._processor).detector
+        with detector.lock:
+            runs = detector.engine.reports(root.context.trace_id)
+        for run in runs:
+            if not run.decision.admitted and any(not verdict.passed for verdict in run.verdicts):
+                yield plain("no entry", "cyan"), f"{run.decision.reason}: {run.decision.explanation}"
 
     def _print_metrics(self) -> None:
         self._console.print("\nWhat an alert would see", style="bold")

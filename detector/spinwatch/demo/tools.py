@@ -28,6 +28,8 @@ class Discount(unittest.TestCase):
 
 
 class Shop:
+    """The tools of a shop's support agent."""
+
     def __init__(self) -> None:
         self._db = sqlite3.connect(":memory:")
         self._db.execute("CREATE TABLE articles (title, body)")
@@ -37,7 +39,8 @@ class Shop:
         self._db.executemany("INSERT INTO orders VALUES (?, ?, ?)", orders)
 
     def search_help(self, query: str) -> str:
-        started, words = time.perf_counter(), set(query.lower().split())
+        started = time.perf_counter()
+        words = set(query.lower().split())
         articles = self._db.execute("SELECT title, body FROM articles").fetchall()
         title, body = max(articles, key=lambda row: len(words & set(row[0].lower().split()[-2:])))
         took = round((time.perf_counter() - started) * 1_000, 3)
@@ -48,6 +51,8 @@ class Shop:
 
 
 class Project:
+    """The tools of a coding agent, which work on real files in a folder."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         (folder / "test_prices.py").write_text(_TESTS, encoding="utf-8")

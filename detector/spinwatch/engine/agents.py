@@ -1,101 +1,143 @@
-"""Each agent of a run has a lane: its own signals, so that sub-agents are judged apart."""
+"""The agents of a run. Each has signals of its own, so that sub-agents are judged apart."""
 
 from __future__ import annotations
 
-from spinwatch.bounded import BoundedDict
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from spinwatch.engine.history_digest import extended
 from spinwatch.model.findings import Evidence
 from spinwatch.model.steps import ModelCall, ToolCall
 from spinwatch.signals import PER_AGENT
-from spinwatch.signals.base import Moment
+from spinwatch.signals.base import Observation, Score
+from spinwatch.signals.repeats import RepeatMeter
 from spinwatch.signals.repetition import Repetition
-from spinwatch.text.masking import result_digest
+from spinwatch.signals.scores import ScoreMeter
 
-_LANES = 128
-# A wrapper span holds one turn. A lane that grows past this belongs to an agent.
-_REPLAYED_MOMENTS = 8
+# A wrapper span holds one turn. A span with more observations than this below it is an agent's.
+_TURN_OBSERVATIONS = 8
 
-LaneKey = tuple[int, str | None]
+AgentKey = tuple[int, str | None]
+"""The span that owns an agent's steps, and the branch below it."""
 
 
-class Lane:
-    __slots__ = ("deeds", "evidence", "replay", "signals", "staleness")
+class Agent:
+    """One agent of a run. It measures what signals share, and shows each of them the same frozen observation."""
+
+    __slots__ = ("_explored", "_repeats", "_scores", "_signals", "evidence", "history_digest", "last_end", "turn")
 
     def __init__(self) -> None:
-        self.signals = {name: make() for name, make in PER_AGENT.items()}
+        # By signal: why it holds now.
         self.evidence: dict[str, Evidence | None] = {}
-        # How stale the latest step was.
-        self.staleness = 0.0
-        # A digest of everything that the agent was told, said and did; None once a part of that is unknown.
-        self.deeds: int | None = 0
-        # While the lane's owner is unknown: its moments, in case it turns out to be a mere wrapper.
-        self.replay: list[Moment] | None = None
+        self.history_digest: int | None = 0
+        self.last_end = 0.0
+        # While its span may yet turn out to be a mere wrapper: what it has observed, for the agent above it.
+        self.turn: list[Observation] | None = None
+        self._signals = {name: make() for name, make in PER_AGENT.items()}
+        self._repeats = RepeatMeter()
+        self._scores = ScoreMeter()
+        # Whether the latest tool call brought anything that the agent had not seen.
+        self._explored = True
 
-    @property
-    def repetition(self) -> Repetition:
-        signal = self.signals["repetition"]
-        assert isinstance(signal, Repetition)  # noqa: S101 - narrows the type
-        return signal
+    def observe(self, observation: Observation) -> Observation:
+        """Show the signals one observation, and return it with its measures."""
+        measured = self._measure(observation)
+        for name, signal in self._signals.items():
+            self.evidence[name] = signal.observe(measured)
+        self.last_end = observation.end
+        if self.history_digest is not None:
+            self.history_digest = extended(self.history_digest, observation.step)
+        if self.turn is not None:
+            self.turn.append(observation)
+            if len(self.turn) > _TURN_OBSERVATIONS:
+                self.turn = None
+        return measured
 
-    def observe(self, moment: Moment) -> None:
-        for name, signal in self.signals.items():
-            self.evidence[name] = signal.observe(moment)
-        if self.deeds is not None:
-            self.deeds = _with(self.deeds, moment.what)
-        if self.replay is not None:
-            self.replay.append(moment)
-            if len(self.replay) > _REPLAYED_MOMENTS:
-                self.replay = None
+    def knows_request(self, turn: int) -> bool:
+        return self._repeats.knows_turn(turn)
+
+    def goes_on_at(self, start: float) -> bool:
+        return self._repeats.goes_on_at(start)
+
+    def successor(self) -> Agent:
+        """The agent of the conversation's next run. It takes over the memory of repeats."""
+        heir = Agent()
+        repetition = self._signals["repetition"]
+        assert isinstance(repetition, Repetition)  # noqa: S101 - narrows the type
+        repetition.carry_over()
+        self._repeats.carry_over()
+        heir._signals["repetition"] = repetition
+        heir._repeats = self._repeats
+        self._signals["repetition"] = Repetition()
+        self._repeats = RepeatMeter()
+        return heir
+
+    def _measure(self, observation: Observation) -> Observation:
+        step = observation.step
+        if isinstance(step, ToolCall):
+            measured = self._repeats.tool_call(step, observation)
+            self._explored = not (measured.repeat and measured.repeat.weight)
+            return measured
+        if isinstance(step, ModelCall):
+            return self._repeats.model_call(step, observation)
+        if isinstance(step, Score) and (trend := self._scores.measure(step, observation, explored=self._explored)):
+            self._repeats.note_trend(trend)
+            return replace(observation, trend=trend)
+        return observation
 
 
-def _with(deeds: int, step: object) -> int | None:
-    if isinstance(step, ToolCall):
-        known = step.arguments is not None and step.result is not None
-        result = result_digest(step.result) if step.failed and step.result else step.result
-        return hash((deeds, step.name, step.arguments, result, step.state)) if known else None
-    if isinstance(step, ModelCall):
-        known = step.text is not None or step.requests_tools
-        return hash((deeds, step.prompt.turn, None if step.requests_tools else step.text)) if known else None
-    return deeds
+class Agents:
+    """The agents of one run that have not ended, by the span that owns their steps."""
 
+    __slots__ = ("_agents", "lead")
 
-class Lanes:
-    __slots__ = ("_lanes", "main")
+    def __init__(self, lead: Agent | None = None) -> None:
+        # The agent that takes the run's first step.
+        self.lead = lead or Agent()
+        self._agents: dict[AgentKey, Agent] = {}
 
-    def __init__(self, earlier: Lane | None) -> None:
-        self._lanes: BoundedDict[LaneKey, Lane] = BoundedDict(_LANES)
-        # The first lane. It inherits the memory of repeats from the conversation's run before.
-        self.main = Lane()
-        if earlier is not None:
-            self.main.signals["repetition"] = earlier.repetition
-            earlier.repetition.carry_over()
-            earlier.signals["repetition"] = Repetition()
+    def __iter__(self) -> Iterator[Agent]:
+        return iter(self._agents.values())
 
-    def __contains__(self, lane: object) -> bool:
-        return lane is self.main or lane in self._lanes.values()
+    def __len__(self) -> int:
+        return len(self._agents)
 
-    def get(self, key: LaneKey, *, provisional: bool) -> Lane:
-        lane = self._lanes.get(key)
-        if lane is not None and len(self._lanes) == 1:
-            return lane
-        if lane is None:
-            lane = Lane() if self.main.evidence else self.main
-            lane.replay = [] if provisional else None
-        self._lanes.put(key, lane)
-        return lane
+    def get(self, key: AgentKey, *, provisional: bool) -> Agent:
+        """The agent with this key, which is made if it is new."""
+        agent = self._agents.get(key)
+        if agent is None:
+            agent = Agent() if self.lead.evidence else self.lead
+            agent.turn = [] if provisional else None
+            self._agents[key] = agent
+        return agent
 
-    def close(self, owner: int) -> list[Lane]:
-        """Forget the lanes of an agent that has ended."""
-        return [self._lanes.pop(key) for key in [key for key in self._lanes if key[0] == owner]]
+    def evict(self, seed: int) -> Agent:
+        """Forget one agent, but not the newest. Taking the oldest would lose every one of many that take turns."""
+        keys = list(self._agents)[:-1]
+        return self._agents.pop(keys[hash((seed, len(keys))) % len(keys)])
 
-    def move(self, wrapper: int, owner: int) -> list[Lane]:
-        """Hand the steps under a span that turned out not to be an agent to the agent above it."""
-        joined = []
-        for key in [key for key in self._lanes if key[0] == wrapper]:
-            lane, target = self._lanes.pop(key), self._lanes.get((owner, key[1]))
-            if target is None or lane.replay is None:
-                self._lanes.put((owner, key[1]), lane)
+    def close(self, owner: int) -> list[Agent]:
+        """Forget the agents of a span that has ended."""
+        return [self._agents.pop(key) for key in self._keys_of(owner)]
+
+    def unwrap(self, wrapper: int, owner: int) -> list[Agent]:
+        """Hand the steps below a span that was no agent's to the agent above it. Returns the agents that got steps."""
+        changed = []
+        for key in self._keys_of(wrapper):
+            inner = self._agents.pop(key)
+            outer_key = owner, key[1]
+            outer = self._agents.get(outer_key)
+            if outer is None or inner.turn is None:
+                self._agents[outer_key] = inner
                 continue
-            for moment in lane.replay:
-                target.observe(moment)
-            joined.append(target)
-        return joined
+            for observation in inner.turn:
+                outer.observe(observation)
+            changed.append(outer)
+        return changed
+
+    def owned_by_others(self, span_id: int) -> list[Agent]:
+        return [agent for (owner, _), agent in self._agents.items() if owner != span_id]
+
+    def _keys_of(self, owner: int) -> list[AgentKey]:
+        return [key for key in self._agents if key[0] == owner]

@@ -35,6 +35,8 @@ def merged(base: Mapping[int, float], more: Mapping[int, float]) -> Buckets:
 
 
 class Sketch:
+    """The costs of one task type's finished runs, and their median."""
+
     __slots__ = ("buckets", "median", "runs")
 
     def __init__(self, buckets: Buckets) -> None:
@@ -85,7 +87,8 @@ class Baselines:
     def adopt(self, shared: Mapping[Key, Buckets]) -> None:
         """Take over a store's sketches, keeping what was learned while it was being asked."""
         for key, buckets in shared.items():
-            sketch, known = Sketch(merged(buckets, self._unshared.get(key, {}))), self._sketches.get(key)
+            sketch = Sketch(merged(buckets, self._unshared.get(key, {})))
+            known = self._sketches.get(key)
             # A store that came back empty must not send a warm baseline back to warming up.
             if known is None or sketch.runs >= min(known.runs, _MAX_WEIGHT / 4):
                 self._sketches.put(key, sketch)

@@ -1,105 +1,72 @@
-"""Count each call once, however many spans recorded it, and keep the totals in step with the runs."""
+"""Recognise a further record of a call that was already counted. Two instrumentations often record the same call."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import weakref
+from typing import Protocol
+
+from msgspec import Struct
 
 from spinwatch.bounded import BoundedDict
-from spinwatch.engine.counters import Counters, TaskCounters
-from spinwatch.engine.run import Run
-from spinwatch.engine.task_type import Place
-from spinwatch.engine.tokens import Charge
-from spinwatch.model.steps import ModelCall, Role, Step, ToolCall
+from spinwatch.engine.tokens import CountedCall
+from spinwatch.model.steps import ModelCall, Step, ToolCall, Usage
 
-_RESPONSES = 8_192
+_CALLS = 8_192
+# Clocks of nested spans disagree by fractions of a millisecond.
+_SLACK_SECONDS = 0.002
 
 
-class Accounts:
-    def __init__(self, stats: Counters, find: Callable[[int], Run | None]) -> None:
-        self._stats, self._find = stats, find
-        # Recent calls by the provider's response id or, lacking one, by their usage.
-        self._responses: BoundedDict[object, tuple[int, int, Charge]] = BoundedDict(_RESPONSES)
+class _Run(Protocol):
+    """The part of a run that a duplicate needs."""
+
+    def correct_usage(self, counted: CountedCall, usage: Usage | None) -> None: ...
+
+
+class _FirstRecord(Struct, frozen=True):
+    """Where a call was first recorded."""
+
+    trace_id: int
+    span_id: int
+    counted: CountedCall
+    # Weak, so that this index keeps no finished run alive.
+    run: weakref.ref[_Run]
+
+
+class RecentCalls:
+    """The latest model calls of all runs, by the provider's response id or, lacking one, by their usage."""
+
+    def __init__(self) -> None:
+        self._calls: BoundedDict[object, _FirstRecord] = BoundedDict(_CALLS)
+
+    def add(self, key: str | Usage, step: Step, counted: CountedCall, run: _Run) -> None:
+        self._calls.put(key, _FirstRecord(step.trace_id, step.span_id, counted, weakref.ref(run)))
 
     def span_of(self, response_id: str | None) -> tuple[int, int] | None:
-        known = self._responses.get(response_id)
-        return known and known[:2]
+        """The trace and span of the call that got this response."""
+        first = self._calls.get(response_id)
+        return None if first is None else (first.trace_id, first.span_id)
 
-    def model_call(self, run: Run, step: Step, call: ModelCall, place: Place) -> None:
-        ledger = run.ledger
-        if step.identity.role is Role.AGENT and ledger.any_since(step.start):
-            return  # the agent's own calls were seen, so this is their total
-        if (inner := ledger.inside(step.span_id)) is not None:
-            inner.parent_id = step.parent_id  # a third record would enclose this one
-            ledger.correct(inner, call.usage)
-            self._publish(run, inner)
-            if not inner.had_content and not place.evaluating and (call.text or call.requests_tools):
-                inner.had_content = True
-                run.restate(step, call, place)
-            return
-        if self.is_twin(step, call):
-            return
-        charge = ledger.charge(step, call)
-        self._publish(run, charge).model_calls += 1
-        if key := call.response_id or (None if step.root else call.usage):
-            self._responses.put(key, (step.trace_id, step.span_id, charge))
-        self._count(run, step, "no_tokens" if call.usage is None and not call.failed else None)
-        if step.root and not charge.had_content and not call.failed:
-            self._blind(run, step, "no_content")
-        if not place.evaluating:
-            run.model_call(step, call, place)
-
-    def tool_call(self, run: Run, step: Step, call: ToolCall, place: Place) -> None:
-        if place.evaluating:
-            return
-        before = run.tool_calls
-        run.tool_call(step, call, place)
-        self._stats.task(run.names.task_type).tool_calls += run.tool_calls - before
-        self._count(run, step, "no_content" if call.result is None and call.state is None else None)
-
-    def wrapper(self, run: Run, step: Step) -> None:
-        if (charge := run.ledger.inside(step.span_id)) is None:
-            return
-        if step.identity.role is Role.OTHER:
-            charge.parent_id = step.parent_id  # another record of the call may enclose this span
-        if (receipt := step.receipt) is not None:
-            run.ledger.correct(charge, receipt.usage)
-            self._publish(run, charge)
-            if receipt.response_id:
-                self._responses.put(receipt.response_id, (step.trace_id, step.span_id, charge))
-
-    def is_twin(self, step: Step, call: ModelCall) -> bool:
-        """Whether another span already recorded this call; if so, it gets any count that it lacked."""
-        known = self._responses.get(call.response_id) or (self._responses.get(call.usage) if step.root else None)
-        if known is None or not known[2].is_twin_of(step, call.usage):
+    def absorb_duplicate(self, step: Step, call: ModelCall) -> bool:
+        """Whether another span already recorded this call. If so, its run gets any count that it lacked."""
+        first = self._calls.get(call.response_id)
+        if first is None and step.root:
+            first = self._calls.get(call.usage)
+        if first is None or not _is_same_call(first.counted, step, call.usage):
             return False
-        if (run := self._find(known[0])) is not None:
-            run.ledger.correct(known[2], call.usage)
-            self._publish(run, known[2])
-        self._stats.duplicates += 1
+        if (run := first.run()) is not None:
+            run.correct_usage(first.counted, call.usage)
         return True
 
-    def _count(self, run: Run, step: Step, blind: str | None) -> None:
-        self._stats.steps += 1
-        self._stats.dialects[step.dialect or ""] += 1
-        if reason := "dropped_attributes" if step.dropped_attributes else blind:
-            self._blind(run, step, reason)
 
-    def _blind(self, run: Run, step: Step, reason: str) -> None:
-        run.blind[reason] += 1
-        self._stats.blind[reason] += 1
-        if reason == "no_content":
-            self._stats.blind_dialect = step.dialect
+def is_same_tool(outer: ToolCall, inner: ToolCall) -> bool:
+    """The framework, an MCP client and an MCP server may each record one call, with prefixes of their own."""
+    return inner.name in outer.name
 
-    def _publish(self, run: Run, charge: Charge) -> TaskCounters:
-        """Add the run's new tokens to the totals, which never go down when an estimate is corrected."""
-        ledger, task = run.ledger, self._stats.task(run.names.task_type)
-        inputs, outputs, cached, estimated = run.published
-        run.published = now = (
-            max(ledger.input, inputs),
-            max(ledger.output, outputs),
-            max(ledger.cached, cached),
-            max(ledger.estimated, estimated),
-        )
-        task.used(charge.model, now[0] - inputs, now[1] - outputs, now[2] - cached)
-        task.estimated_tokens += now[3] - estimated
-        return task
+
+def _is_same_call(counted: CountedCall, step: Step, usage: Usage | None) -> bool:
+    """Whether one of the two spans lies within the other, and their counts do not disagree."""
+    inside = step.start >= counted.start - _SLACK_SECONDS and step.end <= counted.end + _SLACK_SECONDS
+    around = step.start <= counted.start + _SLACK_SECONDS and step.end >= counted.end - _SLACK_SECONDS
+    overlap = step.start < counted.end and counted.start < step.end
+    counts_agree = counted.estimated or usage is None or usage.input == counted.usage.input
+    return (inside or around) and overlap and counts_agree

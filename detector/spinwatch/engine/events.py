@@ -5,78 +5,92 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from spinwatch.engine.run import Run
-from spinwatch.gate.decision import Verdict
+from spinwatch.engine.report import RunReport
+from spinwatch.gate.verdicts import Verdict
 from spinwatch.model import events
 from spinwatch.model.events import Event, iso_time
-from spinwatch.model.findings import Decision, Finding
+from spinwatch.model.findings import Finding
 from spinwatch.model.spans import span_hex, trace_hex
 from spinwatch.settings import Content
 from spinwatch.text.basics import stable_id
 from spinwatch.text.redaction import Redactor
 
 _FINDINGS_PER_ENTRY = 10
+_redact_always = Redactor(Content())
 
 
-class Announcer:
-    def __init__(self, settings: Content, emit: Callable[[Event], None]) -> None:
+class Events:
+    """Builds events from reports, and hands them to `emit`."""
+
+    def __init__(
+        self, settings: Content, emit: Callable[[Event], None], wall_clock: Callable[[], float] | None = None
+    ) -> None:
+        # None unless content is captured.
         self.redact = Redactor(settings) if settings.capture else None
         self._emit = emit
+        self._wall_clock = wall_clock
+
+    def wall_time(self, data_time: float) -> float:
+        """The time of day. A replay has no wall clock, and goes by the data's own times."""
+        return self._wall_clock() if self._wall_clock else data_time
 
     def finding(self, finding: Finding) -> dict[str, Any]:
+        """A finding as JSON."""
         data = finding.to_dict()
         if self.redact is not None and finding.evidence.content:
             data["content"] = {name: self.redact(text) for name, text in finding.evidence.content.items()}
         return data
 
-    def detected(self, run: Run, finding: Finding) -> None:
+    def detected(self, run: RunReport, finding: Finding) -> None:
         data = self.finding(finding)
         data["finding_trace_id"] = data.pop("trace_id")
         key = finding.signal, finding.severity, finding.span_id, finding.step
-        self.announce(events.LOOP_DETECTED, run, key, {**data, "tokens": run.ledger.tokens})
+        self.emit(events.LOOP_DETECTED, run, key, {**data, "tokens": run.tokens.total})
 
-    def resolved(self, run: Run, finding: Finding, reason: str) -> None:
+    def resolved(self, run: RunReport, finding: Finding, reason: str) -> None:
         data = {
             "signal": finding.signal,
             "severity": finding.severity,
             "fingerprint": finding.fingerprint,
             "reason": reason,
-            "tokens": run.ledger.tokens,
+            "tokens": run.tokens.total,
             "wasted_tokens": run.wasted_tokens,
         }
-        self.announce(events.LOOP_RESOLVED, run, (finding.signal, finding.span_id, finding.step), data)
+        self.emit(events.LOOP_RESOLVED, run, (finding.signal, finding.span_id, finding.step), data)
 
-    def entry(self, run: Run, basis: Verdict) -> None:
-        evaluation, findings = basis.evaluation, run.findings.raised[-_FINDINGS_PER_ENTRY:]
-        symptom = f"{evaluation.name} failed" + (
-            "" if evaluation.score is None else f" with a score of {evaluation.score:g}"
+    def entry(self, run: RunReport) -> None:
+        data = {
+            "scope": run.scope,
+            "symptom": _symptom(run),
+            "findings": [self.finding(finding) for finding in run.findings[-_FINDINGS_PER_ENTRY:]],
+            "evaluations": [self._verdict(verdict) for verdict in run.verdicts],
+            "independence": run.decision.independence,
+            "tokens": run.tokens.total,
+        }
+        self.emit(events.REFLECTION_ENTRY, run, _entry_key(run), data)
+
+    def withdrawn(self, run: RunReport) -> None:
+        data = {
+            "entry_id": stable_id(events.REFLECTION_ENTRY, run.trace_id, *_entry_key(run)),
+            "scope": run.scope,
+            "reason": run.decision.reason,
+            "explanation": run.decision.explanation,
+        }
+        self.emit(events.REFLECTION_WITHDRAWN, run, _entry_key(run), data)
+
+    def emit(self, name: str, run: RunReport, key: tuple[object, ...], data: Mapping[str, Any]) -> None:
+        """`key` tells the event from the trace's other events of that name."""
+        event = Event(
+            name=name,
+            id=stable_id(name, run.trace_id, *key),
+            time=run.end,
+            trace_id=trace_hex(run.trace_id),
+            span_id=span_hex(run.latest_span_id or run.root_id),
+            service=run.service,
+            task_type=run.task_type,
+            data=data,
         )
-        data = {
-            "scope": run.names.scope,
-            "symptom": f"{symptom}; {findings[-1].summary}" if findings else symptom,
-            "findings": [self.finding(finding) for finding in findings],
-            "evaluations": [self._verdict(verdict) for verdict in run.case.verdicts(run.settings)],
-            "independence": basis.why,
-            "tokens": run.ledger.tokens,
-        }
-        self.announce(events.REFLECTION_ENTRY, run, (), data)
-
-    def withdrawn(self, run: Run, decision: Decision) -> None:
-        data = {
-            "entry_id": _event_id(events.REFLECTION_ENTRY, run, ()),
-            "scope": run.names.scope,
-            "reason": decision.reason,
-            "explanation": decision.explanation,
-        }
-        self.announce(events.REFLECTION_WITHDRAWN, run, (), data)
-
-    def announce(self, name: str, run: Run, key: tuple[object, ...], data: Mapping[str, Any]) -> None:
-        """Emit an event. `key` tells it from the run's other events of that name."""
-        trace_id, span_id = run.position
-        span = span_hex(span_id if trace_id == run.trace_id else run.case.root_id)
-        names = run.names
-        event_id = _event_id(name, run, key)
-        self._emit(Event(name, event_id, run.end, trace_hex(run.trace_id), span, names.service, names.task_type, data))
+        self._emit(event)
 
     def _verdict(self, verdict: Verdict) -> dict[str, Any]:
         evaluation = verdict.evaluation
@@ -89,7 +103,7 @@ class Announcer:
             "span_id": span_hex(evaluation.span_id),
             "evaluator_type": evaluation.evaluator_type,
             # A person's id is often an e-mail address.
-            "evaluator_id": evaluation.evaluator_id and _plain(evaluation.evaluator_id),
+            "evaluator_id": evaluation.evaluator_id and _redact_always(evaluation.evaluator_id),
             "evaluator_model": evaluation.evaluator_model,
             "independent": verdict.independent,
         }
@@ -98,8 +112,15 @@ class Announcer:
         return data
 
 
-_plain = Redactor(Content())
+def _entry_key(run: RunReport) -> tuple[int, ...]:
+    return (run.job_id,) if run.job_id else ()
 
 
-def _event_id(name: str, run: Run, key: tuple[object, ...]) -> str:
-    return stable_id(name, run.trace_id, *key)
+def _symptom(run: RunReport) -> str:
+    parts = []
+    if (basis := run.decision.basis) is not None:
+        score = "" if basis.score is None else f" with a score of {basis.score:g}"
+        parts.append(f"{basis.name} failed{score}")
+    if run.findings:
+        parts.append(run.findings[-1].summary)
+    return "; ".join(parts)

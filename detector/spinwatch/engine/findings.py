@@ -2,83 +2,136 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from spinwatch.model.findings import Evidence, Finding, Severity
+from spinwatch.model.findings import Episode, Evidence, Finding, Severity, highest
 
-_KEPT = 100
+# Of a run with more findings, the first and the last are kept.
+_KEPT_AT_EACH_END = 50
 
 
-class Active(Struct):
+class Reading(Struct, frozen=True):
+    """What one instance of a signal says now."""
+
+    signal: str
+    # The agent that the instance follows, or None if it follows the whole run.
+    source: object
+    evidence: Evidence | None
+
+
+class Change(Struct, frozen=True):
+    """A finding that was just raised or, if it has a reason, resolved."""
+
+    finding: Finding
+    reason: str | None = None
+
+
+class _Active(Struct):
+    """A finding that holds."""
+
     # As it was first raised, and as it was last announced.
     first: Finding
-    finding: Finding
+    announced: Finding
     # The signal's latest evidence, which goes on growing after the finding.
     evidence: Evidence
-    # Whose evidence it is: a lane, or None for the whole run.
     source: object
     # The run's tokens when the evidence last held.
     tokens: int
 
     @property
     def current(self) -> Finding:
-        """The finding as it stands now."""
         wasted = max(self.tokens - self.evidence.since_tokens, 0)
-        return replace(self.finding, evidence=self.evidence, wasted_tokens=wasted)
+        return replace(self.announced, evidence=self.evidence, wasted_tokens=wasted)
 
 
 class Findings:
-    __slots__ = ("active", "episodes", "raised")
+    """One run's findings, at most one at a time for each signal, and the tokens that were spent under them."""
+
+    __slots__ = ("_active", "_wasted_from", "_wasted_to", "episodes", "raised", "wasted_tokens")
 
     def __init__(self) -> None:
-        self.active: dict[str, Active] = {}
         self.raised: list[Finding] = []
-        # Each resolved finding as it was first raised, and as it last stood.
-        self.episodes: list[tuple[Finding, Finding]] = []
+        self.episodes: list[Episode] = []
+        self.wasted_tokens = 0
+        self._active: dict[str, _Active] = {}
+        # The latest stretch of the run's tokens that was counted as wasted.
+        self._wasted_from = 0
+        self._wasted_to = 0
+
+    def __bool__(self) -> bool:
+        """Whether any finding holds now."""
+        return bool(self._active)
+
+    @property
+    def current(self) -> tuple[Finding, ...]:
+        return tuple(active.current for active in self._active.values())
+
+    @property
+    def severity(self) -> Severity | None:
+        return highest(active.announced for active in self._active.values())
+
+    def stalled_tokens(self, tokens: int) -> int:
+        """The tokens since the last progress, by the finding that has held longest."""
+        since = min((active.evidence.since_tokens for active in self._active.values()), default=tokens)
+        return max(tokens - since, 0)
 
     def review(
-        self,
-        reports: Iterator[tuple[str, object, Evidence | None]],
-        make: Callable[[str, Severity, Evidence], Finding],
-        tokens: int,
-    ) -> tuple[list[Finding], list[Finding]]:
-        """Take in the latest evidence by signal and source; return the findings raised and those resolved."""
+        self, readings: Iterable[Reading], make: Callable[[str, Severity, Evidence], Finding], tokens: int
+    ) -> list[Change]:
+        """Take in the latest readings. `make` builds a finding that names the run's current step."""
         begun: dict[str, tuple[object, Evidence]] = {}
-        resolved = []
-        for signal, source, evidence in reports:
-            active = self.active.get(signal)
+        changes = []
+        for reading in readings:
+            active = self._active.get(reading.signal)
+            evidence = reading.evidence
             if active is None:
                 if evidence is not None:
-                    begun[signal] = source, evidence
+                    begun[reading.signal] = reading.source, evidence
             elif evidence is None:
-                if active.source is source:
-                    resolved.append(self._close(signal))
-            elif active.source is source or (evidence.prolonged and not active.evidence.prolonged):
-                active.source, active.evidence = source, evidence
-        agree = len(self.active) + len(begun) > 1
-        raised = []
-        for signal, active in self.active.items():
+                if active.source is reading.source:
+                    changes.append(self._close(reading.signal, "progress"))
+            elif active.source is reading.source or (evidence.prolonged and not active.evidence.prolonged):
+                active.source = reading.source
+                active.evidence = evidence
+        signals_agree = len(self._active) + len(begun) > 1
+        for signal, active in self._active.items():
             active.tokens = tokens
-            if active.finding.severity == "warning" and (agree or active.evidence.prolonged):
-                active.finding = make(signal, "critical", active.evidence)
-                raised.append(active.finding)
+            if active.announced.severity == "warning" and (signals_agree or active.evidence.prolonged):
+                active.announced = make(signal, "critical", active.evidence)
+                changes.append(self._raise(active.announced))
         for signal, (source, evidence) in begun.items():
-            raised.append(make(signal, "critical" if agree or evidence.prolonged else "warning", evidence))
-            self.active[signal] = Active(raised[-1], raised[-1], evidence, source, tokens)
-        self.raised += raised
-        del self.raised[_KEPT // 2 : -_KEPT // 2]
-        return raised, resolved
+            finding = make(signal, "critical" if signals_agree or evidence.prolonged else "warning", evidence)
+            self._active[signal] = _Active(finding, finding, evidence, source, tokens)
+            changes.append(self._raise(finding))
+        if stalled := self.stalled_tokens(tokens):
+            self._count_waste(tokens - stalled, tokens)
+        return changes
 
-    def resolve(self, ended: Callable[[object], bool]) -> list[Finding]:
-        """Resolve the findings whose source has ended."""
-        signals = [signal for signal, active in self.active.items() if ended(active.source)]
-        return [self._close(signal) for signal in signals]
+    def resolve(self, reason: str, sources: list[object] | None = None) -> list[Change]:
+        """Resolve the findings of these sources, or else all."""
+        signals = [name for name, active in self._active.items() if sources is None or active.source in sources]
+        return [self._close(signal, reason) for signal in signals]
 
-    def _close(self, signal: str) -> Finding:
-        active = self.active.pop(signal)
-        self.episodes.append((active.first, active.current))
-        del self.episodes[_KEPT // 2 : -_KEPT // 2]
-        return active.current
+    def _raise(self, finding: Finding) -> Change:
+        self.raised.append(finding)
+        del self.raised[_KEPT_AT_EACH_END:-_KEPT_AT_EACH_END]
+        return Change(finding)
+
+    def _close(self, signal: str, reason: str) -> Change:
+        active = self._active.pop(signal)
+        self.episodes.append(Episode(active.first, active.current))
+        del self.episodes[_KEPT_AT_EACH_END:-_KEPT_AT_EACH_END]
+        return Change(active.current, reason)
+
+    def _count_waste(self, start: int, end: int) -> None:
+        """Count the tokens between two points of the run, unless they were counted before."""
+        if start > self._wasted_to:
+            self._wasted_from = start
+            self._wasted_to = start
+        added = max(self._wasted_from - start, 0) + max(end - self._wasted_to, 0)
+        self._wasted_from = min(start, self._wasted_from)
+        self._wasted_to = max(end, self._wasted_to)
+        self.wasted_tokens = max(min(self.wasted_tokens + added, end), self.wasted_tokens)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Iterator
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from spinwatch.model.steps import Evaluation, ModelCall, ToolCall
-from spinwatch.signals.base import Moment
+from spinwatch.model.steps import ModelCall, ToolCall
+from spinwatch.signals.base import Observation, Score
 from spinwatch.text.basics import clip
 
 _FIRST_STEPS = 40
@@ -16,54 +16,72 @@ _LAST_STEPS = 200
 _SCORES_PER_STEP = 8
 
 
-class Scored(Struct, frozen=True):
-    evaluation: Evaluation
-    passed: bool | None
+class HistoryStep(Struct, frozen=True, kw_only=True):
+    """One step, as a person would want to read it."""
 
-
-class TrailStep(Struct):
     number: int
     span_id: int
     # The tool's name, or None for a model call.
     tool: str | None
-    given: str | None
+    arguments: str | None
     output: str | None
     failed: bool
-    staleness: float
+    # From 0 for something new to 1 for a plain repeat.
+    repeat_weight: float
+    # The run's tokens by then.
     tokens: int
-    scores: list[Scored]
+    scores: tuple[Score, ...] = ()
 
 
-class Trail:
+class History:
+    """The first and the last steps of one run, with each text cut to `max_chars`."""
+
     def __init__(self, max_chars: int) -> None:
         self.max_chars = max_chars
+        # The first thing that the user said.
         self.task: str | None = None
+        # How many steps were left out, and how many texts were cut.
         self.omitted = 0
         self.clipped = 0
-        self._first: list[TrailStep] = []
-        self._last: deque[TrailStep] = deque(maxlen=_LAST_STEPS)
+        self._steps: list[HistoryStep] = []
 
-    def __iter__(self) -> Iterator[TrailStep]:
-        yield from self._first
-        yield from self._last
+    def __iter__(self) -> Iterator[HistoryStep]:
+        return iter(self._steps)
 
-    def add(self, call: ModelCall | ToolCall, span_id: int, moment: Moment) -> None:
+    def add_call(self, call: ModelCall | ToolCall, span_id: int, observation: Observation) -> None:
         if isinstance(call, ToolCall):
-            tool, given, output = call.name, self._clip(call.arguments), self._clip(call.result)
+            tool = call.name
+            arguments = call.arguments
+            output = call.result
         else:
-            tool, given, output = None, None, self._clip(call.text)
+            tool = None
+            arguments = None
+            output = call.text
             self.task = self.task or self._clip(call.prompt.user_text)
-        self.omitted += len(self._last) == _LAST_STEPS
-        step = TrailStep(moment.step, span_id, tool, given, output, call.failed, moment.staleness, moment.tokens, [])
-        (self._first if len(self._first) < _FIRST_STEPS else self._last).append(step)
-
-    def score(self, scored: Scored) -> None:
-        steps = list(self)
-        judged = next(
-            (step for step in steps if step.span_id == scored.evaluation.span_id), steps[-1] if steps else None
+        step = HistoryStep(
+            number=observation.number,
+            span_id=span_id,
+            tool=tool,
+            arguments=self._clip(arguments),
+            output=self._clip(output),
+            failed=call.failed,
+            repeat_weight=observation.repeat.weight if observation.repeat else 0.0,
+            tokens=observation.tokens,
         )
-        if judged is not None and len(judged.scores) < _SCORES_PER_STEP:
-            judged.scores.append(scored)
+        self._steps.append(step)
+        if len(self._steps) > _FIRST_STEPS + _LAST_STEPS:
+            del self._steps[_FIRST_STEPS]
+            self.omitted += 1
+
+    def add_score(self, score: Score) -> None:
+        """Note a score on the step that it names, or else on the latest."""
+        if not self._steps:
+            return
+        named = (index for index, step in enumerate(self._steps) if step.span_id == score.evaluation.span_id)
+        index = next(named, -1)
+        judged = self._steps[index]
+        if len(judged.scores) < _SCORES_PER_STEP:
+            self._steps[index] = replace(judged, scores=(*judged.scores, score))
 
     def _clip(self, text: str | None) -> str | None:
         self.clipped += text is not None and len(text) > self.max_chars

@@ -1,262 +1,457 @@
-"""One run: its steps go to its signals, its ledger and its case for the gate."""
+"""One run: an agent's answer to one request. Only its own methods change it."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from spinwatch.bounded import BoundedDict
-from spinwatch.engine.agents import Lane, Lanes
-from spinwatch.engine.baselines import Baselines
-from spinwatch.engine.findings import Findings
-from spinwatch.engine.history import Scored, Trail
-from spinwatch.engine.task_type import Names, Place
-from spinwatch.engine.tokens import Ledger
-from spinwatch.gate.decision import Case
-from spinwatch.gate.span_index import SpanNote
+from spinwatch.engine.agents import Agent
+from spinwatch.engine.context import RunContext
+from spinwatch.engine.counters import TaskCounters
+from spinwatch.engine.deduplication import is_same_tool
+from spinwatch.engine.extent import CLOCK_SKEW_SECONDS, Extent, Silence
+from spinwatch.engine.findings import Change
+from spinwatch.engine.history import History
+from spinwatch.engine.place import Place, owns_steps, place_of
+from spinwatch.engine.report import RunReport
+from spinwatch.engine.run_signals import RunSignals
+from spinwatch.engine.task_type import Names
+from spinwatch.engine.tokens import CountedCall, TokenCounter
+from spinwatch.gate.decision import RunGate
+from spinwatch.gate.span_index import IndexedSpan, SpanIndex
 from spinwatch.gate.verdicts import passed, with_settings
 from spinwatch.model.findings import Decision, Evidence, Finding, Severity
-from spinwatch.model.steps import Ancestor, Evaluation, ModelCall, Step, ToolCall
-from spinwatch.settings import Settings
-from spinwatch.signals import PER_RUN
-from spinwatch.signals.base import Moment, Score
+from spinwatch.model.steps import Ancestor, Evaluation, ModelCall, Role, Step, ToolCall, Usage
+from spinwatch.signals.base import Observation, Score
 from spinwatch.text.basics import digest, stable_id
-from spinwatch.text.similarity import Similarity
 
+# How far back a resent evaluation is recognised.
 _EVALUATIONS = 256
+# A check with shorter arguments, such as a test run, says nothing about the draft that it checks.
+_MIN_DRAFT_CHARS = 200
+_UNDECIDED = Decision("not_evaluated", "the gate has not decided yet")
 
 
 class Run:
+    """Takes in the steps of one run and judges them. Others learn about it from `report()`.
+
+    In the steps and ancestors that it is given, `root` means the root of this run.
+    """
+
     __slots__ = (
-        "_baselines", "_deeds", "_draft", "_evaluations", "_lane", "_last_tool", "_run_evidence",
-        "_signals", "_similarity", "_touched", "_wasted", "blind", "case", "counted",
-        "critical_since", "decision", "end", "evaluations", "findings", "has_tool_spans", "lanes",
-        "ledger", "median", "names", "position", "published", "root_end", "seen_at",
-        "settings", "start", "steps", "tool_calls", "trace_id", "trail", "wasted_tokens",
-        "withdrawn",
+        "__weakref__", "_blind", "_context", "_decision", "_draft", "_evaluations", "_evaluations_seen", "_extent",
+        "_gate", "_has_tool_spans", "_history", "_job_id", "_last_tool", "_latest", "_median", "_names", "_settings",
+        "_signals", "_spans", "_steps", "_tokens", "_tool_calls", "_trace_id",
     )  # fmt: skip
 
     def __init__(
-        self, step: Step, settings: Settings, baselines: Baselines, similarity: Similarity, earlier: Lane | None
+        self, first: Step, context: RunContext, *, lead: Agent | None = None, history: History | None = None
     ) -> None:
-        self.trace_id = step.trace_id
-        self.names = Names(step.service)
-        self.settings = settings
-        self.ledger = Ledger()
-        self.case = Case()
-        self.findings = Findings()
-        self.lanes: Lanes | None = Lanes(earlier)
-        self.trail: Trail | None = None
-        self.steps = self.tool_calls = self.evaluations = 0
-        self.blind: Counter[str] = Counter()
-        self.start, self.end = step.start, step.end
-        # The span being taken in, which a finding names.
-        self.position = step.trace_id, step.span_id
-        self.has_tool_spans = False
-        self.root_end: float | None = None
-        self.decision: Decision | None = None
-        # The median that the run was last held to.
-        self.median: float | None = None
-        self.wasted_tokens = 0
-        # By the engine's clock.
-        self.seen_at = 0.0
-        self.critical_since: float | None = None
-        self.counted = self.withdrawn = False
-        # Input, output, cached and estimated tokens that the totals already hold.
-        self.published = (0, 0, 0, 0)
-        self._baselines = baselines
-        self._similarity = similarity
-        self._signals = {name: make() for name, make in PER_RUN.items()}
-        self._run_evidence: dict[str, Evidence | None] = {}
-        self._touched: list[Lane] = []
-        self._lane: Lane | None = None
+        """`first` is not added yet. `lead` is an agent that remembers the conversation's earlier runs."""
+        self._trace_id = first.trace_id
+        self._job_id = 0
+        self._context = context
+        self._names = Names(first.service, context.misleading_names)
+        self._settings = context.settings_for(self._names.task_type)
+        self._median: float | None = None
+        self._extent = Extent(first)
+        self._spans = SpanIndex()
+        self._tokens = TokenCounter()
+        self._signals = RunSignals(lead)
+        self._gate = RunGate(self._spans)
+        self._decision: Decision | None = None
+        self._history = history
+        self._steps = 0
+        self._tool_calls = 0
+        self._evaluations = 0
+        self._blind: Counter[str] = Counter()
+        self._evaluations_seen: BoundedDict[int, None] = BoundedDict(_EVALUATIONS)
+        # The trace and span of the latest step, which a finding names.
+        self._latest = first.trace_id, first.span_id
+        # A digest of the latest work that an evaluator could judge.
         self._draft: int | None = None
-        # Those of the sub-agent that ended last.
-        self._deeds: int | None = None
+        self._has_tool_spans = False
+        # The latest tool call, and the span around it, which may record the same call again.
         self._last_tool: tuple[int, ToolCall] | None = None
-        self._evaluations: BoundedDict[int, None] = BoundedDict(_EVALUATIONS)
-        self._wasted = (0, 0)
+
+    def add(self, step: Step, ancestors: Sequence[Ancestor]) -> list[Change]:
+        """Take in an ended span. `ancestors` are the known spans above it, nearest first."""
+        place = place_of(step, ancestors)
+        self._learn_names(step, ancestors, place)
+        self._add_enclosing_evaluations(ancestors, until=step.start)
+        self._add_span(step, ancestors)
+        self._add_model_call(step, place)
+        self._add_tool_call(step, place)
+        self._add_agent(step, place)
+        self._add_wrapper(step, place)
+        self._add_own_evaluations(step, place)
+        self._bound_agents(step)
+        return self._review()
+
+    def evaluate(self, evaluations: Iterable[Evaluation]) -> list[Change] | None:
+        """Take in evaluations that came apart from their spans. Returns None if none was new to the run."""
+        before = self._evaluations
+        for evaluation in evaluations:
+            self._add_evaluation(evaluation)
+        return self._review() if self._evaluations > before else None
+
+    def name_after(self, span: Step, ancestors: Sequence[Ancestor]) -> None:
+        """Take the names of a span that is still open. A task type on it outranks those above it."""
+        if span.identity.task_type:
+            self._names.learn(span, ())
+        self._learn_names(span, ancestors, Place(owner=0, provisional=False, evaluating=False))
+        self._settings = self._context.settings_for(self._names.task_type)
+
+    def correct_usage(self, counted: CountedCall, usage: Usage | None) -> None:
+        """Take the token count of a further record of one of this run's calls."""
+        self._tokens.correct(counted, usage)
+        self._tokens.publish(self._task, counted.model)
+
+    def become_job(self, span_id: int) -> None:
+        self._job_id = span_id
+
+    def expect_more(self) -> None:
+        """Keep a client loop open although its latest call was a root."""
+        self._extent.expect_more()
+
+    def finish(self) -> None:
+        """End a run whose silence means that it is over."""
+        self._extent.finish()
+
+    def close(self, reason: str) -> list[Change]:
+        """Resolve the findings, and let go of what only a live run needs."""
+        self._last_tool = None
+        return self._signals.close(reason)
+
+    def reopen(self, lead: Agent) -> None:
+        """Give a client loop that was closed its memory back."""
+        self._signals.reopen(lead)
+
+    def decide(self, now: float) -> Decision:
+        """Have the gate decide on the run as it now stands."""
+        has_finding = bool(self._signals.findings.raised)
+        now = max(now, self._extent.end)
+        self._decision = self._gate.decide(self._settings, now, finished=self.finished, has_finding=has_finding)
+        return self._decision
+
+    # What the engine asks at every step, for which a report would cost too much.
 
     @property
-    def cost(self) -> float:
-        return self.ledger.tokens - self.ledger.cached * (1 - self.settings.cost.cached_weight)
+    def trace_id(self) -> int:
+        return self._trace_id
 
     @property
-    def outcome(self) -> Decision:
-        return self.decision or Decision("not_evaluated", "the run was let go before the gate could decide")
+    def job_id(self) -> int:
+        return self._job_id
+
+    @property
+    def task_type(self) -> str:
+        return self._names.task_type
+
+    @property
+    def end(self) -> float:
+        return self._extent.end
+
+    @property
+    def finished(self) -> bool:
+        return self._extent.finished
+
+    @property
+    def silence(self) -> Silence:
+        return self._extent.silence
 
     @property
     def severity(self) -> Severity | None:
-        """The highest severity among the findings that hold now."""
-        severities = [active.finding.severity for active in self.findings.active.values()]
-        return min(severities, default=None)
+        findings = self._signals.findings
+        return findings.severity if findings else None
 
     @property
-    def stalled_tokens(self) -> int:
-        """Tokens since the last progress, by the finding that has held longest."""
-        since = min((active.evidence.since_tokens for active in self.findings.active.values()), default=None)
-        return 0 if since is None else max(self.ledger.tokens - since, 0)
+    def decision(self) -> Decision | None:
+        return self._decision
 
-    def lane(self, step: Step, place: Place) -> Lane:
-        self.lanes = self.lanes or Lanes(None)
-        self._lane = self.lanes.get((place.owner, step.identity.branch), provisional=place.provisional)
-        return self._lane
+    @property
+    def lead(self) -> Agent:
+        return self._signals.agents.lead
 
-    def model_call(self, step: Step, call: ModelCall, place: Place) -> None:
-        lane = self.lane(step, place)
-        if not self.has_tool_spans:
-            # A plain client loop: its tool calls show only in the next model call's input.
-            for result in call.prompt.results:
-                self.tool_calls += 1
-                self.case.tool_call(result, step.start, step.start, self.settings)
-                self._take(result, lane, step.start, step.start)
-        self._draft = self.case.model_call(call, step.start, step.end)
-        if self._draft is not None:
-            self.case.spans.add_draft(step.span_id, self._draft)
-        self._take(call, lane, step.start, step.end)
+    def has_span(self, span_id: int) -> bool:
+        return span_id in self._spans
 
-    def restate(self, step: Step, call: ModelCall, place: Place) -> None:
-        """Take the content of a call whose first record had none."""
-        self._observe(call, self.lane(step, place), step.start, step.end)
+    def began_within(self, span: Step | Ancestor) -> bool:
+        """Whether all the work since the run last finished came after this span's start."""
+        return span.start <= self._extent.resumed_at + CLOCK_SKEW_SECONDS
 
-    def tool_call(self, step: Step, call: ToolCall, place: Place) -> None:
-        self.has_tool_spans = True
-        inner = self._last_tool
-        # The framework, an MCP client and an MCP server may each record one call, one inside the other.
-        if inner and inner[0] == step.span_id and (call.name.endswith(inner[1].name) or inner[1].name in call.name):
-            call = inner[1] if call.result is None and call.state is None else call
-            self.steps -= 1
-        else:
-            self.tool_calls += 1
-        self._last_tool = place.owner, call
-        self.case.tool_call(call, step.start, step.end, self.settings)
-        self._take(call, self.lane(step, place), step.start, step.end)
+    def other_agents_last_steps(self, span_id: int) -> list[float]:
+        """For each open agent that is not this span's, when its latest step ended."""
+        return [agent.last_end for agent in self._signals.agents.owned_by_others(span_id)]
 
-    def delegation(self, step: Step, call: ToolCall, place: Place) -> None:
-        """A sub-agent's order and answer are one step of the agent that gave the order."""
-        if call.result is None and self._deeds:
-            # With no answer on record, an agent that did exactly what it did before has the same outcome.
-            call = ToolCall(call.name, arguments=call.arguments or "", state=str(self._deeds))
-        self._observe(call, self.lane(step, place), step.start, step.end)
+    def is_current(self, evaluation: Evaluation) -> bool:
+        """Whether no work has followed what an evaluation judged."""
+        return self._gate.is_current(evaluation)
 
-    def wrapper_ended(self, step: Step, place: Place) -> None:
-        if self.lanes is not None:
-            self._touched += self.lanes.move(step.span_id, place.owner)
+    def report(self) -> RunReport:
+        findings = self._signals.findings
+        tokens = self._tokens.tokens
+        latest_trace_id, latest_span_id = self._latest
+        return RunReport(
+            trace_id=self._trace_id,
+            root_id=self._spans.root_id,
+            job_id=self._job_id,
+            latest_span_id=latest_span_id if latest_trace_id == self._trace_id else 0,
+            service=self._names.service,
+            task_type=self._names.task_type,
+            task_type_certain=self._names.certain,
+            scope=self._names.scope,
+            conversation=self._names.conversation,
+            settings=self._settings,
+            start=self._extent.start,
+            end=self._extent.end,
+            finished=self._extent.finished,
+            steps=self._steps,
+            model_calls=self._tokens.calls,
+            tool_calls=self._tool_calls,
+            evaluations=self._evaluations,
+            tokens=tokens,
+            cost=self._cost,
+            median=self._median,
+            wasted_tokens=findings.wasted_tokens,
+            stalled_tokens=findings.stalled_tokens(tokens.total),
+            blind=dict(self._blind),
+            findings=tuple(findings.raised),
+            active=findings.current,
+            episodes=tuple(findings.episodes),
+            workers=self._gate.workers,
+            verdicts=self._gate.verdicts(self._settings),
+            decision=self._decision or _UNDECIDED,
+            history=tuple(self._history or ()),
+        )
 
-    def agent_ended(self, step: Step) -> list[Finding]:
-        """Close a sub-agent's lanes, and return the findings that this resolves."""
-        closed = self.lanes.close(step.span_id) if self.lanes else []
-        self._deeds = closed[0].deeds if len(closed) == 1 else None
-        return self.findings.resolve(lambda source: source in closed) if closed else []
+    # The steps of `add`, in its order.
 
-    def evaluate(self, given: Evaluation, lane: Lane | None = None) -> bool:
-        """Take in an evaluation, and return whether it is new to the run."""
-        key = hash(given)
-        evaluation = None if key in self._evaluations else with_settings(given, self.settings)
-        if evaluation is None:
-            return False
-        self._evaluations.put(key, None)
-        self.evaluations += 1
-        self.case.evaluation(evaluation, self.settings)
-        verdict = passed(evaluation, self.settings.gate)
-        if self.trail is not None:
-            self.trail.score(Scored(evaluation, verdict))
-        lane = lane or self._lane or (self.lanes.main if self.lanes and not self.steps else None)
-        if lane is not None and self.lanes is not None:
-            # Rounds on one enclosing span are told apart by their own times.
-            note = self.case.spans.get(evaluation.span_id)
-            if (
-                note is None
-                or note.start < evaluation.time < self.end - 1e-6
-                or evaluation.span_id == self.case.root_id
-            ):
-                note = SpanNote(evaluation.time, evaluation.time)
-            score = Score(evaluation, verdict, note.draft or self._draft, not lane.staleness, note.start, note.end)
-            self._observe(score, lane, note.start, note.end)
-        return True
+    def _learn_names(self, step: Step, ancestors: Sequence[Ancestor], place: Place) -> None:
+        names = self._names
+        if not place.evaluating and names.learn(step, ancestors):
+            self._settings = self._context.settings_for(names.task_type)
+        top = ancestors[-1] if ancestors else step
+        if top.root and not self._spans.root_id:
+            self._spans.root_id = top.span_id
+        # A run that has ended has taught the median, and must not be held to its own cost.
+        if not self._extent.root_ended:
+            self._median = self._context.median(names.service, names.task_type) if names.certain else None
 
-    def evaluate_enclosing(self, ancestors: Sequence[Ancestor], until: float) -> None:
-        """Take in evaluations that were recorded so far on spans that are still open."""
+    def _add_enclosing_evaluations(self, ancestors: Sequence[Ancestor], until: float) -> None:
         for ancestor in ancestors:
             for evaluation in ancestor.evaluations:
-                if evaluation.time <= until and evaluation.trace_id == self.trace_id:
-                    self.evaluate(evaluation)
+                if evaluation.time <= until and evaluation.trace_id == self._trace_id:
+                    self._add_evaluation(evaluation)
 
-    def review(self) -> tuple[Sequence[Finding], Sequence[Finding]]:
-        """Judge the run as it now stands; return the findings raised and those resolved."""
-        moment, touched, self._touched = self._moment(None, self.end, self.end), self._touched, []
-        holds = bool(self.findings.active)
-        for name, signal in self._signals.items():
-            self._run_evidence[name] = evidence = signal.observe(moment)
-            holds = holds or evidence is not None
-        for lane in touched:
-            holds = holds or any(lane.evidence.values())
-        if not holds:
-            return (), ()
-        raised, resolved = self.findings.review(self._reports(touched), self._finding, self.ledger.tokens)
-        if stalled := self.stalled_tokens:
-            self._waste(self.ledger.tokens - stalled, self.ledger.tokens)
-        return raised, resolved
+    def _add_span(self, step: Step, ancestors: Sequence[Ancestor]) -> None:
+        self._latest = step.trace_id, step.span_id
+        self._spans.add(step.span_id, step.start, step.end)
+        self._extent.add(step, ancestors)
 
-    def refresh_median(self) -> None:
-        names, settings = self.names, self.settings.cost
-        if not names.certain:
-            self.median = None
+    def _add_model_call(self, step: Step, place: Place) -> None:
+        call = step.model
+        if call is None:
             return
-        sketch = self._baselines.get((names.service, names.task_type))
-        self.median = sketch.median if sketch and sketch.is_warm(settings.min_runs) else settings.median
+        if step.identity.role is Role.AGENT and self._tokens.has_call_since(step.start):
+            return  # the agent's own calls were seen, so this is their total
+        if (inner := self._tokens.call_inside(step.span_id)) is not None:
+            self._add_outer_record(inner, step, call, place)
+        elif self._context.recent_calls.absorb_duplicate(step, call):
+            self._context.counters.duplicates += 1
+        else:
+            self._count_model_call(step, call)
+            if not place.evaluating:
+                self._judge_model_call(step, call, place)
 
-    def release(self) -> None:
-        """Let go of what only a live run needs."""
-        self.lanes = self._lane = self._last_tool = None
+    def _add_tool_call(self, step: Step, place: Place) -> None:
+        call = step.tool
+        if call is None or step.identity.role is not Role.TOOL:
+            return
+        self._signals.close_agent(step.span_id)
+        if place.evaluating:
+            return
+        self._has_tool_spans = True
+        has_content = call.result is not None or call.state is not None
+        self._count_step(step, blind_spot=None if has_content else "no_content")
+        around, inner = self._last_tool or (None, None)
+        if inner is not None and around == step.span_id and is_same_tool(call, inner):
+            call = call if has_content else inner
+        else:
+            self._count_tool_call()
+        self._last_tool = place.owner, call
+        self._judge_tool_call(call, self._signals.agent_of(step, place), step.start, step.end)
 
-    def _waste(self, start: int, end: int) -> None:
-        """Count the tokens between two points of the run, unless they were counted before."""
-        known_start, known_end = self._wasted
-        if start > known_end:
-            known_start = known_end = start
-        self._wasted = min(start, known_start), max(end, known_end)
-        added = known_start - self._wasted[0] + self._wasted[1] - known_end
-        self.wasted_tokens = max(min(self.wasted_tokens + added, end), self.wasted_tokens)
+    def _add_agent(self, step: Step, place: Place) -> None:
+        """A sub-agent's order and answer are one step of the agent that gave the order."""
+        if step.root or not (step.identity.role is Role.AGENT or step.identity.evaluating):
+            return
+        history_digest = self._signals.close_agent(step.span_id)
+        call = step.tool
+        if call is None or place.evaluating:
+            return
+        if call.result is None and history_digest:
+            # With no answer on record, an agent that did exactly what it did before has the same outcome.
+            call = ToolCall(call.name, arguments=call.arguments or "", state=str(history_digest))
+        self._signals.observe(self._signals.agent_of(step, place), self._observation(call, step.start, step.end))
 
-    def _take(self, call: ModelCall | ToolCall, lane: Lane, start: float, end: float) -> None:
-        self.steps += 1
-        moment = self._observe(call, lane, start, end)
-        if isinstance(call, ToolCall):
-            lane.staleness = moment.staleness
-            # A check with no arguments, such as a test run, says nothing about the draft that it checks.
-            self._draft = digest(call.arguments) if call.arguments and len(call.arguments) > 200 else None
-        if self.trail is not None:
-            self.trail.add(call, self.position[1], moment)
+    def _add_wrapper(self, step: Step, place: Place) -> None:
+        """A span that is neither a call nor an agent belongs to the agent above it."""
+        if step.root or step.identity.role is Role.MODEL or owns_steps(step):
+            return
+        self._signals.unwrap(step.span_id, place)
+        inner = self._tokens.call_inside(step.span_id)
+        if inner is None:
+            return
+        if step.identity.role is Role.OTHER:
+            inner.parent_id = step.parent_id  # another record of the call may enclose this span
+        if step.receipt is not None:
+            self.correct_usage(inner, step.receipt.usage)
+            if step.receipt.response_id:
+                self._context.recent_calls.add(step.receipt.response_id, step, inner, self)
 
-    def _observe(self, what: ModelCall | ToolCall | Score, lane: Lane, start: float, end: float) -> Moment:
-        moment = self._moment(what, start, end)
-        lane.observe(moment)
-        if lane not in self._touched:
-            self._touched.append(lane)
-        return moment
+    def _add_own_evaluations(self, step: Step, place: Place) -> None:
+        for evaluation in step.evaluations:
+            if evaluation.trace_id != step.trace_id:
+                continue
+            # A score on a sub-agent's span is a round of the agent above it.
+            on_sub_agent = step.identity.role is Role.AGENT and not step.root
+            self._add_evaluation(evaluation, self._signals.agent_of(step, place) if on_sub_agent else None)
 
-    def _moment(self, what: ModelCall | ToolCall | Score | None, start: float, end: float) -> Moment:
-        tokens, cost = self.ledger.tokens, self.cost
-        return Moment(what, start, end, self.steps, tokens, cost, self.median, self.settings, self._similarity)
+    def _bound_agents(self, step: Step) -> None:
+        if self._signals.keep_within(self._settings.limits.max_agents, seed=step.span_id):
+            self._context.counters.evictions["agent"] += 1
 
-    def _reports(self, lanes: Iterable[Lane]) -> Iterator[tuple[str, object, Evidence | None]]:
-        for lane in lanes:
-            for name, evidence in lane.evidence.items():
-                yield name, lane, evidence
-        for name, evidence in self._run_evidence.items():
-            yield name, None, evidence
+    def _review(self) -> list[Change]:
+        findings = self._signals.findings
+        wasted_before = findings.wasted_tokens
+        flagged_before = bool(findings.raised)
+        changes = self._signals.review(self._observation(None, self._extent.end, self._extent.end), self._finding)
+        if findings.raised:
+            self._task.wasted_tokens += findings.wasted_tokens - wasted_before
+            self._task.flagged_runs += not flagged_before
+        return changes
+
+    # Their parts.
+
+    def _add_outer_record(self, inner: CountedCall, step: Step, call: ModelCall, place: Place) -> None:
+        """Take what a second record of a call, around the first, has and the first lacked."""
+        inner.parent_id = step.parent_id  # a third record would enclose this one
+        self.correct_usage(inner, call.usage)
+        if not inner.had_content and not place.evaluating and (call.text or call.requests_tools):
+            inner.had_content = True
+            self._signals.observe(self._signals.agent_of(step, place), self._observation(call, step.start, step.end))
+
+    def _count_model_call(self, step: Step, call: ModelCall) -> None:
+        counted = self._tokens.count(step, call)
+        task = self._task
+        task.model_calls += 1
+        self._tokens.publish(task, counted.model)
+        # Lone calls with equal counts are common, so only a call inside a trace is known by its usage.
+        if key := call.response_id or (None if step.root else call.usage):
+            self._context.recent_calls.add(key, step, counted, self)
+        self._count_step(step, blind_spot="no_tokens" if counted.estimated and not call.failed else None)
+        if step.root and not counted.had_content and not call.failed:
+            self._count_blind_spot(step, "no_content")
+
+    def _count_tool_call(self) -> None:
+        self._steps += 1
+        self._tool_calls += 1
+        self._task.tool_calls += 1
+
+    def _count_step(self, step: Step, blind_spot: str | None) -> None:
+        self._context.counters.add_step(step.dialect)
+        if step.dropped_attributes:
+            self._count_blind_spot(step, "dropped_attributes")
+        elif blind_spot is not None:
+            self._count_blind_spot(step, blind_spot)
+
+    def _count_blind_spot(self, step: Step, reason: str) -> None:
+        self._blind[reason] += 1
+        self._context.counters.add_blind_spot(reason, step.dialect)
+
+    def _judge_model_call(self, step: Step, call: ModelCall, place: Place) -> None:
+        agent = self._signals.agent_of(step, place)
+        if not self._has_tool_spans:
+            # The tool calls show only in the next model call's input.
+            for result in call.prompt.results:
+                self._count_tool_call()
+                self._judge_tool_call(result, agent, step.start, step.start)
+        self._steps += 1
+        self._gate.add_model_call(call, step.start, step.end)
+        self._draft = None
+        if call.text and not (call.requests_tools or call.failed):
+            self._draft = digest(call.text)
+            self._spans.add_draft(step.span_id, self._draft)
+        self._judge(call, agent, step.start, step.end)
+
+    def _judge_tool_call(self, call: ToolCall, agent: Agent, start: float, end: float) -> None:
+        self._gate.add_tool_call(call, start, end, self._settings)
+        arguments = call.arguments or ""
+        self._draft = digest(arguments) if len(arguments) > _MIN_DRAFT_CHARS else None
+        self._judge(call, agent, start, end)
+
+    def _judge(self, call: ModelCall | ToolCall, agent: Agent, start: float, end: float) -> None:
+        measured = self._signals.observe(agent, self._observation(call, start, end))
+        if self._history is not None:
+            self._history.add_call(call, self._latest[1], measured)
+
+    def _add_evaluation(self, given: Evaluation, agent: Agent | None = None) -> None:
+        key = hash(given)
+        if key in self._evaluations_seen or (evaluation := with_settings(given, self._settings)) is None:
+            return
+        self._evaluations_seen.put(key, None)
+        self._evaluations += 1
+        self._gate.add_evaluation(evaluation, self._settings)
+        judged = self._judged_span(evaluation)
+        score = Score(evaluation, passed(evaluation, self._settings.gate), draft=judged.draft or self._draft)
+        if self._history is not None:
+            self._history.add_score(score)
+        if agent := agent or self._signals.latest_agent:
+            self._signals.observe(agent, self._observation(score, judged.start, judged.end))
+
+    def _judged_span(self, evaluation: Evaluation) -> IndexedSpan:
+        """Rounds that are recorded on one enclosing span are told apart by their own times."""
+        span = None if self._spans.is_whole_run(evaluation.span_id) else self._spans.get(evaluation.span_id)
+        if span is None or span.start < evaluation.time < self._extent.end - 1e-6:
+            return IndexedSpan(evaluation.time, evaluation.time)
+        return span
+
+    @property
+    def _task(self) -> TaskCounters:
+        return self._context.counters.task(self._names.task_type)
+
+    @property
+    def _cost(self) -> float:
+        tokens = self._tokens.tokens
+        return tokens.input + tokens.output - tokens.cached * (1 - self._settings.cost.cached_weight)
+
+    def _observation(self, step: ModelCall | ToolCall | Score | None, start: float, end: float) -> Observation:
+        return Observation(
+            step=step,
+            start=start,
+            end=end,
+            number=self._steps,
+            tokens=self._tokens.tokens.total,
+            cost=self._cost,
+            median=self._median,
+            settings=self._settings,
+            similarity=self._context.similarity,
+        )
 
     def _finding(self, signal: str, severity: Severity, evidence: Evidence) -> Finding:
-        names = self.names
+        tokens = self._tokens.tokens.total
+        trace_id, span_id = self._latest
         return Finding(
-            signal,
-            severity,
-            *self.position,
-            step=self.steps,
-            time=self.end,
-            tokens=self.ledger.tokens,
-            wasted_tokens=max(self.ledger.tokens - evidence.since_tokens, 0),
-            fingerprint=stable_id(names.service, names.task_type, signal, evidence.subject)[:16],
+            signal=signal,
+            severity=severity,
+            trace_id=trace_id,
+            span_id=span_id,
+            step=self._steps,
+            time=self._extent.end,
+            tokens=tokens,
+            wasted_tokens=max(tokens - evidence.since_tokens, 0),
+            fingerprint=stable_id(self._names.service, self._names.task_type, signal, evidence.subject)[:16],
             evidence=evidence,
         )

@@ -1,157 +1,259 @@
-"""The runs that the engine knows, from open through settling to ended, and what happens at each change."""
+"""The runs that the engine knows, and what happens as each goes from one stage to the next.
+
+    active ──── finishes ────► settling ──── quiet for a moment ────► ended ────► forgotten
+      └── idle ──► waiting ──── given up, evicted or shut down ─────────┘
+
+A further step takes a run back to active from any stage.
+"""
 
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator, Sequence
+
+from msgspec import Struct
 
 from spinwatch.bounded import BoundedDict
-from spinwatch.engine.baselines import RUNAWAY_WEIGHT, Baselines
-from spinwatch.engine.counters import Counters
-from spinwatch.engine.events import Announcer
+from spinwatch.engine.baselines import RUNAWAY_WEIGHT
+from spinwatch.engine.context import RunContext
+from spinwatch.engine.entries import Entries
+from spinwatch.engine.events import Events
+from spinwatch.engine.extent import Silence
+from spinwatch.engine.findings import Change
+from spinwatch.engine.report import RunReport
 from spinwatch.engine.run import Run
-from spinwatch.model.findings import Finding
-from spinwatch.settings import Settings
 
-_ENTERED = 50_000
+_Stage = OrderedDict[Run, "Tracking"]
+"""Runs in the order of their last activity."""
 
 
-class Lifecycle:
+class Tracking(Struct):
+    """What the table notes about a run. Times are by the engine's clock."""
+
+    stage: _Stage
+    seen_at: float
+    # Whether none of the run's steps went to an earlier run that was cut off.
+    whole: bool
+    critical_since: float | None = None
+    counted: bool = False
+    taught: bool = False
+    has_waited: bool = False
+    # Whether its findings were announced as resolved because it went idle.
+    lapsed: bool = False
+
+
+class RunTable:
+    """Finds runs by trace and job, moves them on as time passes, and bounds their number."""
+
     def __init__(
-        self,
-        settings: Settings,
-        stats: Counters,
-        baselines: Baselines,
-        announcer: Announcer,
-        wall_clock: Callable[[], float] | None,
-        retire: Callable[[Run], None],
+        self, context: RunContext, events: Events, entries: Entries, on_forget: Callable[[RunReport], None] | None
     ) -> None:
-        self._limits = settings.limits
-        self._stats, self._baselines, self._announcer = stats, baselines, announcer
-        self._wall_clock, self._retire = wall_clock, retire
-        # Each in the order of its runs' last activity.
-        self.open: OrderedDict[int, Run] = OrderedDict()
-        self._settling: OrderedDict[int, Run] = OrderedDict()
-        self._ended: OrderedDict[int, Run] = OrderedDict()
-        # Outlives the runs, so that spans sent again much later cannot yield a second entry.
-        self._entered: BoundedDict[int, None] = BoundedDict(_ENTERED)
+        self.now = 0.0
+        self._context = context
+        self._events = events
+        self._entries = entries
+        self._on_forget = on_forget
+        self._active = _Stage()
+        self._waiting = _Stage()
+        self._settling = _Stage()
+        self._ended = _Stage()
+        self._tracking: dict[Run, Tracking] = {}
+        # By trace, and then by job.
+        self._traces: dict[int, dict[int, Run]] = {}
+        self._cut_off: BoundedDict[tuple[int, int], None] = BoundedDict(context.settings.limits.max_runs)
 
-    def find(self, trace_id: int) -> Run | None:
-        return self.open.get(trace_id) or self._settling.get(trace_id) or self._ended.get(trace_id)
+    def find(self, trace_id: int, job_id: int = 0) -> Run | None:
+        jobs = self._traces.get(trace_id)
+        return jobs.get(job_id) if jobs else None
 
-    def keep_open(self, run: Run, now: float) -> None:
-        run.seen_at = now
-        if run.trace_id in self.open:
-            self.open.move_to_end(run.trace_id)
+    def in_trace(self, trace_id: int) -> list[Run]:
+        return list(self._traces.get(trace_id, {}).values())
+
+    def is_open(self, run: Run) -> bool:
+        return run in self._active or run in self._waiting
+
+    def active(self) -> Iterator[tuple[Run, Tracking]]:
+        return iter(self._active.items())
+
+    def known_to_wait(self) -> Iterator[Run]:
+        return (run for run in self._waiting if run.silence is Silence.WAITING)
+
+    def insert(self, run: Run) -> None:
+        self._traces.setdefault(run.trace_id, {})[run.job_id] = run
+        tracking = Tracking(self._active, self.now, whole=(run.trace_id, run.job_id) not in self._cut_off)
+        self._tracking[run] = self._active[run] = tracking
+
+    def make_job(self, run: Run, job_id: int) -> None:
+        jobs = self._traces[run.trace_id]
+        del jobs[run.job_id]
+        jobs[job_id] = run
+        run.become_job(job_id)
+
+    def wake(self, run: Run) -> None:
+        """Call before a run does more work. Findings that lapsed while it was idle are announced again."""
+        tracking = self._tracking[run]
+        if tracking.lapsed:
+            tracking.lapsed = False
+            report = run.report()
+            announced = {finding.signal: finding for finding in report.findings}
+            for finding in report.active:
+                self._events.detected(report, announced[finding.signal])
+
+    def after_step(self, run: Run, changes: Sequence[Change]) -> None:
+        tracking = self._tracking[run]
+        self._announce(run, changes)
+        if run.severity != "critical":
+            tracking.critical_since = None
+        elif tracking.critical_since is None:
+            tracking.critical_since = self.now
+        if run.finished:
+            self._begin_settling(run)
             return
-        self._move(run, self.open)
-        if len(self.open) > self._limits.max_runs:
-            self._stats.evictions["run"] += 1
-            self._settle(next(iter(self.open.values())), "evicted")
+        self._move(run, self._active)
+        tracking.seen_at = self.now
+        if len(self._active) + len(self._waiting) > self._context.settings.limits.max_runs:
+            self.evict(next(iter(self._waiting or self._active)))
 
-    def end(self, run: Run, now: float) -> None:
-        """The run is over, or it was and more has arrived. The gate decides once it has been quiet for a moment."""
-        run.seen_at = now
-        self._move(run, self._settling)
-        self._count(run, complete=True)
-        if len(self._settling) > self._limits.max_ended_runs:
-            self._settle(next(iter(self._settling.values())), "ended")
+    def after_evaluation(self, run: Run, changes: Sequence[Change]) -> None:
+        """An evaluation is no sign of life, but the gate must look again at a run that is over."""
+        self._announce(run, changes)
+        if not self.is_open(run):
+            self._begin_settling(run)
 
-    def review(self, run: Run, now: float) -> None:
-        wasted, flagged = run.wasted_tokens, bool(run.findings.raised)
-        raised, resolved = run.review()
-        if not (raised or resolved or run.wasted_tokens != wasted):
-            return
-        task = self._stats.task(run.names.task_type)
-        task.wasted_tokens += run.wasted_tokens - wasted
-        task.flagged_runs += not flagged and bool(raised)
-        self.resolved(run, resolved, "progress")
-        for finding in raised:
-            task.found(finding, self._wall_time(run))
-            self._announcer.detected(run, finding)
-        critical = run.severity == "critical"
-        run.critical_since = (now if run.critical_since is None else run.critical_since) if critical else None
+    def finish(self, run: Run) -> None:
+        run.finish()
+        self._begin_settling(run)
 
-    def resolved(self, run: Run, findings: Iterable[Finding], reason: str) -> None:
-        for finding in findings:
-            self._announcer.resolved(run, finding, reason)
+    def evict(self, run: Run) -> None:
+        self._context.counters.evictions["run"] += 1
+        self._end(run, "evicted")
 
-    def tick(self, now: float) -> None:
-        while (run := _oldest(self.open)) and now - run.seen_at >= self._limits.idle_seconds:
-            self._settle(run, "idle")
-        while (run := _oldest(self._settling)) and now - run.seen_at >= run.settings.gate.settle_seconds:
-            self._settle(run, "ended")
-        while (run := _oldest(self._ended)) and now - run.seen_at >= self._limits.late_seconds:
-            self._retire(self._ended.pop(run.trace_id))
+    def give_up(self, run: Run, reason: str) -> None:
+        """End an open run for which no more spans will come."""
+        if run.silence is Silence.FINISHED:
+            run.finish()
+        self._end(run, reason)
 
-    def settle_all(self) -> None:
-        while run := _oldest(self._settling):
-            self._settle(run, "ended")
+    def advance(self, now: float) -> None:
+        self.now = now
+        limits = self._context.settings.limits
+        for run in self._quiet_for(self._active, limits.idle_seconds):
+            self._go_idle(run)
+        for run in self._quiet_for(self._waiting, limits.idle_seconds + limits.late_seconds):
+            if run.silence is Silence.WAITING:
+                self._waiting.move_to_end(run)
+                self._tracking[run].seen_at = now
+            else:
+                self._end(run, "idle")
+        while self._settling:
+            run, tracking = next(iter(self._settling.items()))
+            if now - tracking.seen_at < self._context.settings_for(run.task_type).gate.settle_seconds:
+                break
+            self._end(run, "ended")
+        for run in self._quiet_for(self._ended, limits.late_seconds):
+            self._forget(run)
+
+    def settle(self) -> None:
+        """Have the gate decide now on the runs that have finished."""
+        while self._settling:
+            self._end(next(iter(self._settling)), "ended")
 
     def close(self, reason: str) -> None:
-        self.settle_all()
-        while run := _oldest(self.open):
-            self._settle(run, reason)
-        while self._ended:
-            self._retire(self._ended.popitem(last=False)[1])
+        """End and forget every run. Those that are open are cut off."""
+        self.settle()
+        for run in [*self._waiting, *self._active]:
+            self._end(run, reason)
+        for run in list(self._ended):
+            self._forget(run)
 
-    def _move(self, run: Run, table: OrderedDict[int, Run]) -> None:
-        for each in (self.open, self._settling, self._ended):
-            each.pop(run.trace_id, None)
-        table[run.trace_id] = run
+    def _quiet_for(self, stage: _Stage, seconds: float) -> Iterator[Run]:
+        """The caller takes each run off the front of the stage."""
+        while stage:
+            run, tracking = next(iter(stage.items()))
+            if self.now - tracking.seen_at < seconds:
+                return
+            yield run
 
-    def _wall_time(self, run: Run) -> float:
-        return self._wall_clock() if self._wall_clock else run.end
+    def _move(self, run: Run, stage: _Stage) -> None:
+        tracking = self._tracking[run]
+        del tracking.stage[run]
+        stage[run] = tracking
+        tracking.stage = stage
 
-    def _count(self, run: Run, *, complete: bool) -> None:
-        """Count a finished run once, and learn its cost."""
-        if run.counted:
+    def _go_idle(self, run: Run) -> None:
+        if run.silence is Silence.FINISHED:
+            self.give_up(run, "idle")
             return
-        run.counted = True
-        names, cost = run.names, run.cost
-        task = self._stats.task(names.task_type)
-        task.runs += 1
-        if not (complete and cost and names.certain):
-            return
-        if run.median:
-            task.finished_at(cost / run.median, run.trace_id)
-        runaway = "cost" in run.findings.active or run.severity == "critical"
-        weight = RUNAWAY_WEIGHT if runaway else 1.0
-        self._stats.evictions["baseline"] += self._baselines.learn((names.service, names.task_type), cost, weight)
+        tracking = self._tracking[run]
+        self._move(run, self._waiting)
+        # Its process may have died. A run that has come back from one wait is only slow.
+        if run.silence is Silence.UNKNOWN and run.severity and not tracking.has_waited:
+            tracking.lapsed = True
+            report = run.report()
+            for finding in report.active:
+                self._events.resolved(report, finding, "idle")
+        tracking.has_waited = True
 
-    def _settle(self, run: Run, reason: str) -> None:
+    def _begin_settling(self, run: Run) -> None:
+        self._move(run, self._settling)
+        self._tracking[run].seen_at = self.now
+        self._count(run)
+        if len(self._settling) > self._context.settings.limits.max_ended_runs:
+            self._end(next(iter(self._settling)), "ended")
+
+    def _end(self, run: Run, reason: str) -> None:
+        tracking = self._tracking[run]
         self._move(run, self._ended)
-        self._count(run, complete=reason in ("ended", "idle"))
-        self.resolved(run, run.findings.resolve(lambda _: True), reason)
-        run.critical_since = None
-        run.release()
-        # A run that was cut off may yet do the work that would make its verdict stale.
-        if reason != "evicted":
-            self._decide(run)
-        if len(self._ended) > self._limits.max_ended_runs:
-            self._retire(self._ended.popitem(last=False)[1])
+        self._count(run)
+        resolved = run.close(reason)
+        if not tracking.lapsed:
+            self._announce(run, resolved)
+        tracking.lapsed = False
+        tracking.critical_since = None
+        self._entries.decide(run)
+        if len(self._ended) > self._context.settings.limits.max_ended_runs:
+            self._forget(next(iter(self._ended)))
 
-    def _decide(self, run: Run) -> None:
-        if run.withdrawn:
+    def _forget(self, run: Run) -> None:
+        del self._ended[run]
+        del self._tracking[run]
+        jobs = self._traces[run.trace_id]
+        del jobs[run.job_id]
+        if not jobs:
+            del self._traces[run.trace_id]
+        if not run.finished:
+            self._cut_off.put((run.trace_id, run.job_id), None)
+        if self._on_forget is not None:
+            self._on_forget(run.report())
+
+    def _announce(self, run: Run, changes: Sequence[Change]) -> None:
+        if not changes:
             return
-        now = max(self._wall_time(run), run.end, run.case.last_verdict)
-        decision, basis = run.case.decide(run.settings, now, has_finding=bool(run.findings.raised))
-        before, run.decision = run.decision, decision
-        if before is not None and before.reason == decision.reason:
+        report = run.report()
+        for change in changes:
+            if change.reason is not None:
+                self._events.resolved(report, change.finding, change.reason)
+                continue
+            task = self._context.counters.task(report.task_type)
+            task.add_finding(change.finding, self._events.wall_time(report.end))
+            self._events.detected(report, change.finding)
+
+    def _count(self, run: Run) -> None:
+        """Count a run once. Learn its cost once too, and only if it was seen to finish."""
+        tracking = self._tracking[run]
+        counters = self._context.counters
+        task = counters.task(run.task_type)
+        task.runs += not tracking.counted
+        tracking.counted = True
+        if tracking.taught or not (run.finished and tracking.whole):
             return
-        task = self._stats.task(run.names.task_type)
-        task.decisions[decision.reason] += 1
-        if before is None and decision.reason in ("not_evaluated", "not_independent"):
-            failed = any(not verdict.passed for verdict in run.case.verdicts(run.settings))
-            task.unconfirmed += failed or bool(run.findings.raised)
-        if basis is not None and run.trace_id not in self._entered:
-            self._entered.put(run.trace_id, None)
-            self._announcer.entry(run, basis)
-        elif before is not None and before.admitted:
-            run.withdrawn = True
-            task.withdrawals += 1
-            self._announcer.withdrawn(run, decision)
-
-
-def _oldest(table: OrderedDict[int, Run]) -> Run | None:
-    return next(iter(table.values()), None)
+        report = run.report()
+        if not (report.cost and report.task_type_certain):
+            return
+        tracking.taught = True
+        if report.median:
+            task.add_cost_ratio(report.cost / report.median, report.trace_id)
+        runaway = report.severity == "critical" or any(finding.signal == "cost" for finding in report.active)
+        weight = RUNAWAY_WEIGHT if runaway else 1.0
+        key = report.service, report.task_type
+        counters.evictions["baseline"] += self._context.baselines.learn(key, report.cost, weight)

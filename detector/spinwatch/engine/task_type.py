@@ -1,98 +1,97 @@
-"""Where a step stands in its run, and what the run is called."""
+"""What a run is called: its service, task type, scope and conversation."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from enum import IntEnum
 
-from msgspec import Struct
+from spinwatch.bounded import BoundedDict
+from spinwatch.model.steps import Ancestor, Identity, Role, Step
 
-from spinwatch.model.steps import Ancestor, Role, Step
-
-# How much each source of a task type is trusted. A more trusted one replaces a lesser one.
-_SERVICE, _ROOT_NAME, _STEP_AGENT, _OUTER_AGENT, _DECLARED = range(5)
-
-
-class Place(Struct, frozen=True):
-    # The span whose agent made this step. Where the spans above are not known yet, the first unknown one.
-    owner: int
-    provisional: bool
-    evaluating: bool
+MisleadingNames = BoundedDict[tuple[str, str], None]
+"""By service, the agents' names on the first steps of runs that turned out to be of another task type."""
 
 
-def place_of(step: Step, ancestors: Sequence[Ancestor]) -> Place:
-    owner, evaluating = 0, step.identity.evaluating
-    for ancestor in ancestors:
-        identity = ancestor.identity
-        # On the root span such attributes describe a verdict on the run, not who is working.
-        evaluating = evaluating or (identity.evaluating and (not ancestor.root or identity.role is Role.EVALUATOR))
-        if not owner and (identity.role is Role.AGENT or identity.role is Role.TOOL or ancestor.root):
-            owner = ancestor.span_id
-    if owner or step.root:
-        return Place(owner or (0 if step.identity.role is Role.MODEL else step.span_id), False, evaluating)
-    return Place(ancestors[-1].parent_id if ancestors else step.parent_id, True, evaluating)
+class _Trust(IntEnum):
+    """Where a task type came from. A later source replaces an earlier one."""
+
+    SERVICE = 0
+    ROOT_NAME = 1
+    AGENT_OF_A_STEP = 2
+    OUTERMOST_AGENT = 3
+    DECLARED = 4
 
 
 class Names:
-    """A run's service, task type, scope and conversation, as far as its spans have told."""
+    """A run's names, as far as its spans have told."""
 
     __slots__ = (
-        "_ambiguous",
-        "_rooted",
-        "_said",
+        "_agents_disagree",
+        "_declared_scope",
+        "_heard",
+        "_misleading",
+        "_root_known",
         "_trust",
         "conversation",
-        "declared_scope",
-        "doubted",
         "service",
         "task_type",
     )
 
-    def __init__(self, service: str) -> None:
-        self.service = self.task_type = service
+    def __init__(self, service: str, misleading: MisleadingNames) -> None:
+        self.service = service
+        self.task_type = service
         self.conversation: str | None = None
-        self.declared_scope: str | None = None
-        # Whether other runs whose steps gave this name turned out to be of another task type.
-        self.doubted = False
-        self._said: tuple[object, object] = None, None
-        self._trust = _SERVICE
-        self._rooted = self._ambiguous = False
+        self._declared_scope: str | None = None
+        self._misleading = misleading
+        self._trust = _Trust.SERVICE
+        self._root_known = False
+        self._agents_disagree = False
+        # What the last two steps said. Most steps say just what the last but one did.
+        self._heard: tuple[object, object] = None, None
 
     @property
     def scope(self) -> str:
-        return self.declared_scope or f"{self.service}/{self.task_type}"
+        return self._declared_scope or f"{self.service}/{self.task_type}"
 
     @property
     def certain(self) -> bool:
         """Whether the task type is sure enough to hold the run to its median."""
-        return self._rooted or self._trust == _DECLARED or (self.guessed and not (self._ambiguous or self.doubted))
-
-    @property
-    def guessed(self) -> bool:
-        """Whether the task type is only the name of the agent that took the first steps."""
-        return self._trust == _STEP_AGENT and not self._rooted
+        if self._root_known or self._trust is _Trust.DECLARED:
+            return True
+        doubted = self._agents_disagree or (self.service, self.task_type) in self._misleading
+        return self._trust is _Trust.AGENT_OF_A_STEP and not doubted
 
     def learn(self, step: Step, ancestors: Sequence[Ancestor]) -> bool:
         """Take in what a step and the spans above it say, and return whether the task type changed."""
-        before, top = self.task_type, ancestors[-1] if ancestors else step
-        self._rooted = self._rooted or top.root
-        # Most steps say just what the last but one said.
+        top = ancestors[-1] if ancestors else step
         said = (step.identity, *[ancestor.identity for ancestor in ancestors], top.root)
-        if said in self._said:
+        if said in self._heard:
             return False
-        self._said = self._said[1], said
-        for identity in (*(ancestor.identity for ancestor in reversed(ancestors)), step.identity):
-            self.conversation = self.conversation or identity.conversation
-            self.declared_scope = self.declared_scope or identity.scope
-            if identity.task_type:
-                self._offer(identity.task_type, _DECLARED)
-            elif identity.agent and self._trust < _OUTER_AGENT:
-                self._ambiguous = self._ambiguous or (self._trust == _STEP_AGENT and identity.agent != self.task_type)
-                outer = top.root and (identity.role is Role.AGENT or identity is top.identity)
-                self._offer(identity.agent, _OUTER_AGENT if outer else _STEP_AGENT)
+        self._heard = self._heard[1], said
+        before = self.task_type
+        was_a_guess = self._trust is _Trust.AGENT_OF_A_STEP and not self._root_known
+        self._root_known = self._root_known or top.root
+        spans: tuple[Step | Ancestor, ...] = (*reversed(ancestors), step)
+        for span in spans:
+            outermost = top.root and (span.identity.role is Role.AGENT or span is top)
+            self._hear(span.identity, outermost=outermost)
         if top.root and top.identity.title:
-            self._offer(top.identity.title, _ROOT_NAME)
+            self._offer(top.identity.title, _Trust.ROOT_NAME)
+        if was_a_guess and self.task_type != before:
+            self._misleading.put((self.service, before), None)
         return self.task_type != before
 
-    def _offer(self, name: str, trust: int) -> None:
+    def _hear(self, identity: Identity, *, outermost: bool) -> None:
+        self.conversation = self.conversation or identity.conversation
+        self._declared_scope = self._declared_scope or identity.scope
+        if identity.task_type:
+            self._offer(identity.task_type, _Trust.DECLARED)
+        elif identity.agent:
+            if self._trust is _Trust.AGENT_OF_A_STEP and identity.agent != self.task_type:
+                self._agents_disagree = True
+            self._offer(identity.agent, _Trust.OUTERMOST_AGENT if outermost else _Trust.AGENT_OF_A_STEP)
+
+    def _offer(self, name: str, trust: _Trust) -> None:
         if trust > self._trust:
-            self.task_type, self._trust = name, trust
+            self.task_type = name
+            self._trust = trust

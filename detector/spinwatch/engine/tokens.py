@@ -1,21 +1,34 @@
-"""A run's tokens, with each model call counted once however many spans recorded it."""
+"""A run's tokens: counted where a span has the count, and estimated where it has none."""
 
 from __future__ import annotations
 
 from msgspec import Struct
 
+from spinwatch.engine.counters import TaskCounters
 from spinwatch.model.steps import ModelCall, Step, Usage
+from spinwatch.text.basics import CHARS_PER_TOKEN
 
 _RECENT_CALLS = 6
 _PARALLEL_CALLS = 128
-CHARS_PER_TOKEN = 4
-# Clocks of nested spans disagree by fractions of a millisecond.
-_SLACK_SECONDS = 0.002
 
 
-class Charge(Struct, gc=False):
-    """One model call's share of the ledger."""
+class Tokens(Struct, frozen=True):
+    """The tokens of a run so far. Cached tokens are part of the input, and estimated ones part of the total."""
 
+    input: int = 0
+    output: int = 0
+    cached: int = 0
+    estimated: int = 0
+
+    @property
+    def total(self) -> int:
+        return self.input + self.output
+
+
+class CountedCall(Struct, gc=False):
+    """A model call that was counted. Further records of the same call may complete it."""
+
+    # The span around the outermost record of it so far.
     parent_id: int
     start: float
     end: float
@@ -24,79 +37,95 @@ class Charge(Struct, gc=False):
     estimated: bool
     had_content: bool
 
-    def is_twin_of(self, step: Step, usage: Usage | None) -> bool:
-        """Whether one of the two spans lies within the other, and their counts do not disagree."""
-        inside = step.start >= self.start - _SLACK_SECONDS and step.end <= self.end + _SLACK_SECONDS
-        around = step.start <= self.start + _SLACK_SECONDS and step.end >= self.end - _SLACK_SECONDS
-        overlap = step.start < self.end and self.start < step.end
-        return (inside or around) and overlap and (self.estimated or usage is None or usage.input == self.usage.input)
 
+class TokenCounter:
+    """Adds up one run's model calls."""
 
-class Ledger:
-    __slots__ = ("_first", "_last", "_recent", "cached", "calls", "estimated", "input", "output")
+    __slots__ = ("_first", "_last", "_published", "_recent", "calls", "tokens")
 
     def __init__(self) -> None:
-        self.calls = self.input = self.output = self.cached = self.estimated = 0
-        self._recent: list[Charge] = []
+        self.calls = 0
+        self.tokens = Tokens()
+        self._published = self.tokens
+        self._recent: list[CountedCall] = []
         # The first and the latest call with a recorded count: the call's number and its usage.
         self._first: tuple[int, Usage] | None = None
         self._last: tuple[int, Usage] | None = None
 
-    @property
-    def tokens(self) -> int:
-        return self.input + self.output
-
-    def inside(self, span_id: int) -> Charge | None:
+    def call_inside(self, span_id: int) -> CountedCall | None:
         """The latest call that is a direct child of this span."""
-        for charge in reversed(self._recent):
-            if charge.parent_id == span_id:
-                return charge
+        for counted in reversed(self._recent):
+            if counted.parent_id == span_id:
+                return counted
         return None
 
-    def any_since(self, start: float) -> bool:
-        return any(charge.start >= start for charge in self._recent)
+    def has_call_since(self, start: float) -> bool:
+        return any(counted.start >= start for counted in self._recent)
 
-    def charge(self, step: Step, call: ModelCall) -> Charge:
+    def count(self, step: Step, call: ModelCall) -> CountedCall:
         self.calls += 1
-        usage = call.usage
-        if usage is None:
-            usage = self._estimate(call, dropped=step.dropped_attributes)
-        else:
-            self._last = self.calls, usage
+        if call.usage is not None:
+            self._last = self.calls, call.usage
             self._first = self._first or self._last
-        had_content = call.text is not None or call.requests_tools
-        charge = Charge(step.parent_id, step.start, step.end, call.model, usage, call.usage is None, had_content)
-        self._add(charge, 1)
-        self._recent.append(charge)
-        # Calls that ran side by side all stay, since the spans around them have yet to end.
-        while len(self._recent) > _RECENT_CALLS and (
-            self._recent[0].end <= step.start or len(self._recent) > _PARALLEL_CALLS
-        ):
-            del self._recent[0]
-        return charge
+        counted = CountedCall(
+            parent_id=step.parent_id,
+            start=step.start,
+            end=step.end,
+            model=call.model,
+            usage=call.usage or self._estimate(call, dropped=step.dropped_attributes),
+            estimated=call.usage is None,
+            had_content=call.text is not None or call.requests_tools,
+        )
+        self._add(counted, 1)
+        self._remember(counted)
+        return counted
 
-    def correct(self, charge: Charge, usage: Usage | None) -> None:
+    def correct(self, counted: CountedCall, usage: Usage | None) -> None:
         """Replace an estimate with the count that another span recorded."""
-        if charge.estimated and usage is not None:
-            self._add(charge, -1)
-            charge.usage, charge.estimated = usage, False
-            self._add(charge, 1)
+        if counted.estimated and usage is not None:
+            self._add(counted, -1)
+            counted.usage = usage
+            counted.estimated = False
+            self._add(counted, 1)
             self._last = self.calls, usage
 
-    def _add(self, charge: Charge, sign: int) -> None:
-        usage = charge.usage
-        self.input += sign * usage.input
-        self.output += sign * usage.output
-        self.cached += sign * usage.cached
-        if charge.estimated:
-            self.estimated += sign * (usage.input + usage.output)
+    def publish(self, task: TaskCounters, model: str | None) -> None:
+        """Add the new tokens to the task type's totals, which never go down when an estimate is corrected."""
+        before = self._published
+        now = Tokens(
+            max(self.tokens.input, before.input),
+            max(self.tokens.output, before.output),
+            max(self.tokens.cached, before.cached),
+            max(self.tokens.estimated, before.estimated),
+        )
+        task.add_usage(model, Usage(now.input - before.input, now.output - before.output, now.cached - before.cached))
+        task.estimated_tokens += now.estimated - before.estimated
+        self._published = now
+
+    def _remember(self, counted: CountedCall) -> None:
+        recent = self._recent
+        recent.append(counted)
+        # Calls that ran side by side all stay, since the spans around them have yet to end.
+        while len(recent) > _RECENT_CALLS and (recent[0].end <= counted.start or len(recent) > _PARALLEL_CALLS):
+            del recent[0]
+
+    def _add(self, counted: CountedCall, sign: int) -> None:
+        usage = counted.usage
+        estimated = usage.input + usage.output if counted.estimated else 0
+        self.tokens = Tokens(
+            self.tokens.input + sign * usage.input,
+            self.tokens.output + sign * usage.output,
+            self.tokens.cached + sign * usage.cached,
+            self.tokens.estimated + sign * estimated,
+        )
 
     def _estimate(self, call: ModelCall, *, dropped: bool) -> Usage:
         if call.failed:
             return Usage()
         if dropped and self._first and self._last:
             # The history that overflowed the span goes on growing as it did before.
-            (first_call, first), (last_call, last) = self._first, self._last
+            first_call, first = self._first
+            last_call, last = self._last
             growth = max(last.input - first.input, 0) / max(last_call - first_call, 1)
             return Usage(last.input + round(growth * (self.calls - last_call)), last.output)
         return Usage(call.prompt.characters // CHARS_PER_TOKEN, len(call.text or "") // CHARS_PER_TOKEN)

@@ -6,9 +6,8 @@ import re
 
 from msgspec import Struct
 
-from spinwatch.engine.tokens import CHARS_PER_TOKEN
 from spinwatch.model.steps import ModelCall
-from spinwatch.text.basics import ends
+from spinwatch.text.basics import CHARS_PER_TOKEN, ends
 from spinwatch.text.similarity import word_similarity
 
 _KEPT_CHARS = 400
@@ -31,8 +30,9 @@ class Reply(Struct, frozen=True, order=True, gc=False):
 
 
 def reply_of(call: ModelCall, end: float) -> Reply:
-    size = len(call.text) // CHARS_PER_TOKEN if call.text else call.usage.output if call.usage else 0
-    return Reply(end, size, ends(call.text or "", _KEPT_CHARS))
+    if call.text:
+        return Reply(end, len(call.text) // CHARS_PER_TOKEN, ends(call.text, _KEPT_CHARS))
+    return Reply(end, call.usage.output if call.usage else 0, "")
 
 
 def only_closes(reply: Reply, draft: Reply) -> bool:

@@ -1,15 +1,13 @@
-"""What an evaluation says, and whether the one who said it is independent of the agent."""
+"""What an evaluation says: a pass, a failure or nothing."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
-
+from msgspec import Struct
 from msgspec.structs import replace
 
-from spinwatch.gate.families import families
+from spinwatch.model.scores import lower_is_better
 from spinwatch.model.steps import Evaluation
 from spinwatch.settings import Gate, Settings
-from spinwatch.signals.verifier import lower_is_better
 
 _PASS = frozenset(
     {"pass", "passed", "passing", "correct", "success", "succeeded", "successful", "approved", "accepted"}
@@ -28,6 +26,27 @@ _FAIL = frozenset(
         "not_passed",
     }
 )
+
+
+class Verdict(Struct, frozen=True):
+    """An evaluation that passed or failed the work, and how far its evaluator can be trusted."""
+
+    evaluation: Evaluation
+    passed: bool
+    independent: bool
+    # Why the evaluator is independent, or why not.
+    why: str
+
+
+def evaluator_of(evaluation: Evaluation) -> tuple[object, ...]:
+    """Equal for the evaluations in which one evaluator answers one question."""
+    return (
+        evaluation.name,
+        evaluation.evaluator_id,
+        evaluation.evaluator_type,
+        evaluation.evaluator_model,
+        evaluation.authored_by_agent,
+    )
 
 
 def with_settings(evaluation: Evaluation, settings: Settings) -> Evaluation | None:
@@ -53,40 +72,19 @@ def passed(evaluation: Evaluation, settings: Gate) -> bool | None:
         return None
     if evaluation.label is not None:
         word = _word(evaluation.label)
-        for verdict, labels in ((True, settings.pass_labels), (False, settings.fail_labels)):
-            if word in map(_word, labels):
-                return verdict
+        if word in map(_word, settings.pass_labels):
+            return True
+        if word in map(_word, settings.fail_labels):
+            return False
         if word in _PASS or word in _FAIL:
             return word in _PASS
     if evaluation.score is None or evaluation.pass_mark is None:
         return None
+    if evaluation.lower_is_better:
+        return evaluation.score <= evaluation.pass_mark
     if lower_is_better(evaluation):
-        # A direction that is only guessed from the name is too little for a verdict.
-        return None if evaluation.lower_is_better is None else evaluation.score <= evaluation.pass_mark
+        return None  # a direction that is only guessed from the name is too little for a verdict
     return evaluation.score >= evaluation.pass_mark
-
-
-def independence(evaluation: Evaluation, workers: Collection[str | None], settings: Gate) -> tuple[bool, str]:
-    """Whether the evaluator is independent of the models that did the work, and why or why not."""
-    kind = (evaluation.evaluator_type or "").lower()
-    if kind == "human":
-        return True, "the evaluator is a person"
-    if evaluation.authored_by_agent:
-        return False, "the agent wrote the check itself"
-    if kind == "deterministic":
-        return True, "the evaluator is a program that the agent did not write"
-    if kind != "llm_judge":
-        return False, "the evaluator's type is not given as human, deterministic or llm_judge"
-    judge = families(evaluation.evaluator_model, settings.model_families)
-    if not judge:
-        return False, "the judging model's family is unknown"
-    working = [families(model, settings.model_families) for model in workers]
-    if shared := judge & frozenset().union(*working):
-        return False, f"the judge and the agent are both {min(shared)} models"
-    if not working or not all(working):
-        return False, "the family of a model that did the work is unknown"
-    others = ", ".join(sorted(frozenset().union(*working)))
-    return True, f"the judge's model family ({min(judge)}) did none of the work ({others})"
 
 
 def _word(label: str) -> str:

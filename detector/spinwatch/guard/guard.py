@@ -16,10 +16,12 @@ from spinwatch.dialects.genai import GUARD_SPAN, TASK_TYPE
 from spinwatch.dialects.remedies import remedy
 from spinwatch.errors import GuardError
 from spinwatch.guard.handoff import Handoff
+from spinwatch.guard.handoff_writer import Stop
 from spinwatch.guard.watch import Watch
 from spinwatch.model.findings import Severity
 from spinwatch.sdk.live import Node
 from spinwatch.sdk.processor import LoopDetectorProcessor, live, open_node, worker_of
+from spinwatch.sdk.providers import real_provider, takes_processors
 from spinwatch.text.basics import plural
 
 _PATIENCE_SECONDS = 30
@@ -47,13 +49,17 @@ class Ruling:
 
 @dataclass(frozen=True, slots=True)
 class _Budget:
+    """The limits that a guard was given."""
+
     rounds: int | None
     tokens: int | None
     seconds: float | None
     stop_on: Severity | None
 
 
-class _Review:
+class _ReviewerSpan:
+    """Lets a span be entered by `async with` as well as by `with`."""
+
     def __init__(self, span: AbstractContextManager[trace.Span]) -> None:
         self._span = span
 
@@ -96,7 +102,9 @@ class Guard:
         if stop_on not in ("warning", "critical", None):
             raise ValueError(f"stop_on must be 'warning', 'critical' or None; got {stop_on!r}")
         self._budget = _Budget(max_rounds, max_tokens, max_seconds, stop_on)
-        self._task, self._type, self._provider = task, task_type, tracer_provider
+        self._task = task
+        self._type = task_type
+        self._provider = tracer_provider
         self._exit: ExitStack | None = None
         self._final: Ruling | None = None
 
@@ -104,11 +112,12 @@ class Guard:
         if self._exit is not None:
             raise GuardError("a guard serves one run; make a new one")
         provider: Any = self._provider or trace.get_tracer_provider()
-        if not hasattr(provider, "add_span_processor"):
+        if not takes_processors(real_provider(provider)):
             raise GuardError(
                 "a guard reads spans; call opentelemetry.trace.set_tracer_provider(TracerProvider()) first"
             )
-        self._provider, self._start = provider, time.monotonic()
+        self._provider = provider
+        self._start = time.monotonic()
         attributes = {TASK_TYPE: self._type} if self._type else None
         with ExitStack() as stack:
             span = stack.enter_context(
@@ -116,10 +125,11 @@ class Guard:
             )
             if not span.is_recording():
                 raise GuardError(remedy("sampled"))
-            self._processor, self._node = _watching(provider, span)
-            worker, span_id = worker_of(self._processor), span.get_span_context().span_id
+            self._processor, self._node = _watching(real_provider(provider), span)
+            worker = worker_of(self._processor)
+            span_id = span.get_span_context().span_id
             worker.put(self._begin, always=True)
-            stack.callback(worker.put, partial(worker.watchers.pop, span_id, None), always=True)
+            stack.callback(worker.put, partial(worker.detector.pipeline.watchers.pop, span_id, None), always=True)
             self._exit = stack.pop_all()
         return self
 
@@ -133,10 +143,10 @@ class Guard:
     async def __aexit__(self, *error: Any) -> None:
         self.__exit__(*error)
 
-    def reviewing(self, name: str = "review") -> _Review:
+    def reviewing(self, name: str = "review") -> _ReviewerSpan:
         """A span for the verifier's work, for `with` or `async with`. Model calls inside it are not the agent's."""
         tracer = trace.get_tracer("spinwatch", tracer_provider=self._provider)
-        return _Review(tracer.start_as_current_span(name, attributes={evaluations.NAME: name}))
+        return _ReviewerSpan(tracer.start_as_current_span(name, attributes={evaluations.NAME: name}))
 
     def check(self, *, output: str | None = None, account: str | None = None) -> Ruling:
         """Rule on all spans so far, waiting for them to be read.
@@ -162,33 +172,44 @@ class Guard:
             raise GuardError("the detector did not answer; it is shut down or overloaded") from None
 
     def _begin(self) -> None:
-        worker, node = worker_of(self._processor), self._node
-        span = worker.detector.reader.step(worker.converter.span(node.span, node))
-        worker.watchers[span.span_id] = self._watch = Watch(worker.detector, span, worker.converter.ancestors(node))
+        worker = worker_of(self._processor)
+        pipeline = worker.detector.pipeline
+        span = pipeline.reader.step(worker.live_spans.convert(self._node.span, self._node))
+        self._watch = Watch(worker.detector, span, worker.live_spans.lineage(self._node))
+        pipeline.watchers[span.span_id] = self._watch
 
     def _rule(self, output: str | None, account: str | None, node: Node, *, stop_on_pass: bool) -> Ruling:
         if self._final is not None:
             return self._final
-        watch, budget, seconds = self._watch, self._budget, time.monotonic() - self._start
-        watch.catch_up(worker_of(self._processor).converter.ancestors(node))
+        watch = self._watch
+        seconds = time.monotonic() - self._start
+        watch.catch_up(worker_of(self._processor).live_spans.lineage(node))
         if output is not None:
             watch.attempts.name_output(str(output))
         if watch.passed and stop_on_pass:
             return Ruling("passed", "the latest work passed every evaluation")
-        used = (watch.attempts.spent_rounds(must_pass=stop_on_pass), watch.run.ledger.tokens, seconds)
-        limits = zip((budget.rounds, budget.tokens, budget.seconds), used, ("round", "token", "second"), strict=True)
-        spending = [(limit, spent, unit) for limit, spent, unit in limits if limit is not None]
+        spending = self._spending(seconds, must_pass=stop_on_pass)
         reason: Literal["budget", "no_progress"]
         if over := [plural(limit, unit) for limit, spent, unit in spending if spent >= limit]:
-            reason, explanation = "budget", f"the budget of {over[0]} is spent"
-        elif stuck := [each for each in watch.findings if budget.stop_on in (each.severity, "warning")]:
-            reason, explanation = "no_progress", stuck[0].summary
+            reason = "budget"
+            explanation = f"the budget of {over[0]} is spent"
+        elif stuck := [each for each in watch.findings if self._budget.stop_on in (each.severity, "warning")]:
+            reason = "no_progress"
+            explanation = stuck[0].summary
         else:
             return Ruling(warning=_warning(watch, spending))
-        self._final = Ruling(
-            reason, explanation, None, watch.hand_off(reason, explanation, self._task, account, seconds)
-        )
+        handoff = watch.hand_off(Stop(reason, explanation, seconds, task=self._task, account=account))
+        self._final = Ruling(reason, explanation, handoff=handoff)
         return self._final
+
+    def _spending(self, seconds: float, *, must_pass: bool) -> list[tuple[float, float, str]]:
+        """Each limit that is set, how much of it is spent, and its unit."""
+        spending: list[tuple[float | None, float, str]] = [
+            (self._budget.rounds, self._watch.attempts.spent_rounds(must_pass=must_pass), "round"),
+            (self._budget.tokens, self._watch.report.tokens.total, "token"),
+            (self._budget.seconds, seconds, "second"),
+        ]
+        return [(limit, spent, unit) for limit, spent, unit in spending if limit is not None]
 
 
 def handoff_if_stopped(guard: Guard) -> Handoff | None:
@@ -212,7 +233,7 @@ def _warning(watch: Watch, spending: list[tuple[float, float, str]]) -> str | No
     if findings := watch.findings:
         return f"You are not making progress: {findings[0].evidence.sentence}. {_ADVICE}"
     calls = [step for step in watch.attempts if step.tool][-2:]
-    if len(calls) == 2 and all(step.staleness >= 1 for step in calls):
+    if len(calls) == 2 and all(step.repeat_weight >= 1 for step in calls):
         return f"Your last two calls returned nothing new. {_ADVICE}"
     for limit, spent, unit in spending:
         if spent and (limit - spent <= 1 if unit == "round" else spent >= _NEARLY * limit):

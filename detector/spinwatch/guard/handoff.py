@@ -27,6 +27,8 @@ class Review:
 
 @dataclass(frozen=True, slots=True)
 class Attempt:
+    """One piece of work, and what the evaluators said of it."""
+
     number: int
     output: str | None
     reviews: tuple[Review, ...]
@@ -35,7 +37,10 @@ class Attempt:
 
 @dataclass(frozen=True, slots=True)
 class Handoff:
-    """It holds content as it was recorded, unredacted, and stays with the caller."""
+    """A stopped run, for the person who takes over.
+
+    It holds content as it was recorded, unredacted, and stays with the caller.
+    """
 
     trace_id: str
     task_type: str
@@ -92,7 +97,9 @@ def as_data(handoff: Handoff, show: Callable[[str], str | None]) -> dict[str, An
 
 
 def _markdown(handoff: Handoff) -> Iterator[str]:
-    cost, best, last = handoff.cost, handoff.best, handoff.last
+    cost = handoff.cost
+    best = handoff.best
+    last = handoff.last
     yield f"# Handoff: {_inline(handoff.task_type)}"
     yield f"**Stopped:** {_inline(handoff.explanation)}."
     calls = f"{plural(int(cost['model_calls']), 'model call')} and {plural(int(cost['tool_calls']), 'tool call')}"

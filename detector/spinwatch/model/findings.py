@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 from msgspec import Struct
 
 from spinwatch.model.spans import span_hex, trace_hex
+from spinwatch.model.steps import Evaluation
 
 Severity = Literal["warning", "critical"]
-Reason = Literal["admitted", "not_evaluated", "not_independent", "passed", "conflicting", "stale", "no_finding"]
+SEVERITIES: tuple[Severity, ...] = ("warning", "critical")
+"""From the lowest to the highest."""
+Reason = Literal[
+    "admitted", "not_evaluated", "not_independent", "passed", "conflicting", "stale", "unfinished", "no_finding"
+]
 
 
 class Evidence(Struct, frozen=True):
@@ -30,6 +35,8 @@ class Evidence(Struct, frozen=True):
 
 
 class Finding(Struct, frozen=True):
+    """A signal that holds for a run, at the step where it was raised or escalated."""
+
     signal: str
     severity: Severity
     trace_id: int
@@ -70,11 +77,29 @@ class Finding(Struct, frozen=True):
         }
 
 
+class Episode(Struct, frozen=True):
+    """A finding that was resolved: as it was first raised, and as it last stood."""
+
+    first: Finding
+    last: Finding
+
+
+def highest(findings: Iterable[Finding]) -> Severity | None:
+    return max((finding.severity for finding in findings), key=SEVERITIES.index, default=None)
+
+
+def most_severe_first(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: -SEVERITIES.index(finding.severity))
+
+
 class Decision(Struct, frozen=True):
     """The reflection gate's answer."""
 
     reason: Reason
     explanation: str
+    # For an admission: the failure that it rests on, and why its evaluator is independent.
+    basis: Evaluation | None = None
+    independence: str | None = None
 
     @property
     def admitted(self) -> bool:

@@ -36,20 +36,24 @@ _MAX_WAITING = 64
 
 
 class RefusalError(Exception):
+    """A request that is turned away. Each transport answers the outcome in its own way."""
+
     def __init__(self, outcome: Outcome, message: str) -> None:
         super().__init__(message)
         self.outcome = outcome
 
 
 class Admission:
-    """Called on the event loop. Decoding and judging happen on one other thread."""
+    """Admits or refuses requests. It is called on the event loop; decoding and judging happen on one other thread."""
 
     def __init__(self, detector: Detector) -> None:
         self.settings = detector.settings.server
         self.draining = False
-        self._detector, self._sequencer = detector, ReorderBuffer(detector)
+        self._detector = detector
+        self._buffer = ReorderBuffer(detector)
         self._thread = ThreadPoolExecutor(1, "spinwatch-admission")
-        self._held = self._waiting = 0
+        self._held = 0
+        self._waiting = 0
         detector.requests.update(dict.fromkeys(product(("http", "grpc"), get_args(Outcome)), 0))
 
     def authorize(self, header: str | bytes | None) -> None:
@@ -113,9 +117,9 @@ class Admission:
         await asyncio.wrap_future(self._thread.submit(self._release, math.inf if everything else time.monotonic()))
 
     def _take(self, kind: Kind, body: bytes, is_json: bool) -> int:
-        batch, detector = self._decode(kind, body, is_json), self._detector
-        with detector.lock:
-            self._sequencer.add(batch, len(body), time.monotonic())
+        batch = self._decode(kind, body, is_json)
+        with self._detector.lock:
+            self._buffer.add(batch, len(body), time.monotonic())
         self._release(time.monotonic())
         return batch.rejected
 
@@ -134,12 +138,9 @@ class Admission:
         except DecodeError as error:
             raise RefusalError("malformed", str(error)) from None
 
-    def _release(self, now: float) -> None:
+    def _release(self, due_by: float) -> None:
         more = True
         while more:
+            self._detector.advance(time.monotonic())
             with self._detector.lock:
-                more = self._sequencer.release(now)
-        try:
-            self._detector.tick()
-        except Exception as error:  # noqa: BLE001 - the next tick tries again
-            self._detector.errors.caught("engine", error)
+                more = self._buffer.release(due_by)

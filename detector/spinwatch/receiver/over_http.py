@@ -18,7 +18,8 @@ from spinwatch.receiver.admission import RETRY_SECONDS, Admission, Kind, Refusal
 from spinwatch.runtime.detector import Detector
 from spinwatch.text.basics import printable
 
-_JSON, _PROTOBUF = "application/json", "application/x-protobuf"
+_JSON = "application/json"
+_PROTOBUF = "application/x-protobuf"
 _CHUNK = 2**18
 _ANSWERS = {
     "malformed": (HTTPStatus.BAD_REQUEST, code_pb2.INVALID_ARGUMENT, {}),
@@ -78,7 +79,8 @@ async def _read(request: web.Request, admission: Admission, reserve: Callable[[i
         raise RefusalError("unsupported", f"send {_PROTOBUF} or {_JSON}, plain or with Content-Encoding: gzip")
     if (request.content_length or 0) > admission.settings.max_request_bytes:
         raise admission.too_large()
-    parts, gunzip = [], _Gunzip() if encoding == "gzip" else None
+    parts = []
+    gunzip = _Gunzip() if encoding == "gzip" else None
     try:
         async with asyncio.timeout(admission.settings.read_timeout_seconds):
             async for chunk in request.content.iter_chunked(_CHUNK):

@@ -31,7 +31,8 @@ _EXPORT_GRACE_SECONDS = 10
 
 async def serve(settings: Settings, metrics_address: str, say: Callable[[str], None]) -> None:
     """`settings` must not ask the Prometheus exporter for a port of its own."""
-    server, stop = settings.server, asyncio.Event()
+    server = settings.server
+    stop = asyncio.Event()
     tls = _tls(server)
     similarity_for(settings)  # refuses a model that cannot be loaded
     loaded: list[Any] = exporters.load(["prometheus", *settings.exporters, *exporters.implied_by(settings)], settings)
@@ -103,7 +104,8 @@ class _Listener:
             await asyncio.sleep(self._patience)
             connections = set(self._runner.server.connections if self._runner.server else ())
             self._spoke &= connections
-            before, silent = silent, connections - self._spoke
+            before = silent
+            silent = connections - self._spoke
             for connection in before & silent:
                 connection.force_close()
 

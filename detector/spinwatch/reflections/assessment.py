@@ -23,6 +23,8 @@ class RecordError(UserError, ValueError):
 
 @dataclass(frozen=True, slots=True)
 class Assessment:
+    """Whether a reflection record is ready for review, and what it needs next."""
+
     status: str
     reason: str
     next_action: str
@@ -32,7 +34,8 @@ def assess_reflection(record: Mapping[str, Any]) -> Assessment:
     """Assess a record as JSON gives it. Raises ValueError for a value of the wrong type or outside its choices."""
     if not isinstance(record, Mapping):
         raise RecordError("a record is a JSON object with trace, reflection and verification")
-    trace, reflection = _section(record, "trace", TRACE_FIELDS), _section(record, "reflection", REFLECTION_FIELDS)
+    trace = _section(record, "trace", TRACE_FIELDS)
+    reflection = _section(record, "reflection", REFLECTION_FIELDS)
     check = _section(record, "verification", ("status",))["status"]
     if missing := [f"trace.{name}" for name, value in trace.items() if not value]:
         return Assessment("needs_evidence", f"missing or blank: {', '.join(missing)}", "fill them in from the run")

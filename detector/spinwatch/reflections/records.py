@@ -19,6 +19,8 @@ _STATES = {"accept": "accepted", "decline": "declined", "revoke": "revoked"}
 
 @dataclass
 class Record:
+    """The work on one entry, from its start to a lesson or a refusal."""
+
     id: str
     entry: Mapping[str, Any]
     withdrawn: bool
@@ -54,12 +56,15 @@ class Record:
 
     @property
     def lesson(self) -> dict[str, Any]:
-        content, accepted = self.content, self.history[-1]
+        content = self.content
+        accepted = self.history[-1]
         review = {key: accepted[key] for key in ("reviewer", "expires", "rollback")}
         return {**content, "scope": self.entry["scope"], "accepted": accepted["time"], **review}
 
 
 class Records:
+    """The entries and records in a journal, as its actions leave them."""
+
     def __init__(self, db: sqlite3.Connection, today: date) -> None:
         bodies = db.execute("SELECT body FROM events ORDER BY position")
         self.events: dict[str, dict[str, Any]] = {each["id"]: each for each in (json.loads(body) for (body,) in bodies)}

@@ -16,8 +16,11 @@ from spinwatch.storage.journal import Journal
 
 
 class Workflow:
+    """The actions that take an entry to a lesson. Each is checked, and then added to the journal."""
+
     def __init__(self, journal: Journal, clock: Callable[[], float] = time.time) -> None:
-        self._journal, self._clock = journal, clock
+        self._journal = journal
+        self._clock = clock
 
     def read(self) -> Records:
         with self._journal.transaction(write=False) as db:

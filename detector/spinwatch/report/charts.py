@@ -6,8 +6,12 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-WIDTH, HEIGHT = 460, 130
-LEFT, RIGHT, TOP, BOTTOM = 46, 450, 12, 110
+WIDTH = 460
+HEIGHT = 130
+LEFT = 46
+RIGHT = 450
+TOP = 12
+BOTTOM = 110
 
 Point = tuple[float, float]
 
@@ -20,6 +24,8 @@ class Rule(Struct, frozen=True):
 
 
 class Chart(Struct, frozen=True):
+    """One line chart, ready to be drawn."""
+
     title: str
     points: list[Point]
     rules: list[Rule]
@@ -34,8 +40,10 @@ class Chart(Struct, frozen=True):
 def chart(
     title: str, values: Sequence[Point], levels: Sequence[tuple[float, str]], *, unit: str, from_zero: bool
 ) -> Chart:
-    xs, ys = [x for x, _ in values], [y for _, y in (*values, *((0, level) for level, _ in levels))]
-    low, high = 0 if from_zero else min(ys), max(ys)
+    xs = [x for x, _ in values]
+    ys = [y for _, y in (*values, *((0, level) for level, _ in levels))]
+    low = 0 if from_zero else min(ys)
+    high = max(ys)
 
     def across(x: float) -> float:
         return round(LEFT + (RIGHT - LEFT) * _share(x, min(xs), max(xs)), 1)

@@ -4,26 +4,27 @@ from __future__ import annotations
 
 from typing import Any
 
-from spinwatch.engine.events import Announcer
-from spinwatch.engine.run import Run
-from spinwatch.model.spans import trace_hex
+from spinwatch.engine.events import Events
+from spinwatch.engine.report import RunReport
+from spinwatch.model.spans import span_hex, trace_hex
 
 
-def run_to_dict(run: Run, announcer: Announcer) -> dict[str, Any]:
-    ledger, decision = run.ledger, run.outcome
+def run_to_dict(run: RunReport, events: Events) -> dict[str, Any]:
+    decision = run.decision
     return {
         "trace_id": trace_hex(run.trace_id),
-        "service": run.names.service,
-        "task_type": run.names.task_type,
-        "model_calls": ledger.calls,
+        "root_span_id": span_hex(run.root_id) if run.root_id else None,
+        "service": run.service,
+        "task_type": run.task_type,
+        "model_calls": run.model_calls,
         "tool_calls": run.tool_calls,
-        "input_tokens": ledger.input,
-        "output_tokens": ledger.output,
-        "estimated_tokens": ledger.estimated,
-        "tokens_estimated": ledger.estimated > 0,
+        "input_tokens": run.tokens.input,
+        "output_tokens": run.tokens.output,
+        "estimated_tokens": run.tokens.estimated,
+        "tokens_estimated": run.tokens.estimated > 0,
         "wasted_tokens": run.wasted_tokens,
         "median_tokens": run.median and round(run.median),
         "blind_spots": sorted(run.blind),
-        "findings": [announcer.finding(finding) for finding in run.findings.raised],
+        "findings": [events.finding(finding) for finding in run.findings],
         "reflection": {"admitted": decision.admitted, "reason": decision.reason, "explanation": decision.explanation},
     }

@@ -8,11 +8,13 @@ from msgspec import Struct
 
 from spinwatch.dialects.remedies import remedy
 from spinwatch.engine.counters import Counters
-from spinwatch.engine.run import Run
+from spinwatch.engine.report import RunReport
 from spinwatch.text.basics import plural
 
 
 class Ability(Struct, frozen=True):
+    """Whether one signal, or the gate, could work."""
+
     name: str
     # "yes", "partly" or "no".
     works: str
@@ -23,32 +25,36 @@ class Summary:
     """Totals over the runs of a scan."""
 
     def __init__(self) -> None:
-        self.runs = self.tokens = self.wasted_tokens = self.estimated_tokens = 0
+        self.runs = 0
+        self.tokens = 0
+        self.wasted_tokens = 0
+        self.estimated_tokens = 0
         self.flagged: Counter[str] = Counter()
         self.decisions: Counter[str] = Counter()
         self._lacking: Counter[str] = Counter()
         self._min_runs = 0
 
-    def add(self, run: Run) -> None:
+    def add(self, run: RunReport) -> None:
         self.runs += 1
-        self.tokens += run.ledger.tokens
+        self.tokens += run.tokens.total
         self.wasted_tokens += run.wasted_tokens
-        self.estimated_tokens += run.ledger.estimated
-        self.decisions[run.outcome.reason] += 1
+        self.estimated_tokens += run.tokens.estimated
+        self.decisions[run.decision.reason] += 1
         self._min_runs = run.settings.cost.min_runs
-        if run.findings.raised:
-            self.flagged[min(finding.severity for finding in run.findings.raised)] += 1
+        if run.peak_severity:
+            self.flagged[run.peak_severity] += 1
         lacks = {
-            "content": run.blind["no_content"] * 2 > run.tool_calls,
-            "tokens": not run.ledger.tokens,
+            "content": run.blind.get("no_content", 0) * 2 > run.tool_calls,
+            "tokens": not run.tokens.total,
             "median": not run.median,
             "scores": not run.evaluations,
-            "root": run.root_end is None and not run.case.root_id,
+            "root": not (run.finished or run.root_id),
         }
         self._lacking.update(name for name, lacking in lacks.items() if lacking)
 
-    def abilities(self, stats: Counters) -> list[Ability]:
-        lacking, no_content = self._lacking, remedy("no_content", stats.blind_dialect)
+    def abilities(self, counters: Counters) -> list[Ability]:
+        lacking = self._lacking
+        no_content = remedy("no_content", counters.blind_dialect)
         warming = (
             f"the baseline was warming up (a median needs {self._min_runs} finished runs), so only the cap applied"
         )
@@ -68,15 +74,15 @@ class Summary:
             self._ability("gate", unjudged, "no verdict from an independent evaluator; see docs/gate.md"),
         ]
 
-    def notes(self, stats: Counters) -> list[str]:
-        notes = [remedy("dropped_attributes")] if stats.blind["dropped_attributes"] else []
+    def notes(self, counters: Counters) -> list[str]:
+        notes = [remedy("dropped_attributes")] if counters.blind["dropped_attributes"] else []
         if self.estimated_tokens:
             notes.append(f"{plural(self.estimated_tokens, 'token')} of the total are estimated")
         if self._lacking["root"]:
             notes.append(
                 f"{plural(self._lacking['root'], 'run')} had no root span: unfinished, cut off or sampled away"
             )
-        if unmatched := stats.drops["unmatched_evaluation"]:
+        if unmatched := counters.drops["unmatched_evaluation"]:
             notes.append(f"{plural(unmatched, 'evaluation')} named no run in the input")
         return notes
 

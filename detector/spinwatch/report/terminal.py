@@ -11,7 +11,7 @@ from rich.text import Text
 
 from spinwatch.analysis.incidents import Incident
 from spinwatch.engine.counters import Counters
-from spinwatch.engine.run import Run
+from spinwatch.engine.report import RunReport
 from spinwatch.model.spans import trace_hex
 from spinwatch.report.summary import Summary
 from spinwatch.text.basics import clip, plural, printable
@@ -30,10 +30,7 @@ def plain(text: object, style: str = "") -> Text:
 
 def print_rows(console: Console, rows: Iterable[Sequence[str | Text]]) -> None:
     """Print aligned columns. Only the last wraps, unless that would leave it too narrow."""
-    table = [
-        [cell if isinstance(cell, Text) else plain(cell, "" if column else "dim") for column, cell in enumerate(row)]
-        for row in rows
-    ]
+    table = [[_styled(cell, is_label=column == 0) for column, cell in enumerate(row)] for row in rows]
     widths = [max(cell.cell_len for cell in column) + len(_GAP) for column in zip(*table, strict=True)][:-1]
     indent = len(_GAP) + sum(widths)
     if console.width - indent < _NARROWEST:
@@ -52,6 +49,12 @@ def print_rows(console: Console, rows: Iterable[Sequence[str | Text]]) -> None:
         console.print(Text("\n").join(lines), soft_wrap=True)
 
 
+def _styled(cell: str | Text, *, is_label: bool) -> Text:
+    if isinstance(cell, Text):
+        return cell
+    return plain(cell, "dim" if is_label else "")
+
+
 def _print_folded(console: Console, table: Sequence[Sequence[Text]]) -> None:
     grid = Table.grid(*(Column(overflow="fold") for _ in zip(*table, strict=True)), padding=(0, len(_GAP)))
     for row in table:
@@ -60,31 +63,36 @@ def _print_folded(console: Console, table: Sequence[Sequence[Text]]) -> None:
 
 
 def sparkline(scores: Sequence[float]) -> str:
-    low, high = min(scores), max(scores)
+    low = min(scores)
+    high = max(scores)
     return "".join(_BARS[round((score - low) / (high - low) * 7) if high > low else 3] for score in scores)
 
 
-def cost_line(run: Run) -> str:
-    ledger = run.ledger
-    line = plural(ledger.tokens, "token") + (f" ({ledger.estimated:,} estimated)" if ledger.estimated else "")
+def cost_line(run: RunReport) -> str:
+    line = plural(run.tokens.total, "token")
+    if run.tokens.estimated:
+        line += f" ({run.tokens.estimated:,} estimated)"
     if run.median:
         return f"{line}, {run.cost / run.median:.1f} times the median of {run.median:,.0f}"
     return f"{line}; no median yet"
 
 
-def gate_line(run: Run) -> str:
-    decision = run.outcome
-    return f"{'admitted' if decision.admitted else f'no entry ({decision.reason})'}: {decision.explanation}"
+def gate_line(run: RunReport) -> str:
+    decision = run.decision
+    outcome = "admitted" if decision.admitted else f"no entry ({decision.reason})"
+    return f"{outcome}: {decision.explanation}"
 
 
-def print_run(console: Console, run: Run) -> None:
-    severity = min((finding.severity for finding in run.findings.raised), default="entry")
-    heading = plain(severity.upper(), STYLES.get(severity, "cyan")), "  ", plain(run.names.task_type, "bold")
+def print_run(console: Console, run: RunReport) -> None:
+    severity = run.peak_severity or "entry"
+    heading = plain(severity.upper(), STYLES.get(severity, "cyan")), "  ", plain(run.task_type, "bold")
     console.print(Text.assemble(*heading, plain(f"  trace {trace_hex(run.trace_id)}", "dim")), soft_wrap=True)
     rows = []
-    for first, last in run.findings.episodes:
+    for episode in run.episodes:
+        last = episode.last
         evidence = last.evidence
-        rows.append((last.signal, f"{last.summary} (since step {evidence.since_step}, raised at step {first.step})"))
+        when = f"since step {evidence.since_step}, raised at step {episode.first.step}"
+        rows.append((last.signal, f"{last.summary} ({when})"))
         rows += [(f"  {name}", clip(" ".join(text.split()), _EXCERPT_CHARS)) for name, text in evidence.content.items()]
         if scores := evidence.facts.get("scores"):
             rows.append(("  scores", f"{sparkline(scores)}  {scores[0]:g} to {scores[-1]:g}"))
@@ -93,7 +101,7 @@ def print_run(console: Console, run: Run) -> None:
     console.print()
 
 
-def print_summary(console: Console, summary: Summary, stats: Counters, incidents: Sequence[Incident]) -> None:
+def print_summary(console: Console, summary: Summary, counters: Counters, incidents: Sequence[Incident]) -> None:
     if not summary.runs:
         console.print("No agent runs: no span is a model call or a tool call. Try spinwatch doctor on the same input.")
         return
@@ -110,6 +118,6 @@ def print_summary(console: Console, summary: Summary, stats: Counters, incidents
         ("tokens", f"{summary.tokens:,}, of which {summary.wasted_tokens:,} without progress"),
         ("gate", ", ".join(f"{count:,} {reason}" for reason, count in summary.decisions.most_common())),
     ]
-    limited = [each for each in summary.abilities(stats) if each.works != "yes" and each.name != "gate"]
+    limited = [each for each in summary.abilities(counters) if each.works != "yes" and each.name != "gate"]
     rows += [(each.name, f"{'could not work' if each.works == 'no' else 'limited'}: {each.why}") for each in limited]
-    print_rows(console, [*rows, *(("note", note) for note in summary.notes(stats))])
+    print_rows(console, [*rows, *(("note", note) for note in summary.notes(counters))])

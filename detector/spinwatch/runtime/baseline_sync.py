@@ -25,11 +25,17 @@ def store_for(settings: Settings) -> Store | None:
 
 
 class BaselineSync:
+    """Gives a store what was learned here, and takes over what the store has, once every `period` seconds."""
+
     def __init__(
-        self, store: Store, baselines: Baselines, lock: threading.RLock, faults: ErrorLog, period: float
+        self, store: Store, baselines: Baselines, lock: threading.RLock, errors: ErrorLog, period: float
     ) -> None:
         self.loaded = threading.Event()
-        self._store, self._baselines, self._lock, self._errors, self._period = store, baselines, lock, faults, period
+        self._store = store
+        self._baselines = baselines
+        self._lock = lock
+        self._errors = errors
+        self._period = period
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._run, name="spinwatch-baselines", daemon=True)
 

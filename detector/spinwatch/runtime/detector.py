@@ -1,4 +1,4 @@
-"""A live engine: its lock, its exporters and its store."""
+"""A live pipeline: its lock, its exporters and its store."""
 
 from __future__ import annotations
 
@@ -9,14 +9,12 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from spinwatch.dialects.reader import Reader
 from spinwatch.dialects.remedies import remedy
-from spinwatch.engine.counters import Snapshot
 from spinwatch.engine.engine import Engine
+from spinwatch.engine.snapshot import Snapshot
 from spinwatch.error_log import ErrorLog
 from spinwatch.model.events import Event, Exporter
-from spinwatch.model.spans import LogRecord
-from spinwatch.model.steps import Evaluation
+from spinwatch.pipeline import Pipeline
 from spinwatch.runtime.baseline_sync import BaselineSync
 from spinwatch.runtime.export_queue import ExportQueue
 from spinwatch.settings import Settings
@@ -30,60 +28,49 @@ _BLIND_SHARE = 0.2
 
 
 class Detector:
-    """`engine` and `reader` belong to whoever holds `lock`. Everything else is safe from any thread."""
+    """What the processor and the receiver share: a pipeline, with threads for its events and its baselines.
+
+    `pipeline` and `engine` belong to whoever holds `lock`. Everything else is safe from any thread.
+    """
 
     def __init__(self, settings: Settings, exporters: Iterable[Exporter], store: Store | None = None) -> None:
         self.settings = settings
         self.lock = threading.RLock()
         self.errors = ErrorLog()
-        # Losses outside the engine, by reason, and the spans that wait for it.
+        # Losses before the pipeline, by reason, and the spans that wait for it.
         self.drops: Counter[str] = Counter()
         self.queued = 0
         # A receiver's requests, by transport and outcome.
         self.requests: Counter[tuple[str, str]] = Counter()
-        self.reader = Reader(settings)
-        self.engine = Engine(settings, self._emit, time.monotonic, wall_clock=time.time)
+        self.engine = Engine(settings, self._emit, wall_clock=time.time)
+        self.pipeline = Pipeline(self.engine, self.errors)
         self._exporters = list(exporters)
         self._queues = [ExportQueue(exporter, self.errors) for exporter in self._exporters]
-        period = settings.baselines.sync_seconds
-        self._sharing = BaselineSync(store, self.engine.baselines, self.lock, self.errors, period) if store else None
+        self._threads: list[ExportQueue | BaselineSync] = [*self._queues]
+        self._sync: BaselineSync | None = None
+        if store is not None:
+            period = settings.baselines.sync_seconds
+            self._sync = BaselineSync(store, self.engine.baselines, self.lock, self.errors, period)
+            self._threads.append(self._sync)
         self.errors.each("processor", self._exporters, self._offer_snapshots)
-
-    def _offer_snapshots(self, exporter: Exporter) -> None:
-        if watch := getattr(exporter, "watch", None):
-            watch(self.snapshot)
 
     def start(self) -> None:
         """Start the threads, and load what the engine needs. This blocks, so the host's thread never calls it."""
-        for queue in self._queues:
-            queue.start()
-        if self._sharing is not None:
-            self._sharing.start()
-            self._sharing.loaded.wait(_STORE_PATIENCE_SECONDS)
-        try:
-            self.engine.similarity = similarity_for(self.settings)
-        except Exception as error:  # noqa: BLE001 - word overlap still works
-            self.errors.caught("engine", error)
+        for thread in self._threads:
+            thread.start()
+        if self._sync is not None:
+            self._sync.loaded.wait(_STORE_PATIENCE_SECONDS)
+        # If a sentence model cannot be loaded, word overlap still works.
+        if similarity := self.errors.attempt("engine", similarity_for, self.settings):
+            self.engine.context.similarity = similarity
 
-    def log(self, record: LogRecord) -> Evaluation | None:
-        if (evaluation := self.reader.log(record)) is not None:
-            self.engine.evaluate(evaluation)
-        return evaluation
-
-    def tick(self) -> None:
+    def advance(self, now: float) -> None:
+        """Let time pass, and log what has gone unseen or been lost."""
         with self.lock:
-            self.engine.tick()
-            stats = self.engine.stats
-            enough = max(_BLIND_STEPS, _BLIND_SHARE * stats.steps)
-            certain = ("sampled", "dropped_attributes")
-            blind = [reason for reason, count in stats.blind.items() if count >= enough or reason in certain]
-            lost = [reason for reason, count in (*self.drops.copy().items(), *stats.evictions.items()) if count]
-        for reason in blind:
-            self.errors.once(reason, remedy(reason, stats.blind_dialect))
-        for reason in lost:
-            self.errors.once(
-                reason, f"a limit was reached and data was let go ({reason}); see [limits] in the settings"
-            )
+            self.pipeline.advance(now)
+            warnings = self.errors.attempt("engine", self._warnings) or {}
+        for reason, message in warnings.items():
+            self.errors.once(reason, message)
 
     def flush(self, deadline: float) -> bool:
         """Wait until the exporters have every event so far."""
@@ -91,16 +78,14 @@ class Detector:
 
     def close(self) -> None:
         """End every run, and tell the threads to finish their work and stop."""
-        try:
-            with self.lock:
-                self.engine.close("shutdown")
-        finally:
-            for part in self._parts():
-                part.close()
+        with self.lock:
+            self.errors.attempt("engine", self.engine.close, "shutdown")
+        for thread in self._threads:
+            thread.close()
 
     def join(self, deadline: float) -> None:
-        for part in self._parts():
-            part.join(deadline)
+        for thread in self._threads:
+            thread.join(deadline)
 
     def snapshot(self) -> Snapshot:
         with self.lock:
@@ -121,8 +106,20 @@ class Detector:
             requests=self.requests.copy(),
         )
 
-    def _parts(self) -> list[ExportQueue | BaselineSync]:
-        return [*self._queues, self._sharing] if self._sharing else [*self._queues]
+    def _warnings(self) -> dict[str, str]:
+        counters = self.engine.counters
+        enough = max(_BLIND_STEPS, _BLIND_SHARE * counters.steps)
+        warnings = {}
+        for reason, count in counters.blind.items():
+            if count >= enough or reason in ("sampled", "dropped_attributes"):
+                warnings[reason] = remedy(reason, counters.blind_dialect)
+        for reason in self.drops.copy() + counters.evictions:
+            warnings[reason] = f"a limit was reached and data was let go ({reason}); see [limits] in the settings"
+        return warnings
+
+    def _offer_snapshots(self, exporter: Exporter) -> None:
+        if watch := getattr(exporter, "watch", None):
+            watch(self.snapshot)
 
     def _emit(self, event: Event) -> None:
         for queue in self._queues:

@@ -13,11 +13,14 @@ _QUEUE = 4_096
 
 
 class ExportQueue:
-    def __init__(self, exporter: Exporter, faults: ErrorLog) -> None:
+    """Hands events to one exporter, in order, on a thread of its own."""
+
+    def __init__(self, exporter: Exporter, errors: ErrorLog) -> None:
         self.name = type(exporter).__name__.removesuffix("Exporter").lower() or "exporter"
         self.exported = 0
         self.failures: Counter[str] = Counter({"error": 0, "queue_full": 0})
-        self._exporter, self._errors = exporter, faults
+        self._exporter = exporter
+        self._errors = errors
         self._events: deque[Event] = deque()
         self._changed = threading.Condition()
         self._closing = False

@@ -1,4 +1,4 @@
-"""Replay saved telemetry through the engine."""
+"""Replay saved telemetry through the pipeline, one trace after another, on the data's own clock."""
 
 from __future__ import annotations
 
@@ -13,20 +13,22 @@ from msgspec.structs import replace
 from spinwatch.dialects.reader import Reader
 from spinwatch.engine.baselines import Buckets, Key
 from spinwatch.engine.engine import Engine
-from spinwatch.engine.history import Trail
-from spinwatch.engine.lineage import lineage
-from spinwatch.engine.run import Run
+from spinwatch.engine.lineage import Lineage
+from spinwatch.engine.report import RunReport
+from spinwatch.error_log import ErrorLog
 from spinwatch.errors import UserError
 from spinwatch.formats.batch import Batch
 from spinwatch.model.events import Event
 from spinwatch.model.spans import LogRecord, Span
-from spinwatch.model.steps import Evaluation
-from spinwatch.scan.sorter import Sorter
+from spinwatch.pipeline import Pipeline
+from spinwatch.scan.sorter import Item, Sorter
 from spinwatch.settings import Settings
 from spinwatch.text.embeddings import similarity_for
 
-# Finished runs wait this many traces for a second record of their calls before they are reported.
+# Ended runs wait for this many more before they are reported, since a second record of their calls may follow.
 _ENDED_RUNS = 500
+# Traces are not replayed in the order of time, so the clock must never make a run be forgotten.
+_FOR_EVER = 1e15
 
 
 @contextmanager
@@ -43,7 +45,7 @@ def sorted_input(batches: Iterable[Batch], settings: Settings) -> Iterator[Sorte
 
 
 class Replay:
-    """One pass over a sorter. Iterating yields each run once it is over and the gate has decided."""
+    """One pass over sorted input. Iterating yields each run's report once it is over and the gate has decided."""
 
     def __init__(
         self,
@@ -51,45 +53,55 @@ class Replay:
         settings: Settings,
         *,
         emit: Callable[[Event], None] = lambda _: None,
-        history: Mapping[Key, Buckets] | None = None,
-        trail_chars: int = 0,
+        baselines: Mapping[Key, Buckets] | None = None,
+        history_chars: int = 0,
     ) -> None:
-        self._sorter, self._reader = sorter, Reader(settings)
-        self._finished: deque[Run] = deque()
         self.spans = 0
+        self.errors = ErrorLog()
+        self._sorter = sorter
+        self._reports: deque[RunReport] = deque()
+        limits = replace(settings.limits, max_ended_runs=_ENDED_RUNS, late_seconds=_FOR_EVER)
+        self._events: deque[Event] = deque()
+        self._emit = emit
         self.engine = Engine(
-            replace(settings, limits=replace(settings.limits, max_ended_runs=_ENDED_RUNS)),
-            emit,
-            lambda: 0.0,
-            similarity=similarity_for(settings),
-            retire=self._finished.append,
-            trail_for=lambda _: Trail(trail_chars) if trail_chars else None,
-            twin_seconds=math.inf,
+            replace(settings, limits=limits),
+            self._events.append,
+            on_forget=self._reports.append,
+            history_chars=history_chars,
+            hold_seconds=math.inf,
         )
-        self.engine.baselines.adopt(history or {})
+        self.engine.context.similarity = similarity_for(settings)
+        self.engine.baselines.adopt(baselines or {})
+        self._pipeline = Pipeline(self.engine, self.errors)
+        self._lineage = Lineage(sorter.span, self._pipeline.reader.ancestor)
 
-    def __iter__(self) -> Iterator[Run]:
+    def __iter__(self) -> Iterator[RunReport]:
         for trace_id in self._sorter.traces():
-            for item in self._sorter.items(trace_id):
+            for time, item in self._sorter.items(trace_id):
+                self._pipeline.advance(time)
                 self._feed(item)
-            self.engine.finish(trace_id)
-            self.engine.settle()
+            self.engine.end_trace(trace_id)
             yield from self._drain()
         self.engine.flush()
         for item in self._sorter.strays():
             self._feed(item)
-        self.engine.close("ended")
+        self.engine.end_input()
         yield from self._drain()
 
-    def _drain(self) -> Iterator[Run]:
-        while self._finished:
-            yield self._finished.popleft()
+    def _drain(self) -> Iterator[RunReport]:
+        """Events are handed on out here, where a failure to write one is not taken for a fault of the engine."""
+        while self._events:
+            self._emit(self._events.popleft())
+        while self._reports:
+            yield self._reports.popleft()
 
-    def _feed(self, item: Span | LogRecord | Evaluation) -> None:
+    def _feed(self, item: Item) -> None:
         if isinstance(item, Span):
             self.spans += 1
-            for log in self._sorter.content(item):
-                self._reader.log(log)
-            self.engine.add(self._reader.step(item), lineage(item, self._sorter.ancestor))
-        elif (evaluation := self._reader.log(item) if isinstance(item, LogRecord) else item) is not None:
-            self.engine.evaluate(evaluation)
+            for record in self._sorter.content(item):
+                self._pipeline.add_log(record)
+            self._pipeline.add_span(item, self._lineage)
+        elif isinstance(item, LogRecord):
+            self._pipeline.add_log(item)
+        else:
+            self._pipeline.add_evaluation(item)

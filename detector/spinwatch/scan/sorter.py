@@ -9,12 +9,12 @@ from typing import Any
 
 import xxhash
 
-from spinwatch.bounded import BoundedDict
 from spinwatch.dialects import evaluations
 from spinwatch.dialects.reader import LOG_EVENTS, Reader
+from spinwatch.engine.lineage import inner_first
 from spinwatch.formats.batch import Batch
 from spinwatch.model.spans import LogRecord, Span
-from spinwatch.model.steps import Ancestor
+from spinwatch.model.steps import Evaluation
 
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
@@ -28,16 +28,18 @@ _SEEN = """
 INSERT INTO traces (trace, spans, time) VALUES (?, ?, ?)
 ON CONFLICT (trace) DO UPDATE SET spans = spans + excluded.spans, time = max(time, excluded.time)
 """
-_CACHED_SPANS = 1_024
+
+Item = Span | LogRecord | Evaluation
 
 
 class Sorter:
+    """A scan's buffer before the pipeline: all of its input, by trace and then by time."""
+
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
         self._db = sqlite3.connect("")
         self._db.executescript(_SCHEMA)
         self._has_content = False
-        self._cache: BoundedDict[tuple[int, int], Ancestor | None] = BoundedDict(_CACHED_SPANS)
         self.spans = 0
 
     def close(self) -> None:
@@ -45,8 +47,7 @@ class Sorter:
 
     def add(self, batch: Batch) -> None:
         for span in batch.spans:
-            # Among spans that end together, the inner ones come first.
-            if self._insert(span.trace_id, span.span_id.to_bytes(8), span.end, -span.start + span.root, span):
+            if self._insert(span.trace_id, span.span_id.to_bytes(8), span.end, inner_first(span), span):
                 self.spans += 1
                 self._db.execute(_SEEN, (_key(span.trace_id), 1, span.end))
                 for evaluation in self._reader.step(span).evaluations if span.links else ():
@@ -56,7 +57,8 @@ class Sorter:
             if log.event.name == evaluations.EVENT:
                 self._insert(log.trace_id, None, log.event.time, 0, log)
             elif log.event.name in LOG_EVENTS:
-                self._has_content, data = True, pickle.dumps(log)
+                self._has_content = True
+                data = pickle.dumps(log)
                 row = _key(log.trace_id), log.span_id.to_bytes(8), xxhash.xxh3_128_digest(ascii(log).encode()), data
                 self._db.execute("INSERT OR IGNORE INTO content VALUES (?, ?, ?, ?)", row)
 
@@ -69,15 +71,15 @@ class Sorter:
         for trace, spans in self._db.execute("SELECT trace, spans FROM traces ORDER BY position"):
             yield int.from_bytes(lone.fetchone()[0] if spans == 1 else trace)
 
-    def strays(self) -> Iterator[Any]:
+    def strays(self) -> Iterator[Item]:
         """Evaluations whose trace is not in the input. They may name their target in another way."""
         rows = self._db.execute("SELECT data FROM items WHERE trace NOT IN (SELECT trace FROM traces) ORDER BY time")
         return (_load(data) for (data,) in rows)
 
-    def items(self, trace_id: int) -> Iterator[Any]:
-        """A trace's spans and evaluations by time."""
-        rows = self._db.execute("SELECT data FROM items WHERE trace = ? ORDER BY time, rank, rowid", (_key(trace_id),))
-        return (_load(data) for (data,) in rows)
+    def items(self, trace_id: int) -> Iterator[tuple[float, Item]]:
+        """A trace's spans and evaluations, with their times and in that order."""
+        query = "SELECT time, data FROM items WHERE trace = ? ORDER BY time, rank, rowid"
+        return ((time, _load(data)) for time, data in self._db.execute(query, (_key(trace_id),)))
 
     def content(self, span: Span) -> list[LogRecord]:
         if not self._has_content:
@@ -86,12 +88,10 @@ class Sorter:
         logs = [_load(data) for (data,) in self._db.execute(query, (_key(span.trace_id), span.span_id.to_bytes(8)))]
         return sorted(logs, key=lambda log: log.event.time)
 
-    def ancestor(self, trace_id: int, span_id: int) -> Ancestor | None:
-        if (trace_id, span_id) not in self._cache:
-            query = "SELECT data FROM items WHERE trace = ? AND key = ?"
-            row = self._db.execute(query, (_key(trace_id), span_id.to_bytes(8))).fetchone()
-            self._cache.put((trace_id, span_id), row and self._reader.ancestor(_load(row[0])))
-        return self._cache[trace_id, span_id]
+    def span(self, trace_id: int, span_id: int) -> Span | None:
+        query = "SELECT data FROM items WHERE trace = ? AND key = ?"
+        row = self._db.execute(query, (_key(trace_id), span_id.to_bytes(8))).fetchone()
+        return None if row is None else _load(row[0])
 
     def _insert(self, trace_id: int, key: bytes | None, time: float, rank: float, item: object) -> bool:
         row = _key(trace_id), key or xxhash.xxh3_128_digest(ascii(item).encode()), time, rank, pickle.dumps(item)

@@ -51,7 +51,8 @@ class LoopDetectorProcessor(SpanProcessor):
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         try:
-            spans, parent = self._open, span.parent
+            spans = self._open
+            parent = span.parent
             context: Any = span.context
             spans[context.span_id] = Node(span, spans.get(parent.span_id) if parent else None)
             if len(spans) > _OPEN_SPANS:
@@ -66,7 +67,8 @@ class LoopDetectorProcessor(SpanProcessor):
             if not self._markers.isdisjoint(span.attributes or ()):
                 above = node and node.parent
                 while above is not None and not above.has_steps:
-                    above.has_steps, above = True, above.parent
+                    above.has_steps = True
+                    above = above.parent
             elif not (node is None or node.has_steps or _is_evaluated(span)):
                 return
             self._worker.put((span, node))
@@ -75,11 +77,12 @@ class LoopDetectorProcessor(SpanProcessor):
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         """Wait until the exporters have every event so far. The gate decides at once on runs that have ended."""
-        deadline, worker = time.monotonic() + timeout_millis / 1_000, self._worker
+        deadline = time.monotonic() + timeout_millis / 1_000
+        worker = self._worker
 
         def finish() -> None:
             worker.detector.engine.flush()
-            worker.detector.tick()
+            worker.detector.advance(time.monotonic())
 
         try:
             worker.ask(finish, deadline)
@@ -98,7 +101,7 @@ class LoopDetectorProcessor(SpanProcessor):
 
     def _begin(self) -> Worker:
         self._worker = worker = Worker(Detector(self._settings, self._exporters, self._store()))
-        self._markers = worker.detector.reader.markers
+        self._markers = worker.detector.pipeline.reader.markers
         weakref.finalize(self, worker.stop).atexit = False
         return worker
 
@@ -117,7 +120,7 @@ class LoopDetectorProcessor(SpanProcessor):
 
 def submit_log(processor: LoopDetectorProcessor, record: LogRecord) -> None:
     worker = worker_of(processor)
-    worker.put(partial(worker.log, record))
+    worker.put(partial(worker.detector.pipeline.add_log, record))
 
 
 def worker_of(processor: LoopDetectorProcessor) -> Worker:

@@ -18,17 +18,21 @@ from spinwatch.runtime import exporters as registry
 from spinwatch.runtime.baseline_sync import store_for
 from spinwatch.sdk.logs import LogProcessor, logs_module
 from spinwatch.sdk.processor import LoopDetectorProcessor, live, worker_of
+from spinwatch.sdk.providers import real_provider, takes_processors
 from spinwatch.sdk.sampling import drops_spans
 from spinwatch.settings import Settings
 from spinwatch.storage.stores import Store
 
 _installing = threading.RLock()
-# By tracer provider. The stand-in for a global provider that is not set yet is a key too.
-_installed: weakref.WeakKeyDictionary[Any, LoopDetectorProcessor] = weakref.WeakKeyDictionary()
+# Processors that wait for the global provider to be set. Until then nothing else keeps them alive.
+_waiting: list[_InstalledProcessor] = []
 
 
 class _InstalledProcessor(LoopDetectorProcessor):
     """Unlike a bare processor, it keeps its baselines where the settings say."""
+
+    # The provider that it watches. It is told by identity, since a provider need not be hashable.
+    provider: object = None
 
     def _store(self) -> Store | None:
         return store_for(self._settings)
@@ -65,13 +69,15 @@ def _install(
     provider: Any, settings: Settings | None, exporters: Iterable[Exporter] | None, logger_provider: Any
 ) -> LoopDetectorProcessor | None:
     _attach_to_global()
-    if (known := _installed.get(provider)) is not None and known in live:
-        return known
+    provider = real_provider(provider)
+    for known in list(live):
+        if isinstance(known, _InstalledProcessor) and known.provider is provider:
+            return known
     settings = Settings.load() if settings is None else settings.checked()
     if not settings.enabled:
         return None
     waits = isinstance(provider, trace.ProxyTracerProvider)
-    if not waits and not hasattr(provider, "add_span_processor"):
+    if not waits and not takes_processors(provider):
         raise UserError(f"{type(provider).__name__} takes no span processor; pass an SDK TracerProvider to install()")
     names = [*(settings.exporters if exporters is None else ()), *registry.implied_by(settings)]
     processor = _InstalledProcessor(settings, [*(exporters or ()), *registry.load(names, settings)])
@@ -82,7 +88,8 @@ def _install(
             "spinwatch: no tracer provider is set, so it waits for one and may miss the first spans; "
             "call opentelemetry.trace.set_tracer_provider(TracerProvider()) before spinwatch.install()"
         )
-        _installed[provider] = processor
+        processor.provider = provider
+        _waiting.append(processor)
         chores.append(_attach_to_global)
     else:
         _attach(processor, provider)
@@ -91,22 +98,22 @@ def _install(
     return processor
 
 
-def _attach(processor: LoopDetectorProcessor, provider: Any) -> None:
+def _attach(processor: _InstalledProcessor, provider: Any) -> None:
     provider.add_span_processor(processor)
-    _installed[provider] = processor
+    processor.provider = provider
     if hasattr(provider, "sampler") and drops_spans(provider.sampler):
         worker = worker_of(processor)
-        worker.put(partial(worker.detector.engine.stats.blind.update, ["sampled"]))
+        worker.put(partial(worker.detector.engine.counters.blind.update, ["sampled"]))
 
 
 def _attach_to_global() -> bool:
     """Attach a processor that waits for the global provider, and return whether that provider is there."""
-    provider = trace.get_tracer_provider()
-    if not hasattr(provider, "add_span_processor"):
+    provider = real_provider(trace.get_tracer_provider())
+    if not takes_processors(provider):
         return False
     with _installing:
-        for stand_in in [each for each in _installed if isinstance(each, trace.ProxyTracerProvider)]:
-            _attach(_installed.pop(stand_in), provider)
+        while _waiting:
+            _attach(_waiting.pop(), provider)
     return True
 
 

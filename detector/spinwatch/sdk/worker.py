@@ -5,15 +5,13 @@ from __future__ import annotations
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
-from typing import Any, Protocol, TypeVar
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from opentelemetry.sdk.trace import ReadableSpan
 
-from spinwatch.model.spans import LogRecord
-from spinwatch.model.steps import Ancestor, Evaluation, Step
 from spinwatch.runtime.detector import Detector
-from spinwatch.sdk.live import Converter, Node
+from spinwatch.sdk.live import LiveSpans, Node
 
 T = TypeVar("T")
 Ended = tuple[ReadableSpan, Node | None]
@@ -25,27 +23,21 @@ _WAKE_AT = 256
 _JOBS_PER_LOCK = 128
 
 
-class Watcher(Protocol):
-    """Is shown the steps below one open span, and the evaluations that come as logs."""
-
-    def add(self, step: Step, ancestors: Sequence[Ancestor]) -> None: ...
-    def evaluate(self, evaluation: Evaluation) -> None: ...
-
-
 class Worker:
+    """The processor's buffer before the pipeline: a bounded queue, and the thread that empties it."""
+
     def __init__(self, detector: Detector) -> None:
         self.detector = detector
-        self.converter = Converter(detector.reader)
+        self.live_spans = LiveSpans(detector.pipeline.reader)
         # Each is called on every round until it returns True.
         self.chores: list[Callable[[], bool]] = []
-        # By the id of the span that each watches.
-        self.watchers: dict[int, Watcher] = {}
         self._jobs: deque[Job] = deque()
         self._room = detector.settings.limits.queue_size
         self._wake = threading.Event()
         self._stopping = False
-        self._unstarted = [threading.Thread(target=self._run, name="spinwatch", daemon=True)]
-        self._thread = self._unstarted[0]
+        self._thread = threading.Thread(target=self._run, name="spinwatch", daemon=True)
+        # Whoever takes the thread from this list starts it, which needs no lock.
+        self._unstarted = [self._thread]
 
     def start(self) -> None:
         try:
@@ -96,60 +88,46 @@ class Worker:
         self.detector.join(deadline)
 
     def _run(self) -> None:
-        self._safely(self.detector.start)
+        self._attempt(self.detector.start)
         while not self._stopping:
             self._wake.wait(_POLL_SECONDS)
             self._wake.clear()
             self._round()
         self._round()
-        self._safely(self.detector.close)
+        self._attempt(self.detector.close)
 
     def _round(self) -> None:
-        jobs, detector = self._jobs, self.detector
         for chore in self.chores.copy():
-            if self._safely(chore) is not False:
+            if self._attempt(chore) is not False:
                 self.chores.remove(chore)
-        while True:
-            with detector.lock:
-                waiting = min(len(jobs), _JOBS_PER_LOCK)
-                self.converter.next_batch()
-                ended: list[Ended] = []
-                for _ in range(waiting):
-                    if isinstance(job := jobs.popleft(), tuple):
-                        ended.append(job)
-                    else:
-                        self._take(ended)
-                        ended.clear()
-                        self._safely(job)
-                self._take(ended)
-            detector.queued = len(jobs)
-            self._safely(detector.tick)
-            if not jobs:
-                return
+        self._attempt(self._advance)
+        while self._jobs:
+            with self.detector.lock:
+                self._do_batch()
+            self._attempt(self._advance)
 
-    def _take(self, ended: list[Ended]) -> None:
-        """Stage by stage, which the CPU's caches make a tenth cheaper than span by span."""
-        each, convert, read = self.detector.errors.each, self.converter.span, self.detector.reader.step
-        spans = each("engine", ended, lambda job: (convert(*job), job[1]))
-        steps = each("engine", spans, lambda job: (read(job[0]), job[1]))
-        each("engine", steps, self._judge)
+    def _advance(self) -> None:
+        self.detector.queued = len(self._jobs)
+        self.detector.advance(time.monotonic())
 
-    def _judge(self, job: tuple[Step, Node | None]) -> None:
-        step, node = job
-        ancestors = self.converter.ancestors(node and node.parent)
-        self.detector.engine.add(step, ancestors)
-        for ancestor in ancestors if self.watchers else ():
-            if (watcher := self.watchers.get(ancestor.span_id)) is not None:
-                watcher.add(step, ancestors)
+    def _do_batch(self) -> None:
+        waiting = min(len(self._jobs), _JOBS_PER_LOCK)
+        self.live_spans.next_batch()
+        ended: list[Ended] = []
+        for _ in range(waiting):
+            job = self._jobs.popleft()
+            if isinstance(job, tuple):
+                ended.append(job)
+                continue
+            self._add_spans(ended)
+            ended.clear()
+            self._attempt(job)
+        self._add_spans(ended)
+        self.live_spans.next_batch()  # lets go of this batch's spans
 
-    def log(self, record: LogRecord) -> None:
-        if (evaluation := self.detector.log(record)) is not None:
-            for watcher in list(self.watchers.values()):
-                watcher.evaluate(evaluation)
+    def _add_spans(self, ended: list[Ended]) -> None:
+        spans = self.detector.errors.each("engine", ended, self.live_spans.take)
+        self.detector.pipeline.add_spans(spans, self.live_spans)
 
-    def _safely(self, work: Callable[[], object]) -> object:
-        try:
-            return work()
-        except Exception as error:  # noqa: BLE001 - this thread must go on
-            self.detector.errors.caught("engine", error)
-            return None
+    def _attempt(self, work: Callable[[], object]) -> object:
+        return self.detector.errors.attempt("engine", work)

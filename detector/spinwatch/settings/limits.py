@@ -9,6 +9,8 @@ class Limits(Section, frozen=True):
     """The bounds on time and memory."""
 
     max_runs: Count = 10_000
+    # Open agents of one run, each with a memory of its own.
+    max_agents: Count = 512
     # Finished runs kept for late verdicts, and for how long.
     max_ended_runs: Count = 5_000
     late_seconds: Positive = 3_600.0

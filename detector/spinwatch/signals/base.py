@@ -1,4 +1,4 @@
-"""The interface of a signal."""
+"""The interface of a signal, and what a signal is shown."""
 
 from __future__ import annotations
 
@@ -19,37 +19,76 @@ class Score(Struct, frozen=True):
     passed: bool | None
     # A digest of the work that was judged.
     draft: int | None
-    # Whether the judged step brought anything that the agent had not seen.
-    explored: bool
-    # When the judged work started and ended.
+
+
+class Repeat(Struct, frozen=True):
+    """One step's likeness to earlier ones."""
+
+    # From 0 for something new to 1 for a plain repeat.
+    weight: float
+    kind: str = ""
+    # Steps with this outcome so far, and how many different calls they were.
+    times: int = 1
+    calls: int = 1
+    failing: bool = False
+
+
+class Round(Struct, frozen=True):
+    """One piece of work that fell short, and one evaluator's answer to it."""
+
     start: float
     end: float
-
-
-class Moment(Struct):
-    """One thing that happened in a run, and the state of the run just then.
-
-    Signals see it in the order of `SIGNALS`, and may leave notes for the later ones.
-    """
-
-    what: ModelCall | ToolCall | Score | None
-    start: float
-    end: float
+    score: float | None
+    objection: str | None
+    draft: int | None
+    # The run's steps and tokens by then.
     step: int
+    tokens: int
+    # Whether the round brought anything that the agent had not seen.
+    explored: bool
+    # Whether no earlier round had its objection.
+    new_objection: bool = False
+
+
+class Trend(Struct, frozen=True):
+    """How one evaluator's scores have gone, up to the latest."""
+
+    # The rounds since the evaluator was last satisfied; none if it is satisfied now.
+    rounds: tuple[Round, ...]
+    # The index of the last round that got somewhere.
+    last_gain: int
+    improved: bool
+
+
+class Observation(Struct, frozen=True):
+    """One thing that an agent did or was told, and the state of its run just then."""
+
+    # None for a signal that watches the whole run.
+    step: ModelCall | ToolCall | Score | None
+    start: float
+    end: float
+    # The run's steps and tokens so far.
+    number: int
     tokens: int
     # Tokens with the cached ones weighted as configured, and the task type's median of that.
     cost: float
     median: float | None
+    # With the overrides of the run's task type applied.
     settings: Settings
     similarity: Similarity
-    # Note: a score improved, so the work is getting somewhere however alike its steps look.
-    improved: bool = False
-    # Note: a score fell short, and was no better than before.
-    no_gain: bool = False
-    # Note: how far this step repeats an earlier one, from 0 (new) to 1.
-    staleness: float = 0.0
+    # The rest is measured once for all signals, whichever of them are switched on.
+    # For a call that could be compared with earlier ones. In a parallel batch, only for the least repeated so far.
+    repeat: Repeat | None = None
+    # Whether the call belongs to the same parallel batch as the one before.
+    in_batch: bool = False
+    # Whether the user asked for something new.
+    new_request: bool = False
+    # For a score that counts as a round.
+    trend: Trend | None = None
 
 
 class Signal(Protocol):
-    def observe(self, moment: Moment) -> Evidence | None:
-        """Take in the next moment, and return why the signal holds now, or None if it does not."""
+    """One way of telling that a run is stuck. An instance follows one agent or one run, and keeps bounded state."""
+
+    def observe(self, observation: Observation) -> Evidence | None:
+        """Take in the next observation, and return why the signal holds now, or None if it does not."""

@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 from spinwatch.model.findings import Evidence
-from spinwatch.signals.base import Moment
+from spinwatch.signals.base import Observation
 
 
 class Cost:
+    """Holds once a run has cost a multiple of its task type's median or, with no median, more than the cap."""
+
     __slots__ = ("_since_step",)
 
     def __init__(self) -> None:
         self._since_step = 0
 
-    def observe(self, moment: Moment) -> Evidence | None:
-        settings, median, cost = moment.settings.cost, moment.median, moment.cost
+    def observe(self, observation: Observation) -> Evidence | None:
+        settings = observation.settings.cost
+        median = observation.median
+        cost = observation.cost
         limit = median * settings.multiple if median else settings.cap
         if cost <= limit or not settings.enabled:
             return None
-        self._since_step = self._since_step or moment.step
+        self._since_step = self._since_step or observation.number
         if median:
             sentence = f"{cost:,.0f} tokens is {cost / median:,.1f} times this task type's median of {median:,.0f}"
             facts = {"tokens": round(cost), "median": round(median), "ratio": round(cost / median, 2)}
@@ -30,6 +34,6 @@ class Cost:
             sentence=sentence,
             prolonged=cost > limit * settings.critical_multiple / settings.multiple,
             since_step=self._since_step,
-            since_tokens=round(limit * moment.tokens / cost),
+            since_tokens=round(limit * observation.tokens / cost),
             facts=facts,
         )

@@ -23,7 +23,8 @@ _SAMPLES = 5
 _COMPARED_BY_SIZE = 2
 _UNMASKED_TEXTS = 3
 # The newest text is kept up to the first size, and those before it while all fit the second.
-_NEWEST_BYTES, _UNMASKED_BYTES = 6_000, 3_500
+_NEWEST_BYTES = 6_000
+_UNMASKED_BYTES = 3_500
 # Shorter texts are cheap to mask, and too short to sample.
 _SHORT_BYTES = 400
 _HALF_SAMPLE = 200
@@ -37,6 +38,8 @@ _SEPARATORS = bytes.maketrans(b"\"',;{}[]()<>=/\\|", b" " * 16)
 
 
 class _Sample(Struct, gc=False):
+    """What is kept of a long result, to rule out cheaply that a later one matches it."""
+
     identity: int
     size: int
     # A digest of the text without its digits, and a sum of the same that ignores order.
@@ -49,6 +52,8 @@ class _Sample(Struct, gc=False):
 
 
 class Novelty:
+    """The results that one agent has seen."""
+
     __slots__ = ("_identities", "_samples")
 
     def __init__(self) -> None:
@@ -70,12 +75,16 @@ class Novelty:
         return identity, exact
 
     def _may_match(self, data: bytes, exact: int, text: str, arguments: str | None) -> bool:
-        size, reach = len(data), _HALF_SAMPLE + _SHIFT_BYTES
+        size = len(data)
+        reach = _HALF_SAMPLE + _SHIFT_BYTES
         skeleton = data[:_SHAPE_BYTES].translate(None, _HEX_DIGITS)
         middle = data[max(size // 2 - reach, 0) : size // 2 + reach].translate(_SEPARATORS).decode("latin-1")
-        shape, letters = xxh3_64_intdigest(skeleton), len(skeleton) << 16 | adler32(skeleton) & 0xFFFF
+        shape = xxh3_64_intdigest(skeleton)
+        letters = len(skeleton) << 16 | adler32(skeleton) & 0xFFFF
         this = _Sample(exact, size, shape, letters, middle, text, arguments)
-        words, tries, match = middle[_SHIFT_BYTES:-_SHIFT_BYTES].split(), _COMPARED_BY_SIZE, None
+        words = middle[_SHIFT_BYTES:-_SHIFT_BYTES].split()
+        tries = _COMPARED_BY_SIZE
+        match = None
         for earlier in self._samples:
             if earlier.letters == letters and earlier.shape != shape:
                 match = earlier  # the same items in another order

@@ -53,6 +53,8 @@ _HORIZON_SECONDS = 3_600
 
 
 class Journal:
+    """The SQLite database in the state folder. Several processes may share it."""
+
     def __init__(self, folder: str | Path, max_events: int = Settings().limits.max_journal_events) -> None:
         self.path = Path(folder).expanduser() / FILE_NAME
         self._max_events = max_events

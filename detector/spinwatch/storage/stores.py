@@ -24,21 +24,29 @@ _log = logging.getLogger("spinwatch")
 
 
 class Store(Protocol):
+    """Where baselines outlive a process."""
+
     def exchange(self, learned: Mapping[Key, Buckets]) -> Mapping[Key, Buckets]:
         """Add `learned` to the store, all of it or nothing, and return everything that it holds."""
 
 
 class _Stored(Struct):
+    """One baseline, as the file holds it."""
+
     service: str
     task_type: str
     buckets: StoredBuckets
 
 
 class _Versioned(Struct):
+    """Just enough of the file to tell its version."""
+
     version: int
 
 
 class _File(_Versioned):
+    """The file of baselines."""
+
     baselines: list[_Stored]
 
 
@@ -46,7 +54,8 @@ class FileStore:
     """`baselines.json` in a state folder. Several processes may share it."""
 
     def __init__(self, folder: Path, size: int) -> None:
-        self.path, self._size = folder / FILE_NAME, size
+        self.path = folder / FILE_NAME
+        self._size = size
 
     def read(self) -> dict[Key, Buckets]:
         """Raises ValueError for a damaged file, and UserError for one from a later release."""

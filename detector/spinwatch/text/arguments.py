@@ -55,9 +55,11 @@ def echoes(arguments: str | None) -> list[str]:
 
 def reworded(first: str, second: str, similarity: Similarity) -> bool:
     """Whether two calls differ only in wording and tuning, and name the same things."""
-    left, right = fields(first), fields(second)
+    left = fields(first)
+    right = fields(second)
     for path in left.keys() | right.keys():
-        one, other = left.get(path), right.get(path)
+        one = left.get(path)
+        other = right.get(path)
         if one == other or one is None or other is None or _KNOB.search(path):
             continue
         if (
@@ -68,7 +70,8 @@ def reworded(first: str, second: str, similarity: Similarity) -> bool:
             return False
         if _FLAG.search(one) and _FLAG.search(other):
             return False
-        names, other_names = set(_IDENTIFIER.findall(one)), set(_IDENTIFIER.findall(other))
+        names = set(_IDENTIFIER.findall(one))
+        other_names = set(_IDENTIFIER.findall(other))
         if (names - other_names and other_names - names) or similarity(one, other) < _MIN_REWORDING:
             return False
     return True

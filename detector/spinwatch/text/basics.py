@@ -11,6 +11,7 @@ import xxhash
 # C0 and C1 controls, lone surrogates, and the marks that reorder or break a line.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\u2028-\u202e\u2066-\u2069]")
 _MAX_NAME = 120
+CHARS_PER_TOKEN = 4
 _decode_json = msgspec.json.Decoder().decode
 
 

@@ -17,7 +17,8 @@ _MAX_TOKENS = 256
 _CACHED_TEXTS = 1_024
 # Such models score unrelated sentences up to about 0.4 and paraphrases from about 0.8. Stretching that
 # range over the range of word overlap lets the same thresholds serve both.
-_UNRELATED, _PARAPHRASE = 0.4, 0.85
+_UNRELATED = 0.4
+_PARAPHRASE = 0.85
 
 
 def similarity_for(settings: Settings) -> Similarity:
@@ -26,6 +27,8 @@ def similarity_for(settings: Settings) -> Similarity:
 
 
 class SentenceModel:
+    """Compares texts by their meaning, with an ONNX sentence model."""
+
     def __init__(self, name: str) -> None:
         try:
             import onnxruntime  # noqa: PLC0415 - optional and heavy

@@ -37,6 +37,8 @@ _HEADER_OR_FLAG = re.compile(
 
 
 class Redactor:
+    """Takes secrets and e-mail addresses out of a text, and cuts it short."""
+
     def __init__(self, settings: Content) -> None:
         self._max_chars = settings.max_chars
         self._own = [re.compile(pattern) for pattern in settings.redact]

@@ -69,6 +69,8 @@ _SENTENCE_END = re.compile(r"[.!] |[。！]")
 
 
 class ResultKind(Enum):
+    """What a tool's result amounts to."""
+
     WAITING = "waiting"  # pending, or a failure that invites a retry
     FAILURE = "failure"
     NOTHING = "nothing"  # an empty search

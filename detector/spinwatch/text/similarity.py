@@ -35,7 +35,8 @@ def words(text: str) -> set[str]:
 def word_similarity(first: str, second: str) -> float:
     if first == second:
         return 1.0
-    left, right = words(first), words(second)
+    left = words(first)
+    right = words(second)
     return len(left & right) / math.sqrt(len(left) * len(right)) if left and right else 0.0
 
 

@@ -15,7 +15,7 @@ from prometheus_client.registry import Collector
 
 from spinwatch import Event, Settings
 from spinwatch.bounded import BoundedDict
-from spinwatch.engine.counters import Snapshot
+from spinwatch.engine.snapshot import Snapshot
 from spinwatch.error_log import ErrorLog
 from spinwatch.model.events import LOOP_RESOLVED
 from spinwatch.model.steps import Usage
@@ -40,9 +40,11 @@ class PrometheusExporter(Collector):
         linger_seconds: float = Settings().prometheus.linger_seconds,
     ) -> None:
         self.registry = CollectorRegistry() if registry is None else registry
-        self._linger, self._errors = linger_seconds, ErrorLog()
+        self._linger = linger_seconds
+        self._errors = ErrorLog()
         self._snapshot: Callable[[], Snapshot] | None = None
-        self._started, self._pid = time.time(), os.getpid()
+        self._started = time.time()
+        self._pid = os.getpid()
         # Runaways that ended, by trace: when, their task type and their waste.
         self._ended: BoundedDict[str, tuple[float, str, int]] = BoundedDict(_ENDED_RUNAWAYS)
         if (known := _registered.get(self.registry)) and (earlier := known()):

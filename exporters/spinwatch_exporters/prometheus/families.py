@@ -12,7 +12,8 @@ from prometheus_client.samples import Exemplar
 
 from spinwatch import __version__
 from spinwatch.engine import counters
-from spinwatch.engine.counters import Snapshot, TaskCounters
+from spinwatch.engine.counters import TaskCounters
+from spinwatch.engine.snapshot import Snapshot
 from spinwatch.model.findings import Reason, Severity
 from spinwatch.model.spans import trace_hex
 from spinwatch.model.steps import Usage
@@ -52,7 +53,8 @@ def _by(label: str, known: Iterable[str], counts: Mapping[str, int]) -> list[Row
 def _runs(snapshot: Snapshot, ended_runaways: Sequence[tuple[str, int]]) -> Iterator[Metric]:
     tasks = snapshot.tasks
     looping = Counter((run.label, run.severity) for run in snapshot.looping)
-    seconds, waste = dict.fromkeys(tasks, 0.0), dict.fromkeys(tasks, 0.0)
+    seconds = dict.fromkeys(tasks, 0.0)
+    waste = dict.fromkeys(tasks, 0.0)
     for run in snapshot.looping:
         if run.severity == "critical":
             seconds[run.label] = max(seconds.get(run.label, 0), run.critical_seconds)
@@ -78,10 +80,8 @@ def _runs(snapshot: Snapshot, ended_runaways: Sequence[tuple[str, int]]) -> Iter
         "The most tokens without progress in one critical run that is open or has just ended.",
         (({"task_type": name}, value) for name, value in waste.items()),
     )
-    models, tools = (
-        _each(tasks, lambda t: t.model_calls, kind="model"),
-        _each(tasks, lambda t: t.tool_calls, kind="tool"),
-    )
+    models = _each(tasks, lambda t: t.model_calls, kind="model")
+    tools = _each(tasks, lambda t: t.tool_calls, kind="tool")
     yield _metric("steps_total", "Model calls and tool calls, each counted once.", models + tools)
 
 
@@ -89,7 +89,8 @@ def _findings(tasks: Mapping[str, TaskCounters]) -> Iterator[Metric]:
     total = _metric("findings_total", "Findings raised. An escalation counts again, as critical.")
     last = _metric("last_finding_timestamp_seconds", "When the latest finding was raised.")
     for (name, task), key in product(tasks.items(), product(SIGNALS, _SEVERITIES)):
-        labels, example = {"signal": key[0], "severity": key[1], "task_type": name}, None
+        labels = {"signal": key[0], "severity": key[1], "task_type": name}
+        example = None
         if key in task.latest:
             when, trace_id = task.latest[key]
             example = Exemplar({"trace_id": trace_hex(trace_id)}, 1, when)
@@ -104,7 +105,8 @@ def _cost(snapshot: Snapshot, dollars: Pricing) -> Iterator[Metric]:
     inputs = _each(tasks, lambda task: task.input_tokens, direction="input")
     outputs = _each(tasks, lambda task: task.output_tokens, direction="output")
     yield _metric("tokens_total", "Tokens, cached ones included.", inputs + outputs)
-    estimated, wasted = _each(tasks, lambda t: t.estimated_tokens), _each(tasks, lambda t: t.wasted_tokens)
+    estimated = _each(tasks, lambda t: t.estimated_tokens)
+    wasted = _each(tasks, lambda t: t.wasted_tokens)
     yield _metric("estimated_tokens_total", "Tokens that were estimated because a span had no count.", estimated)
     yield _metric("wasted_tokens_total", "Tokens that flagged runs spent since their last progress.", wasted)
     yield _metric(
@@ -131,7 +133,8 @@ def _ratios(tasks: Mapping[str, TaskCounters]) -> Metric:
     name = "spinwatch_run_cost_ratio"
     family = Metric(name, "A finished run's tokens over its task type's median.", "histogram")
     for task_type, task in tasks.items():
-        labels, count = {"task_type": task_type}, 0
+        labels = {"task_type": task_type}
+        count = 0
         for bucket, bound in enumerate((*map(str, counters.RATIO_BUCKETS), "+Inf")):
             count += task.ratios[bucket]
             latest = task.ratio_examples.get(bucket)
@@ -151,7 +154,8 @@ def _gate(tasks: Mapping[str, TaskCounters]) -> Iterator[Metric]:
             for (name, task), reason in product(tasks.items(), get_args(Reason))
         ),
     )
-    withdrawals, unconfirmed = _each(tasks, lambda t: t.withdrawals), _each(tasks, lambda t: t.unconfirmed)
+    withdrawals = _each(tasks, lambda t: t.withdrawals)
+    unconfirmed = _each(tasks, lambda t: t.unconfirmed)
     yield _metric("gate_withdrawals_total", "Entries that a late verdict overturned.", withdrawals)
     yield _metric(
         "unconfirmed_failures_total",

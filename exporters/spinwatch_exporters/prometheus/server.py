@@ -12,7 +12,7 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from typing import Any
 
-from spinwatch.engine.counters import Snapshot
+from spinwatch.engine.snapshot import Snapshot
 from spinwatch.settings import split_address
 
 Render = Callable[[str], tuple[bytes, str]]
@@ -21,13 +21,16 @@ _log = logging.getLogger("spinwatch")
 
 
 class MetricsServer(socketserver.ThreadingTCPServer):
+    """Serves the metrics and the looping runs from inside a host, on threads of its own."""
+
     allow_reuse_address = daemon_threads = True
     block_on_close = False
 
     def __init__(self, address: str, render: Render, snapshot: Callable[[], Snapshot | None]) -> None:
         host, port = split_address(address)
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        self.render, self.snapshot = render, snapshot
+        self.render = render
+        self.snapshot = snapshot
         self._room = threading.BoundedSemaphore(_CONNECTIONS)
         super().__init__((host, port), _Handler)
 
@@ -66,6 +69,8 @@ class MetricsServer(socketserver.ThreadingTCPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    """Answers one request."""
+
     server: MetricsServer
     timeout = 10
 
@@ -75,7 +80,8 @@ class _Handler(BaseHTTPRequestHandler):
             body, content_type = self.server.render(self.headers.get("Accept", ""))
         elif path == "/runs" and (snapshot := self.server.snapshot()):
             # This port has no token, so it never shows content.
-            body, content_type = json.dumps(snapshot.looping_runs(content=False)).encode(), "application/json"
+            body = json.dumps(snapshot.looping_runs(content=False)).encode()
+            content_type = "application/json"
         else:
             self.send_error(HTTPStatus.NOT_FOUND)
             return

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from spinwatch.bounded import BoundedDict
 from spinwatch.model.steps import ToolCall
-from spinwatch.signals.base import Moment
+from spinwatch.signals.base import Observation, Repeat
 from spinwatch.signals.novelty import Novelty
 from spinwatch.text import arguments
 from spinwatch.text.masking import SHORT_CALL_CHARS, call_digest
@@ -38,17 +38,6 @@ _PACED_SECONDS = 4.0
 _SOME_PATIENCE = 3.0
 # An agent that rests this long between calls is watching something, whatever the reply says.
 _WATCHING_SECONDS = 20.0
-
-
-class Repeat(Struct, frozen=True):
-    """One step's likeness to earlier ones."""
-
-    weight: float
-    kind: str = ""
-    # Steps with this outcome so far, and how many different calls they were.
-    times: int = 1
-    calls: int = 1
-    failing: bool = False
 
 
 NEW = Repeat(0.0, "new")
@@ -115,9 +104,10 @@ class Memory:
     def has_text(self) -> bool:
         return bool(self._texts)
 
-    def tool_step(self, call: ToolCall, moment: Moment) -> Repeat | None:
-        """Remember a tool call and say how stale it is; None if its outcome is unknown."""
-        given, result = call.arguments, call.result
+    def tool_step(self, call: ToolCall, observation: Observation) -> Repeat | None:
+        """Remember a tool call and say how far it repeats; None if its outcome is unknown."""
+        given = call.arguments
+        result = call.result
         if call.state is not None:
             result_id = exact = hash(call.state)
         elif result is not None:
@@ -126,11 +116,14 @@ class Memory:
             return None
         key = hash((call.name, result_id))
         if (outcome := self._outcomes.get(key)) is not None:
-            repeat = self._judge(call, exact, outcome, moment)
+            repeat = self._judge(call, exact, outcome, observation)
         else:
-            repeat, outcome = self._judge_unseen(call, exact, moment)
+            repeat, outcome = self._judge_unseen(call, exact, observation)
         self._news += repeat is NEW or repeat is CHANGE
-        outcome.exact, outcome.end, outcome.busy, outcome.news = exact, moment.end, self.busy, self._news
+        outcome.exact = exact
+        outcome.end = observation.end
+        outcome.busy = self.busy
+        outcome.news = self._news
         outcome.times += 1
         if (
             given is not None
@@ -142,56 +135,61 @@ class Memory:
         self._outcomes.put(key, outcome)
         return repeat
 
-    def model_text(self, text: str, moment: Moment) -> Repeat | None:
+    def model_text(self, text: str, observation: Observation) -> Repeat | None:
         """Remember what the model said without calling a tool, and say whether it said it before."""
         if len(text) < _MIN_RESTATED_CHARS:
             return None
         repeat = NEW
-        threshold = moment.settings.repetition.similarity
+        threshold = observation.settings.repetition.similarity
         for earlier, times in reversed(self._texts):
-            if moment.similarity(earlier, text) >= threshold and numbers(earlier) == numbers(text):
+            if observation.similarity(earlier, text) >= threshold and numbers(earlier) == numbers(text):
                 repeat = Repeat(1.0, "restated_text", times + 1)
                 break
         self._texts = [*self._texts[1 - _TEXTS :], (text, repeat.times)]
         return repeat
 
-    def _judge(self, call: ToolCall, exact: int, outcome: _Outcome, moment: Moment) -> Repeat:
+    def _judge(self, call: ToolCall, exact: int, outcome: _Outcome, observation: Observation) -> Repeat:
         """Judge a call whose outcome was seen before."""
-        given, result = call.arguments or "", call.result or ""
+        given = call.arguments or ""
+        result = call.result or ""
         reply = outcome.reply = outcome.reply or classify(result, failed=call.failed)
         wordings = outcome.wordings
         if outcome.came_from(call.arguments):
             if exact != outcome.exact and given in ("", "{}") and is_receipt(result):
                 return NEW  # it was given nothing to create, so the new id is what it fetched
             if outcome.news == self._news:
-                idle = moment.end - outcome.end - (self.busy - outcome.busy)
+                idle = observation.end - outcome.end - (self.busy - outcome.busy)
                 watching = (
                     idle >= _WATCHING_SECONDS and reply is not ResultKind.FAILURE and reply is not ResultKind.WAITING
                 )
-                return _repeat(1 / _SOME_PATIENCE if watching else 1.0, "same_call", call, outcome, moment)
+                return _repeat(1 / _SOME_PATIENCE if watching else 1.0, "same_call", call, outcome, observation)
             # Something new came between, so it is a check or a chore, unless the work is known to fall short.
             fruitless = self.falling_short or reply is ResultKind.FAILURE or reply is ResultKind.NOTHING
-            return _repeat(_WEAK, "same_call", call, outcome, moment) if fruitless else ROUTINE
+            return _repeat(_WEAK, "same_call", call, outcome, observation) if fruitless else ROUTINE
         if call.state is not None:
-            weight, kind = 1.0, "same_state"
+            weight = 1.0
+            kind = "same_state"
         elif _may_be_cut(result):
             return NEW
         elif reply is ResultKind.ACKNOWLEDGEMENT or (
             reply is ResultKind.INFORMATION and len(result) < min(len(given), _LONG_RESULT_CHARS)
         ):
             return ROUTINE if not result.strip() and arguments.is_remark(given) else CHANGE
-        elif given and any(arguments.reworded(given, old, moment.similarity) for old in wordings):
-            weight, kind = 1.0, "reworded_call"
+        elif given and any(arguments.reworded(given, old, observation.similarity) for old in wordings):
+            weight = 1.0
+            kind = "reworded_call"
         elif reply is ResultKind.FAILURE or (reply is ResultKind.WAITING and call.failed):
             # A short error can come twice by chance.
-            weight, kind = 1.0 if outcome.times > 1 or len(result) >= _LONG_RESULT_CHARS else _WEAK, "same_error"
+            weight = 1.0 if outcome.times > 1 or len(result) >= _LONG_RESULT_CHARS else _WEAK
+            kind = "same_error"
         elif exact == outcome.exact and len(result) >= _LONG_RESULT_CHARS:
-            weight, kind = _WEAK, "same_result"
+            weight = _WEAK
+            kind = "same_result"
         else:
             return NEW
-        return _repeat(weight, kind, call, outcome, moment)
+        return _repeat(weight, kind, call, outcome, observation)
 
-    def _judge_unseen(self, call: ToolCall, exact: int, moment: Moment) -> tuple[Repeat, _Outcome]:
+    def _judge_unseen(self, call: ToolCall, exact: int, observation: Observation) -> tuple[Repeat, _Outcome]:
         """Judge a call whose result is new in its letters, and find the outcome that it belongs to."""
         ending = conclusion_digest(call.result, failed=call.failed)
         if (
@@ -199,11 +197,12 @@ class Memory:
             and (alike := self._outcomes.get(hash((call.name, ending))))
             and not alike.came_from(call.arguments)
         ):
-            return _repeat(_WEAK, "same_error", call, alike, moment), alike
-        if (latest := self._latest.get(call.name)) and (kind := self._near_repeat(call, latest, moment)):
+            return _repeat(_WEAK, "same_error", call, alike, observation), alike
+        if (latest := self._latest.get(call.name)) and (kind := self._near_repeat(call, latest, observation)):
             latest.outcome.came_from(call.arguments)
-            return _repeat(_WEAK, kind, call, latest.outcome, moment), latest.outcome
-        outcome, given = _Outcome(exact), call.arguments
+            return _repeat(_WEAK, kind, call, latest.outcome, observation), latest.outcome
+        outcome = _Outcome(exact)
+        given = call.arguments
         if given is not None and len(given) <= SHORT_CALL_CHARS:
             outcome.wordings = (given,)
         else:
@@ -212,39 +211,48 @@ class Memory:
             self._outcomes.put(hash((call.name, ending)), outcome)
         return NEW, outcome
 
-    def _near_repeat(self, call: ToolCall, latest: _Latest, moment: Moment) -> str | None:
+    def _near_repeat(self, call: ToolCall, latest: _Latest, observation: Observation) -> str | None:
         """How a result repeats the tool's last one, if it does."""
-        given, result = call.arguments, call.result
+        given = call.arguments
+        result = call.result
         if given is None or result is None or call.state is not None or len(result) > COMPARED_CHARS:
             return None
         if given == latest.arguments:
             ticking = latest.outcome.news == self._news and only_counts_up(latest.result, result)
             return "same_call" if ticking and classify(result, failed=call.failed) is ResultKind.FAILURE else None
         if plainly_differ(latest.result, result) or not arguments.paraphrased(
-            given, latest.arguments, moment.similarity
+            given, latest.arguments, observation.similarity
         ):
             return None
         reply = classify(result, failed=call.failed)
         if reply is ResultKind.ACKNOWLEDGEMENT:
             return None
-        threshold = moment.settings.repetition.similarity if reply is ResultKind.INFORMATION else _SAME_FAILURE
-        old, new = without_relevance(latest.result), without_relevance(result)
-        alike = moment.similarity(old, new) >= threshold and numbers(old) == numbers(new) and not names_differ(old, new)
+        threshold = observation.settings.repetition.similarity if reply is ResultKind.INFORMATION else _SAME_FAILURE
+        old = without_relevance(latest.result)
+        new = without_relevance(result)
+        alike = (
+            observation.similarity(old, new) >= threshold
+            and numbers(old) == numbers(new)
+            and not names_differ(old, new)
+        )
         return "reworded_call" if alike else None
 
 
-def _repeat(weight: float, kind: str, call: ToolCall, outcome: _Outcome, moment: Moment) -> Repeat:
+def _repeat(weight: float, kind: str, call: ToolCall, outcome: _Outcome, observation: Observation) -> Repeat:
     reply = outcome.reply = outcome.reply or classify(call.result or "", failed=call.failed)
-    tool, patience = moment.settings.tools.get(call.name), moment.settings.repetition.patience
+    tool = observation.settings.tools.get(call.name)
+    patience = observation.settings.repetition.patience
     if tool is not None and tool.patience is not None:
         weight /= tool.patience
-    elif reply is ResultKind.WAITING and moment.end - outcome.end >= _PACED_SECONDS:
-        weight, kind = weight / patience, "waiting"
+    elif reply is ResultKind.WAITING and observation.end - outcome.end >= _PACED_SECONDS:
+        weight = weight / patience
+        kind = "waiting"
     elif reply is ResultKind.WAITING:
-        weight, kind = weight / min(patience, _SOME_PATIENCE), "waiting"
+        weight = weight / min(patience, _SOME_PATIENCE)
+        kind = "waiting"
     elif (reply is ResultKind.FAILURE or call.failed) and is_transient(call.result or ""):
         weight = min(
-            weight, 1 / min(patience, _SOME_PATIENCE) if moment.start - outcome.end >= _PACED_SECONDS else _WEAK
+            weight, 1 / min(patience, _SOME_PATIENCE) if observation.start - outcome.end >= _PACED_SECONDS else _WEAK
         )
     return Repeat(weight, kind, outcome.times + 1, len(outcome.calls), reply is ResultKind.FAILURE or call.failed)
 

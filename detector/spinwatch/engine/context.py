@@ -1,0 +1,36 @@
+"""What the runs of one engine have in common."""
+
+from __future__ import annotations
+
+from spinwatch.engine.baselines import Baselines
+from spinwatch.engine.counters import Counters
+from spinwatch.engine.deduplication import RecentCalls
+from spinwatch.engine.task_type import MisleadingNames
+from spinwatch.settings import Settings
+from spinwatch.text.similarity import Similarity, word_similarity
+
+
+class RunContext:
+    """The settings and medians that runs are held to, and the totals that they add to."""
+
+    def __init__(self, settings: Settings, baselines: Baselines, similarity: Similarity = word_similarity) -> None:
+        self.baselines = baselines
+        self.similarity = similarity
+        self.counters = Counters(settings.limits.max_task_types)
+        self.recent_calls = RecentCalls()
+        self.misleading_names = MisleadingNames(settings.limits.max_baselines)
+        self.settings = settings
+        self._by_task = {task_type: settings.for_task(task_type) for task_type in settings.tasks}
+
+    def settings_for(self, task_type: str) -> Settings:
+        return self._by_task.get(task_type, self.settings)
+
+    def median(self, service: str, task_type: str) -> float | None:
+        """The learned median once it is warm, and until then the configured one."""
+        cost = self.settings_for(task_type).cost
+        sketch = self.baselines.get((service, task_type))
+        return sketch.median if sketch and sketch.is_warm(cost.min_runs) else cost.median
+
+    def apart(self) -> RunContext:
+        """For a run that looks at steps which another run counts: the same medians, and totals of its own."""
+        return RunContext(self.settings, self.baselines, self.similarity)

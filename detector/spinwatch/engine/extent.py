@@ -1,0 +1,86 @@
+"""How far a run reaches in time, and whether it is over."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from enum import Enum
+
+from spinwatch.engine.place import is_work
+from spinwatch.model.steps import Ancestor, Role, Step
+
+# Spans that start or end together differ by less, even on two machines.
+CLOCK_SKEW_SECONDS = 0.01
+
+
+class Silence(Enum):
+    """What it means if no more spans come."""
+
+    # A span around the run's steps is known to be open.
+    WAITING = "waiting"
+    # Nothing is left that could end: the root has ended, or the run has none by nature.
+    FINISHED = "finished"
+    # The root has not come. It may be open, or its process may have died.
+    UNKNOWN = "unknown"
+
+
+class Extent:
+    """One run's first and last times, and what is known of its end."""
+
+    __slots__ = ("_agent_ended", "_root_end", "end", "finished", "resumed_at", "silence", "start")
+
+    def __init__(self, step: Step) -> None:
+        self.start = step.start
+        self.end = step.end
+        # When the work began that has gone on since the run last finished.
+        self.resumed_at = step.start
+        # Whether the run was seen to finish, and no work has followed.
+        self.finished = False
+        self.silence = Silence.UNKNOWN
+        self._root_end: float | None = None
+        # Whether an agent's span that holds the whole run has ended.
+        self._agent_ended = False
+
+    @property
+    def root_ended(self) -> bool:
+        return self._root_end is not None
+
+    def add(self, step: Step, ancestors: Sequence[Ancestor]) -> None:
+        if step.start < self.start:
+            self.start = step.start
+        if step.end > self.end:
+            self.end = step.end
+        if step.root:
+            self._root_end = step.end
+            self.finish()
+        elif not (self.finished and self._is_straggler(step)):
+            self.finished = False
+            self.resumed_at = min(self.resumed_at, step.start)
+            self.silence = self._silence_after(step, ancestors)
+
+    def finish(self) -> None:
+        self.finished = True
+        self.resumed_at = math.inf
+        self.silence = Silence.FINISHED
+
+    def expect_more(self) -> None:
+        """Keep open a run that ends only by going idle."""
+        self.finished = False
+
+    def _is_straggler(self, step: Step) -> bool:
+        """Whether a span that came after the end leaves the run finished. Later work in the background does not."""
+        finished_at = -math.inf if self._root_end is None else self._root_end
+        return not is_work(step) or step.end <= finished_at + CLOCK_SKEW_SECONDS
+
+    def _silence_after(self, step: Step, ancestors: Sequence[Ancestor]) -> Silence:
+        holds_the_run = step.start <= self.start
+        self._agent_ended = holds_the_run and (self._agent_ended or step.identity.role is Role.AGENT)
+        for ancestor in ancestors:
+            if ancestor.open:
+                return Silence.WAITING
+        if self.root_ended or (ancestors and ancestors[-1].root):
+            return Silence.FINISHED
+        # Where a sender does not say that a parent is remote, the top span of a service does not look like a root.
+        if self._agent_ended and not step.local_parent:
+            return Silence.FINISHED
+        return Silence.UNKNOWN

@@ -1,0 +1,114 @@
+"""Write a handoff from what a guard has seen."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from spinwatch.engine.report import RunReport
+from spinwatch.gate.families import families
+from spinwatch.gate.independence import independence
+from spinwatch.guard.attempts import Attempts, Work
+from spinwatch.guard.handoff import Attempt, Handoff, Review
+from spinwatch.model.findings import most_severe_first
+from spinwatch.model.spans import trace_hex
+from spinwatch.signals.base import Score
+from spinwatch.text.basics import clip, plural
+
+_NO_VERDICT = "no evaluation gave a verdict, so no work could pass; give record_evaluation a pass_mark, or passed="
+
+
+@dataclass(frozen=True, slots=True)
+class Stop:
+    """Why a guard stopped its run, and what its caller knew."""
+
+    reason: str
+    explanation: str
+    seconds: float
+    task: str | None
+    account: str | None
+
+
+def write_handoff(stop: Stop, run: RunReport, attempts: Attempts) -> Handoff:
+    shown, count = attempts.shown()
+    task = stop.task or attempts.task
+    account = stop.account or _last_remark(run, shown)
+    best = max(reversed(shown), key=lambda work: work.merit) if attempts.rounds else None
+    findings = [*(episode.last for episode in run.episodes), *most_severe_first(run.active)]
+    notes = shared_family_notes(run, attempts)
+    if attempts.latest and all(score.passed is None for score in attempts.latest.values()):
+        notes += (_NO_VERDICT,)
+    return Handoff(
+        trace_id=trace_hex(run.trace_id),
+        task_type=run.task_type,
+        reason=stop.reason,
+        explanation=stop.explanation,
+        task=task and clip(task, attempts.max_chars),
+        attempts=tuple(_attempt(work, run) for work in shown),
+        best=_attempt(best, run) if best else None,
+        last=_attempt(shown[-1], run) if shown else None,
+        cost={
+            "tokens": run.tokens.total,
+            "input_tokens": run.tokens.input,
+            "output_tokens": run.tokens.output,
+            "estimated_tokens": run.tokens.estimated,
+            "model_calls": run.model_calls,
+            "tool_calls": run.tool_calls,
+            "seconds": round(stop.seconds, 1),
+        },
+        findings=tuple(finding.to_dict() for finding in findings),
+        account=account and clip(account, attempts.max_chars),
+        notes=notes,
+        left_out=tuple(_left_out(run, attempts, hidden=count - len(shown), texts=(task, account))),
+    )
+
+
+def shared_family_notes(run: RunReport, attempts: Attempts) -> tuple[str, ...]:
+    """A warning for each family of models that both did the work and judged it."""
+
+    def families_of(models: Sequence[str | None]) -> set[str]:
+        declared = run.settings.gate.model_families
+        return {family for model in models if model for family in families(model, declared) or {model}}
+
+    judges = [score.evaluation.evaluator_model for score in attempts.latest.values()]
+    return tuple(
+        f"the generator and the verifier are of one model family ({family}) and share its blind spots; "
+        "verify with another family or with a program"
+        for family in sorted(families_of(judges) & families_of(list(run.workers)))
+    )
+
+
+def _left_out(run: RunReport, attempts: Attempts, hidden: int, texts: Sequence[str | None]) -> Iterator[str]:
+    if hidden:
+        yield f"{plural(hidden, 'attempt')} from the middle of the run"
+    if attempts.omitted and not attempts.rounds:
+        yield f"{plural(attempts.omitted, 'step')} more, not counted as attempts"
+    if cut := attempts.clipped + sum(len(text or "") > attempts.max_chars for text in texts):
+        yield f"the end of {plural(cut, 'text')} longer than {attempts.max_chars:,} characters"
+    if "no_content" in run.blind:
+        yield "content that the instrumentation did not record"
+
+
+def _last_remark(run: RunReport, shown: Sequence[Work]) -> str | None:
+    """In a run of tool calls, what the model last said beside them."""
+    said = [step.output for step in run.history if not step.tool and step.output]
+    if said and run.tool_calls and all(work.output != said[-1] for work in shown):
+        return said[-1]
+    return None
+
+
+def _attempt(work: Work, run: RunReport) -> Attempt:
+    return Attempt(work.number, work.output, tuple(_review(score, run) for score in work.scores), work.repeat)
+
+
+def _review(score: Score, run: RunReport) -> Review:
+    evaluation = score.evaluation
+    independent, _ = independence(evaluation, run.workers, run.settings.gate)
+    return Review(
+        name=evaluation.name,
+        score=evaluation.score,
+        pass_mark=evaluation.pass_mark,
+        passed=score.passed,
+        independent=independent,
+        objection=evaluation.explanation,
+    )
