@@ -10,6 +10,7 @@ from spinwatch.engine.history import HistoryStep
 from spinwatch.engine.tokens import Tokens
 from spinwatch.gate.verdicts import Verdict
 from spinwatch.model.findings import Decision, Episode, Finding, Severity, highest
+from spinwatch.model.steps import Usage
 from spinwatch.settings import Settings
 
 
@@ -57,6 +58,12 @@ class RunReport(Struct, frozen=True, kw_only=True):
     decision: Decision
     # Empty unless the run was asked to keep its history.
     history: tuple[HistoryStep, ...]
+    # The process that ran it: its `service.instance.id`, or else its host.
+    instance: str | None = None
+    # The tokens by model, from which dollars are worked out. "" stands for a model with no name.
+    by_model: Mapping[str, Usage] = {}
+    # The trace of the latest step, which differs from `trace_id` in a client loop.
+    latest_trace_id: int = 0
 
     @property
     def severity(self) -> Severity | None:

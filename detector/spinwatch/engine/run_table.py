@@ -22,6 +22,7 @@ from spinwatch.engine.extent import Silence
 from spinwatch.engine.findings import Change
 from spinwatch.engine.report import RunReport
 from spinwatch.engine.run import Run
+from spinwatch.model.steps import Step
 
 _Stage = OrderedDict[Run, "Tracking"]
 """Runs in the order of their last activity."""
@@ -123,6 +124,9 @@ class RunTable:
     def finish(self, run: Run) -> None:
         run.finish()
         self._begin_settling(run)
+
+    def root_ended(self, root: Step, job_id: int) -> None:
+        """Hear of a root that ended with no run here."""
 
     def evict(self, run: Run) -> None:
         self._context.counters.evictions["run"] += 1

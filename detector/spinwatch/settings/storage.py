@@ -6,7 +6,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from spinwatch.settings.values import Positive, Section
+from spinwatch.settings.values import Count, Positive, Section
 
 
 class Baselines(Section, frozen=True):
@@ -14,3 +14,12 @@ class Baselines(Section, frozen=True):
 
     redis_url: Annotated[str, Meta(pattern=r"^(rediss?|unix)://")] | None = None
     sync_seconds: Positive = 15.0
+
+
+class History(Section, frozen=True):
+    """How long the journal keeps finished runs, and so how late a verdict may come."""
+
+    # Long enough for a weekly review that was put off once.
+    max_age_days: Positive = 14.0
+    # About a million ordinary runs.
+    max_bytes: Count = 2**30
