@@ -3,11 +3,23 @@
 from __future__ import annotations
 
 from spinwatch.engine.baselines import Baselines
+from spinwatch.engine.board import Board
 from spinwatch.engine.counters import Counters
 from spinwatch.engine.deduplication import RecentCalls
 from spinwatch.engine.task_type import MisleadingNames
 from spinwatch.settings import Settings
 from spinwatch.text.similarity import Similarity, word_similarity
+
+
+class _InForce:
+    """The settings that hold now, and the same with each task type's overrides."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.replace(settings)
+
+    def replace(self, settings: Settings) -> None:
+        self.by_task = {task_type: settings.for_task(task_type) for task_type in settings.tasks}
+        self.settings = settings
 
 
 class RunContext:
@@ -19,11 +31,20 @@ class RunContext:
         self.counters = Counters(settings.limits.max_task_types)
         self.recent_calls = RecentCalls()
         self.misleading_names = MisleadingNames(settings.limits.max_baselines)
-        self.settings = settings
-        self._by_task = {task_type: settings.for_task(task_type) for task_type in settings.tasks}
+        self.board = Board()
+        self._in_force = _InForce(settings)
+
+    @property
+    def settings(self) -> Settings:
+        return self._in_force.settings
 
     def settings_for(self, task_type: str) -> Settings:
-        return self._by_task.get(task_type, self.settings)
+        in_force = self._in_force
+        return in_force.by_task.get(task_type, in_force.settings)
+
+    def reload(self, settings: Settings) -> None:
+        """Hold every run to these settings from its next step on, the runs of guards too."""
+        self._in_force.replace(settings)
 
     def median(self, service: str, task_type: str) -> float | None:
         """The learned median once it is warm, and until then the configured one."""
@@ -33,4 +54,6 @@ class RunContext:
 
     def apart(self) -> RunContext:
         """For a run that looks at steps which another run counts: the same medians, and totals of its own."""
-        return RunContext(self.settings, self.baselines, self.similarity)
+        other = RunContext(self.settings, self.baselines, self.similarity)
+        other._in_force = self._in_force
+        return other

@@ -15,6 +15,7 @@ LOOP_RESOLVED = "spinwatch.loop.resolved"
 REFLECTION_ENTRY = "spinwatch.reflection.entry"
 REFLECTION_WITHDRAWN = "spinwatch.reflection.withdrawn"
 HANDOFF = "spinwatch.handoff"
+STOP_REQUESTED = "spinwatch.stop.requested"
 
 _LAST_SECOND = 253_402_300_799  # of the year 9999, the last that `datetime` can show
 

@@ -1,0 +1,127 @@
+"""What people on call are shown: the runs that are looping, those that just ended, and what was done about them.
+
+The run table keeps it up to date. Its values are frozen, so a reader copies a list of them and lets go of the lock.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Protocol
+
+from msgspec import Struct
+
+from spinwatch.bounded import BoundedDict
+from spinwatch.engine.report import RunReport
+from spinwatch.model.actions import Action, RunId
+from spinwatch.model.findings import Finding, Severity, most_severe_first
+
+_ENDED_RUNS = 500
+RUNS_WITH_ACTIONS = 5_000
+# Of more actions on one run, the first and the last are kept.
+_ACTIONS_AT_EACH_END = 10
+
+
+class Reporting(Protocol):
+    """A run, as far as the board needs it."""
+
+    @property
+    def severity(self) -> Severity | None: ...
+    def report(self) -> RunReport: ...
+
+
+class Critical(Struct, frozen=True):
+    """How a run stood when it became critical. Its page keeps these names, since new ones would page again."""
+
+    since: float
+    task_type: str
+    finding: Finding
+
+
+class Looping(Struct, frozen=True, kw_only=True):
+    """An open run with a finding. Times are by the engine's clock."""
+
+    run: RunReport
+    severity: Severity
+    last_step_at: float
+    # The longest wait between two of its steps since it got a finding.
+    slowest_step: float
+    critical: Critical | None
+
+    @property
+    def id(self) -> RunId:
+        return RunId(self.run.trace_id, self.run.job_id)
+
+    @property
+    def critical_seconds(self) -> float:
+        """For how long it has gone on taking steps since it became critical."""
+        return max(self.last_step_at - self.critical.since, 0.0) if self.critical else 0.0
+
+    def is_spending(self, now: float, slow_step_seconds: float) -> bool:
+        """Whether its silence so far could be one slow step. A run that is known to be slow is given longer."""
+        return now - self.last_step_at <= max(slow_step_seconds, 2 * self.slowest_step)
+
+
+class Board:
+    """The flagged runs of one engine, and people's actions on runs."""
+
+    def __init__(self) -> None:
+        self._looping: dict[Reporting, Looping] = {}
+        self._ended: BoundedDict[RunId, RunReport] = BoundedDict(_ENDED_RUNS)
+        self._actions: BoundedDict[RunId, tuple[Action, ...]] = BoundedDict(RUNS_WITH_ACTIONS)
+
+    def update(self, run: Reporting, now: float) -> None:
+        """Call after an active run has taken in a step or an evaluation."""
+        severity = run.severity
+        if severity is None:
+            self.remove(run)
+            return
+        report = run.report()
+        before = self._looping.get(run)
+        last_step_at = now
+        slowest_step = 0.0
+        critical = None
+        if before is not None:
+            if report.steps == before.run.steps:
+                last_step_at = before.last_step_at
+            slowest_step = max(before.slowest_step, last_step_at - before.last_step_at)
+            critical = before.critical
+        if severity != "critical":
+            critical = None
+        elif critical is None:
+            critical = Critical(now, report.task_type, leading(report.active))
+        self._looping[run] = Looping(
+            run=report, severity=severity, last_step_at=last_step_at, slowest_step=slowest_step, critical=critical
+        )
+
+    def remove(self, run: Reporting) -> None:
+        """Call when a run stops being active."""
+        self._looping.pop(run, None)
+
+    def add_ended(self, run: RunReport) -> None:
+        """Call when the gate has decided on a run."""
+        if run.findings:
+            self._ended.put(RunId(run.trace_id, run.job_id), run)
+
+    def add_action(self, action: Action) -> None:
+        actions = [*self.actions_on(action.run), action]
+        del actions[_ACTIONS_AT_EACH_END:-_ACTIONS_AT_EACH_END]
+        self._actions.put(action.run, tuple(actions))
+
+    def looping(self) -> list[Looping]:
+        return list(self._looping.values())
+
+    def ended(self) -> dict[RunId, RunReport]:
+        """The latest flagged runs that are over."""
+        return dict(self._ended)
+
+    def actions_on(self, run: RunId) -> tuple[Action, ...]:
+        """Oldest first."""
+        return self._actions.get(run, ())
+
+    def actions(self) -> dict[RunId, tuple[Action, ...]]:
+        return dict(self._actions)
+
+
+def leading(findings: Iterable[Finding]) -> Finding:
+    """The finding that says most. One about cost says only that the run is dear, and not where it is stuck."""
+    return min(most_severe_first(findings), key=lambda finding: finding.signal == "cost")
