@@ -4,10 +4,11 @@ from spinwatch.settings.content import Content
 from spinwatch.settings.exporters import Jsonl, Otlp, Prometheus, Webhook
 from spinwatch.settings.gate import Evaluator, EvaluatorType, Gate
 from spinwatch.settings.limits import Limits
+from spinwatch.settings.oncall import Guarding, Price, View
 from spinwatch.settings.receiver import Server
 from spinwatch.settings.root import Settings
 from spinwatch.settings.signals import Cost, Repetition, Tool, Verifier
-from spinwatch.settings.storage import Baselines
+from spinwatch.settings.storage import Baselines, History
 from spinwatch.settings.values import split_address
 
 __all__ = [
@@ -17,15 +18,19 @@ __all__ = [
     "Evaluator",
     "EvaluatorType",
     "Gate",
+    "Guarding",
+    "History",
     "Jsonl",
     "Limits",
     "Otlp",
+    "Price",
     "Prometheus",
     "Repetition",
     "Server",
     "Settings",
     "Tool",
     "Verifier",
+    "View",
     "Webhook",
     "split_address",
 ]

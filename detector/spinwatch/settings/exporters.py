@@ -6,7 +6,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from spinwatch.settings.values import NonNegative, Positive, Section, split_address
+from spinwatch.settings.values import Count, NonNegative, Positive, Section, split_address
 
 
 class Prometheus(Section, frozen=True):
@@ -14,8 +14,12 @@ class Prometheus(Section, frozen=True):
 
     # 9464 is the port that OpenTelemetry's Prometheus exporters use.
     address: str = "127.0.0.1:9464"
-    # How long a runaway's waste stays visible after it ends: several scrapes, so that it can still page.
+    # How long a runaway's waste stays visible after it ends: several scrapes, so that a graph shows it.
     linger_seconds: NonNegative = 180.0
+    # Runs that have series of their own. A person reads no more, and each trace id is a new series in Prometheus.
+    max_runaways: Count = 20
+    # A run that is silent for longer has stopped spending, and stops paging. Few model or tool calls take this long.
+    slow_step_seconds: Positive = 240.0
 
     def __post_init__(self) -> None:
         if self.address != "off":

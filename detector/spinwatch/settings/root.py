@@ -15,10 +15,11 @@ from spinwatch.settings.content import Content
 from spinwatch.settings.exporters import Jsonl, Otlp, Prometheus, Webhook
 from spinwatch.settings.gate import Evaluator, Gate
 from spinwatch.settings.limits import Limits
+from spinwatch.settings.oncall import Guarding, Price, View
 from spinwatch.settings.receiver import Server
 from spinwatch.settings.signals import Cost, Repetition, Tool, Verifier
 from spinwatch.settings.sources import merge, read_environment, read_file
-from spinwatch.settings.storage import Baselines
+from spinwatch.settings.storage import Baselines, History
 from spinwatch.settings.values import Section
 
 
@@ -37,11 +38,16 @@ class Settings(Section, frozen=True):
     content: Content = field(default_factory=Content)
     limits: Limits = field(default_factory=Limits)
     baselines: Baselines = field(default_factory=Baselines)
+    history: History = field(default_factory=History)
     prometheus: Prometheus = field(default_factory=Prometheus)
     otlp: Otlp = field(default_factory=Otlp)
     jsonl: Jsonl = field(default_factory=Jsonl)
     webhook: Webhook = field(default_factory=Webhook)
     server: Server = field(default_factory=Server)
+    view: View = field(default_factory=View)
+    guard: Guarding = field(default_factory=Guarding)
+    # By the name of a model. They outrank list prices.
+    prices: dict[str, Price] = {}
     tools: dict[str, Tool] = {}
     evaluators: dict[str, Evaluator] = {}
     # Task type -> tables that override the ones above.

@@ -19,8 +19,8 @@ from spinwatch.engine.snapshot import Snapshot
 from spinwatch.error_log import ErrorLog
 from spinwatch.model.events import LOOP_RESOLVED
 from spinwatch.model.steps import Usage
+from spinwatch.report.prices import dollars
 from spinwatch_exporters.prometheus.families import families
-from spinwatch_exporters.prometheus.prices import dollars
 from spinwatch_exporters.prometheus.server import MetricsServer
 
 _ENDED_RUNAWAYS = 1_024
@@ -106,7 +106,7 @@ class PrometheusExporter(Collector):
 
     def _price(self, model: str, usage: Usage) -> float | None:
         try:
-            return dollars(model, usage)
+            return dollars(model, usage, {})
         except Exception as error:  # noqa: BLE001 - the other metrics still hold
             self._errors.caught("prices", error)
             return None
