@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from spinwatch.engine.agents import Agent, Agents
 from spinwatch.engine.findings import Change, Findings, Reading
 from spinwatch.engine.place import Place
+from spinwatch.engine.signal_context import SignalContext
 from spinwatch.model.findings import Evidence, Finding, Severity
 from spinwatch.model.steps import Step
 from spinwatch.signals import PER_RUN
@@ -18,7 +19,7 @@ class RunSignals:
 
     __slots__ = ("_agents", "_changes", "_latest", "_signals", "_touched", "findings")
 
-    def __init__(self, lead: Agent | None) -> None:
+    def __init__(self, lead: Agent | None, context: SignalContext | None = None) -> None:
         self.findings = Findings()
         # None once the run is over, to save their memory.
         self._agents: Agents | None = Agents(lead)
@@ -60,6 +61,9 @@ class RunSignals:
     def unwrap(self, span_id: int, place: Place) -> None:
         if self._agents:
             self._touched += self._agents.unwrap(span_id, place.owner)
+
+    def root_ended(self, service: str, task_type: str, whole_run: Observation) -> None:
+        """Hear that the run has finished."""
 
     def keep_within(self, max_agents: int, seed: int) -> bool:
         """Returns whether an agent had to be let go."""

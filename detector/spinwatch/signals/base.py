@@ -76,6 +76,8 @@ class Observation(Struct, frozen=True):
     # With the overrides of the run's task type applied.
     settings: Settings
     similarity: Similarity
+    # The part of `tokens` that was read from a cache.
+    cached: int = 0
     # The rest is measured once for all signals, whichever of them are switched on.
     # For a call that could be compared with earlier ones. In a parallel batch, only for the least repeated so far.
     repeat: Repeat | None = None
