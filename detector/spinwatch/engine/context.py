@@ -6,6 +6,7 @@ from spinwatch.engine.baselines import Baselines
 from spinwatch.engine.board import Board
 from spinwatch.engine.counters import Counters
 from spinwatch.engine.deduplication import RecentCalls
+from spinwatch.engine.signal_context import SignalContext
 from spinwatch.engine.task_type import MisleadingNames
 from spinwatch.settings import Settings
 from spinwatch.text.similarity import Similarity, word_similarity
@@ -31,6 +32,7 @@ class RunContext:
         self.counters = Counters(settings.limits.max_task_types)
         self.recent_calls = RecentCalls()
         self.misleading_names = MisleadingNames(settings.limits.max_baselines)
+        self.signals = SignalContext()
         self.board = Board()
         self._in_force = _InForce(settings)
 
