@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from spinwatch.engine.history import HistoryStep
+from spinwatch.engine.timeline import Timeline
 from spinwatch.engine.tokens import Tokens
 from spinwatch.gate.verdicts import Verdict
 from spinwatch.model.findings import Decision, Episode, Finding, Severity, highest
@@ -64,6 +65,7 @@ class RunReport(Struct, frozen=True, kw_only=True):
     by_model: Mapping[str, Usage] = {}
     # The trace of the latest step, which differs from `trace_id` in a client loop.
     latest_trace_id: int = 0
+    timeline: Timeline = Timeline()
 
     @property
     def severity(self) -> Severity | None:

@@ -112,13 +112,16 @@ class RunTable:
             return
         self._move(run, self._active)
         tracking.seen_at = self.now
+        self._context.board.update(run, self.now)
         if len(self._active) + len(self._waiting) > self._context.settings.limits.max_runs:
             self.evict(next(iter(self._waiting or self._active)))
 
     def after_evaluation(self, run: Run, changes: Sequence[Change]) -> None:
         """An evaluation is no sign of life, but the gate must look again at a run that is over."""
         self._announce(run, changes)
-        if not self.is_open(run):
+        if run in self._active:
+            self._context.board.update(run, self.now)
+        elif not self.is_open(run):
             self._begin_settling(run)
 
     def finish(self, run: Run) -> None:
@@ -183,6 +186,8 @@ class RunTable:
         del tracking.stage[run]
         stage[run] = tracking
         tracking.stage = stage
+        if stage is not self._active:
+            self._context.board.remove(run)
 
     def _go_idle(self, run: Run) -> None:
         if run.silence is Silence.FINISHED:
@@ -215,6 +220,7 @@ class RunTable:
         tracking.lapsed = False
         tracking.critical_since = None
         self._entries.decide(run)
+        self._context.board.add_ended(run.report())
         if len(self._ended) > self._context.settings.limits.max_ended_runs:
             self._forget(next(iter(self._ended)))
 

@@ -118,6 +118,8 @@ class Detector:
         return warnings
 
     def _offer_snapshots(self, exporter: Exporter) -> None:
+        if attach := getattr(exporter, "attach", None):  # Spinwatch's own exporter, which serves the live view
+            attach(self)
         if watch := getattr(exporter, "watch", None):
             watch(self.snapshot)
 
