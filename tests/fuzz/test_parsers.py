@@ -6,7 +6,6 @@ from contextlib import suppress
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
-from tests.files.test_formats import FORMS
 
 from spinwatch import assess_reflection
 from spinwatch.analysis.comparison import read_results
@@ -14,6 +13,7 @@ from spinwatch.errors import UserError
 from spinwatch.formats.batch import Batch
 from spinwatch.model.spans import SpanEvent
 from tests.reflections.test_assessment import record
+from tests.scan.test_formats import FORMS
 from tests.support.judging import CAPTURES, capture_files, judge_batch, read
 from tests.support.traces import EVALUATION, evaluation, healthy
 

@@ -1,11 +1,43 @@
-"""Dialects turn spans into steps. Attribute names appear here and nowhere else."""
+"""Dialects turn spans into steps. Attribute names appear here and nowhere else.
+
+A dialect says where a stack puts things (`base.Dialect`), and `messages` reads the providers' forms that it finds
+there. To add one, write its file and list it below.
+"""
 
 from __future__ import annotations
 
+from spinwatch.dialects.agent_framework import AgentFramework
+from spinwatch.dialects.anthropic import Anthropic
+from spinwatch.dialects.autogen import AutoGen
+from spinwatch.dialects.base import Dialect
+from spinwatch.dialects.claude_code import ClaudeCode
+from spinwatch.dialects.codex import Codex
+from spinwatch.dialects.gemini_cli import GeminiCLI
 from spinwatch.dialects.genai import GenAI
+from spinwatch.dialects.langfuse import Langfuse
+from spinwatch.dialects.langsmith import LangSmith
+from spinwatch.dialects.litellm import LiteLLM
+from spinwatch.dialects.logfire import Logfire
+from spinwatch.dialects.mlflow import MLflow
 from spinwatch.dialects.openinference import OpenInference
 from spinwatch.dialects.openllmetry import OpenLLMetry
 from spinwatch.dialects.vercel import Vercel
 
-# The first dialect with a marker on the span reads it. The others extend GenAI, so it comes last.
-DIALECTS: tuple[GenAI, ...] = (OpenInference(), OpenLLMetry(), Vercel(), GenAI())
+# The first dialect that recognises a span reads it. The others extend GenAI, so it comes last.
+DIALECTS: tuple[Dialect, ...] = (
+    Logfire(),
+    OpenInference(),
+    Langfuse(),
+    MLflow(),
+    LangSmith(),
+    LiteLLM(),
+    OpenLLMetry(),
+    Vercel(),
+    ClaudeCode(),
+    Codex(),
+    GeminiCLI(),
+    Anthropic(),
+    AgentFramework(),
+    AutoGen(),
+    GenAI(),
+)

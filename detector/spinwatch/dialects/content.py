@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
-from typing import Any
 
-from spinwatch.dialects.values import as_text, dig
+import msgspec
+from msgspec import Raw, Struct
+
+from spinwatch.dialects.values import as_text, raw_fields
 from spinwatch.text.basics import parse_json
 
 _MAX_PLACEHOLDER_CHARS = 80
@@ -19,9 +21,30 @@ _CUT_MARK = re.compile(r"(?:[\[<(][^\[<(\n]{0,30}truncated[^\[<(\n]{0,40}[\]>)]|
 _JSON_START = ('{"', "[{", '["', "{\n", "[\n")
 # An envelope shows one of these near its start. Checking first spares parsing every plain result.
 _ENVELOPE_HEAD = 160
-_ENVELOPE = re.compile(r'"(?:type|text|result|lc|output|content|args|input_str)"')
-_MAX_LAYERS = 4
+_RESULT_ENVELOPE = re.compile(r'"(?:type|text|result|lc|output|content|blocks|tool_call_id)"')
+_ARGUMENTS_ENVELOPE = re.compile(r'\{\s*"(?:args|kwargs|input_str)"')
+_MAX_LAYERS = 5
+_REPR = re.compile(r"\A(?:[A-Z]\w*+\(\s*+\w++=|<[\w.]++ object at )")
 _MESSAGE_REPR = re.compile(r"""content=(['"])(.*)\1 (?:name|id|tool_call_id)=['"]""", re.S)
+_MCP_RESULT_KEYS = frozenset({"content", "isError", "is_error", "structuredContent", "_meta", "meta"})
+_CALL_KEYS = frozenset({"args", "kwargs", "sanitize_inputs_outputs"})
+_VALUE_TYPES = ("text", "json", "error-text", "error-json")
+
+
+class _TextBlock(Struct, forbid_unknown_fields=True):
+    """A piece of text in a list of content blocks. With any other field, it is the tool's own data."""
+
+    text: str | None = None
+    content: str | None = None
+    type: str = "text"
+    annotations: Raw = Raw()
+    citations: Raw = Raw()
+    cache_control: Raw = Raw()
+    meta: Raw = Raw()
+    id: Raw = Raw()
+
+
+_text_blocks = msgspec.json.Decoder(list[_TextBlock]).decode
 
 
 def known(text: str | None, length_limit: int | None) -> str | None:
@@ -38,54 +61,87 @@ def known(text: str | None, length_limit: int | None) -> str | None:
     return text
 
 
+def is_repr(text: str) -> bool:
+    """Whether `text` is a Python object's repr, which is all that some instrumentations record."""
+    return _REPR.match(text) is not None
+
+
 def result_text(value: object, length_limit: int | None = None) -> str | None:
+    """What a tool returned. The inside of an envelope is cut out of the text, and never parsed and written again."""
     text = known(as_text(value), length_limit)
-    if text is None:
-        return None
-    if text.startswith("content=") and "tool_call_id=" in text[-200:] and (shown := _MESSAGE_REPR.match(text)):
-        return shown[2]
-    if not (text[:1] == '"' or (text[:1] in "[{" and _ENVELOPE.search(text, 0, _ENVELOPE_HEAD))):
-        return text
-    parsed = inner = parse_json(text)
     for _ in range(_MAX_LAYERS):
-        if (opened := _open_result(inner)) is None:
+        if text is None or (inside := _inside(text)) is None:
             break
-        inner = opened
-    return text if inner is parsed and not isinstance(inner, str) else known(as_text(inner), None)
+        text = known(inside, None)
+    return text
 
 
 def arguments_text(value: object, length_limit: int | None = None) -> str | None:
+    """What a tool was given, without the wrapping that decorators put around a function's arguments."""
     text = known(as_text(value), length_limit)
-    if text is None or not ('"input_str"' in text[:_ENVELOPE_HEAD] or '"sanitize_inputs_outputs"' in text):
+    if text is None or not _ARGUMENTS_ENVELOPE.match(text):
         return text
-    call = parse_json(text)
-    if not isinstance(call, dict):
+    fields = raw_fields(text)
+    if "input_str" in fields:
+        named = fields.get("inputs")
+        return _unquoted(fields["input_str"] if named is None or _is_empty(named) else named)
+    if "kwargs" not in fields or not fields.keys() <= _CALL_KEYS:
         return text
-    if "input_str" in call:
-        return as_text(call.get("inputs") or call["input_str"])
-    return as_text([call["args"], call.get("kwargs")] if call.get("args") else call.get("kwargs", call))
+    if "args" not in fields or _is_empty(fields["args"]):
+        return as_text(fields["kwargs"])
+    return f"[{as_text(fields['args'])}, {as_text(fields['kwargs'])}]"
 
 
-def _open_result(value: Any) -> Any:
-    """What one layer of envelope holds, or None if `value` is not an envelope."""
-    if isinstance(value, list):
-        blocks = [block.get("text") if _is_text_block(block) else None for block in value]
-        return "\n".join(map(str, blocks)) if blocks and None not in blocks else None
-    if not isinstance(value, dict):
+def _inside(text: str) -> str | None:
+    """What one layer of envelope holds, or None if `text` is not an envelope."""
+    opening = text[:1]
+    if opening == '"':
+        quoted = parse_json(text)
+        return quoted if isinstance(quoted, str) else None
+    if text.startswith("content=") and "tool_call_id=" in text[-200:]:
+        shown = _MESSAGE_REPR.match(text)
+        return shown[2] if shown else None
+    if opening not in ("[", "{") or not _RESULT_ENVELOPE.search(text, 0, _ENVELOPE_HEAD):
         return None
-    keys = value.keys()
-    if value.get("type") == "tool" and "data" in keys:  # a LangChain message
-        return dig(value, "data", "content")
-    if "lc" in keys:  # a serialised LangChain object
-        return dig(value, "kwargs", "content")
-    if "tool_call_id" in keys or ("content" in keys and keys <= {"content", "isError", "structuredContent", "_meta"}):
-        return value.get("content")
-    if keys == {"output", "kwargs"}:
-        return value["output"]
-    if keys == {"type", "value"} and value["type"] in ("text", "json", "error-text", "error-json"):
-        return value["value"]
-    return value["result"] if keys == {"result"} else None
+    if opening == "[":
+        return _joined_blocks(text)
+    payload = _payload(raw_fields(text))
+    return None if payload is None else _unquoted(payload)
 
 
-def _is_text_block(block: Any) -> bool:
-    return isinstance(block, dict) and "text" in block and block.keys() <= {"type", "text", "annotations", "meta"}
+def _payload(fields: dict[str, Raw]) -> Raw | None:
+    keys = fields.keys()
+    kind = parse_json(fields["type"]) if "type" in keys else None
+    if kind == "tool" and "data" in keys:  # a LangChain message
+        return raw_fields(fields["data"]).get("content")
+    if "lc" in keys and "kwargs" in keys:  # a serialised LangChain object
+        return raw_fields(fields["kwargs"]).get("content")
+    if "tool_call_id" in keys or keys <= _MCP_RESULT_KEYS:
+        return fields.get("content")
+    if "raw_input" in keys:  # LlamaIndex
+        return fields.get("raw_output")
+    if keys <= {"output", "kwargs"}:
+        return fields.get("output")
+    if keys <= {"type", "value", "text"} and kind in _VALUE_TYPES:
+        return fields.get("value") or fields.get("text")
+    return fields["result"] if keys == {"result"} else None
+
+
+def _joined_blocks(text: str) -> str | None:
+    try:
+        blocks = _text_blocks(text)
+    except (ValueError, RecursionError):
+        return None
+    texts = [block.content if block.text is None else block.text for block in blocks if block.type.endswith("text")]
+    if not blocks or len(texts) < len(blocks) or None in texts:
+        return None
+    return "\n".join(map(str, texts))
+
+
+def _unquoted(value: Raw) -> str | None:
+    is_string = bytes(memoryview(value)[:1]) == b'"'
+    return as_text(parse_json(value) if is_string else value)
+
+
+def _is_empty(value: Raw) -> bool:
+    return len(value) <= len("null") and not parse_json(value)

@@ -28,7 +28,8 @@ _MAX_EXPLANATION_CHARS = 4_000
 
 def read_evaluation(fields: Attributes, time: float, trace_id: int, span_id: int) -> Evaluation:
     explanation = known(as_text(fields.get(EXPLANATION)), None)
-    verdict, direction = fields.get(LABEL), fields.get(LOWER_IS_BETTER)
+    verdict = fields.get(LABEL)
+    direction = fields.get(LOWER_IS_BETTER)
     return Evaluation(
         name=label(fields.get(NAME)) or "evaluation",
         time=time,

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec.structs import replace
 
 from spinwatch.dialects import evaluations as names
-from spinwatch.dialects.content import known
+from spinwatch.dialects.base import ToolFields
 from spinwatch.dialects.genai import GenAI
 from spinwatch.dialects.langgraph import subgraph
-from spinwatch.dialects.values import as_structure, as_text, dig, first, unflatten, usage
+from spinwatch.dialects.messages.history import Request, read_request
+from spinwatch.dialects.messages.response import Response, read_response
+from spinwatch.dialects.messages.tokens import read_usage
+from spinwatch.dialects.values import as_structure, dig, unflatten, unflatten_from_end
 from spinwatch.model.spans import Attributes, Span
-from spinwatch.model.steps import Evaluation, ModelCall, Prompt, Receipt, Role, Usage
+from spinwatch.model.steps import Evaluation, Receipt, Role
 from spinwatch.text.basics import label
 
 _KIND = "openinference.span.kind"
@@ -24,78 +28,94 @@ _FEEDBACK = [(scope, noun) for scope in ("", "trace.", "session.") for noun in (
 _FEEDBACK_MARKERS = frozenset(f"{scope}{noun}s.0.{noun}.name" for scope, noun in _FEEDBACK)
 # A longer output is a whole graph's state, and not worth parsing for one call's id or usage.
 _MAX_PARSED_CHARS = 100_000
+# CrewAI names an agent's span `<role>.<task>.execute` or `<role>._execute_core`.
+_CREW_AGENT = re.compile(r"\A([^.]++)\.(?:.*\.)?_?execute\w*", re.S)
 
 
 class OpenInference(GenAI):
+    """The conventions of Arize's instrumentors, which flatten each message into attributes."""
+
     name = "OpenInference"
     markers = (_KIND, *sorted(_FEEDBACK_MARKERS))
-    content_remedy = "unset OPENINFERENCE_HIDE_INPUTS, OPENINFERENCE_HIDE_OUTPUTS and the like"
+    content_remedy = (
+        "unset OPENINFERENCE_HIDE_INPUTS, OPENINFERENCE_HIDE_OUTPUTS and the like, "
+        "and instrument the model's client as well as the framework"
+    )
+    keys = GenAI.keys.preferring(
+        agent=("agent.name",),
+        conversation=("session.id",),
+        model=("llm.model_name",),
+        finish_reason=("llm.finish_reason",),
+        input_tokens=("llm.token_count.prompt",),
+        output_tokens=("llm.token_count.completion",),
+        cache_read_tokens=("llm.token_count.prompt_details.cache_read",),
+        cache_write_tokens=("llm.token_count.prompt_details.cache_write",),
+        total_tokens=("llm.token_count.total",),
+        tool_name=("tool.name",),
+        call_id=("tool_call.id", "tool.id"),
+        arguments=("input.value",),
+        result=("output.value",),
+    )
 
-    def role(self, name: str, attributes: Attributes) -> Role:
-        role = _ROLES.get(str(attributes.get(_KIND)).upper())
+    def role(self, span: Span) -> Role:
+        attributes = span.attributes
+        if _KIND not in attributes:
+            return super().role(span)
+        role = _ROLES.get(str(attributes[_KIND]).upper(), Role.OTHER)
         # Any LangChain node with "agent" in its name is called an agent, though it only wraps one step.
         if role is Role.AGENT and _metadata(attributes, "langgraph_node") is not None:
             return Role.OTHER
-        return role or (Role.OTHER if _KIND in attributes else super().role(name, attributes))
+        return Role.OTHER if role is Role.MODEL and self._calls_nothing(span) else role
 
-    def agent(self, name: str, attributes: Attributes, role: Role) -> object:
-        named = first(attributes, "agent.name", "gen_ai.agent.name") or _metadata(attributes, "lc_agent_name")
-        return name.removesuffix(".run") if named is None and role is Role.AGENT else named
+    def _calls_nothing(self, span: Span) -> bool:
+        """LlamaIndex gives the kind LLM to every method of a model's class, also one that only builds the request."""
+        attributes = span.attributes
+        if "llm.output_messages.0.message.role" in attributes or self.usage(attributes):
+            return False
+        return "._prepare" in span.name or str(attributes.get("output.value")).startswith('{"messages"')
 
-    def conversation(self, attributes: Attributes) -> object:
-        return first(attributes, "session.id", "gen_ai.conversation.id")
+    def agent(self, span: Span, role: Role) -> object:
+        named = super().agent(span, role) or _metadata(span.attributes, "lc_agent_name")
+        return span.attributes.get("graph.node.id") if named is None and role is Role.AGENT else named
+
+    def agent_in_name(self, name: str) -> str | None:
+        crew_agent = _CREW_AGENT.fullmatch(name)
+        return crew_agent[1] if crew_agent else name.removesuffix(".run").removeprefix("invoke_agent ")
 
     def branch(self, attributes: Attributes) -> str | None:
         return subgraph(_metadata(attributes, "langgraph_checkpoint_ns"))
 
-    def usage(self, attributes: Attributes) -> Usage | None:
-        counts = (
-            attributes.get(f"llm.token_count.{key}") for key in ("prompt", "completion", "prompt_details.cache_read")
-        )
-        return usage(*counts) or super().usage(attributes)
-
-    def model(self, attributes: Attributes) -> object:
-        return attributes.get("llm.model_name") or super().model(attributes)
-
-    def response_id(self, attributes: Attributes) -> object:
-        output = _output(attributes)
-        langchain = dig(output, "generations", 0, 0, "message", "kwargs", "response_metadata", "id")
-        return dig(output, "id") or langchain or super().response_id(attributes)
-
-    def messages(self, span: Span) -> tuple[Sequence[Any], Sequence[Any]]:
-        inputs, outputs = (
-            [item.get("message") for item in unflatten(span.attributes, f"llm.{side}_messages.")]
-            for side in ("input", "output")
-        )
-        return (inputs, outputs) if inputs or outputs else super().messages(span)
-
-    def model_call(self, span: Span) -> ModelCall:
-        call = super().model_call(span)
-        # Once attributes were dropped, the last message left need not be the last one sent.
-        return replace(call, prompt=Prompt(), text=None, continuation=None) if span.dropped_attributes else call
-
-    def tool_fields(self, span: Span) -> tuple[object, object, object, object]:
+    def request(self, span: Span) -> Request:
         attributes = span.attributes
-        if "input.value" not in attributes and "tool.name" not in attributes:
-            return super().tool_fields(span)
-        call_id = first(attributes, "tool_call.id", "tool.id") or _metadata(attributes, "lc_tool_call_id")
-        name = attributes.get("tool.name") or span.name
-        return name, call_id, attributes.get("input.value"), attributes.get("output.value")
+        body = attributes.get("input.value")
+        characters = len(body) if isinstance(body, str) else 0
+        # Once attributes were dropped, the last message left need not be the last one sent.
+        if "llm.input_messages.0.message.role" in attributes and not span.dropped_attributes:
+            return Request(from_end=unflatten_from_end(attributes, "llm.input_messages."), characters=characters)
+        return super().request(span) if body is None else read_request(body)
 
-    def delegation(self, span: Span) -> tuple[str | None, str | None]:
-        order, answer = (
-            known(as_text(span.attributes.get(key)), span.length_limit) for key in ("input.value", "output.value")
-        )
-        return order, answer
+    def response(self, span: Span) -> Response:
+        attributes = span.attributes
+        body = attributes.get("output.value")
+        response = super().response(span) if body is None else read_response(body)
+        has_body = response.reply is not None and response.reply.has_body
+        if "llm.output_messages.0.message.role" in attributes and not (span.dropped_attributes and has_body):
+            response.reply = read_response(unflatten(attributes, "llm.output_messages.")).reply
+            if span.dropped_attributes and response.reply is not None:
+                response.reply = replace(response.reply, texts=[], has_body=False)
+        return response
+
+    def tool_fields(self, span: Span) -> ToolFields:
+        fields = super().tool_fields(span)
+        fields.call_id = fields.call_id or _metadata(span.attributes, "lc_tool_call_id")
+        return fields
 
     def receipt(self, span: Span) -> Receipt | None:
         if "usage_metadata" not in str(span.attributes.get("output.value", ""))[:_MAX_PARSED_CHARS]:
             return None
         output = _output(span.attributes)
         message = dig(dig(output, 0, "update") or output, "messages", -1, "data")
-        counts = dig(message, "usage_metadata")
-        cached = dig(counts, "input_token_details", "cache_read")
-        used = usage(dig(counts, "input_tokens"), dig(counts, "output_tokens"), cached)
+        used = read_usage(dig(message, "usage_metadata"))
         return Receipt(used, label(dig(message, "response_metadata", "id"))) if used else None
 
     def evaluations(self, span: Span) -> tuple[Evaluation, ...]:
@@ -103,7 +123,7 @@ class OpenInference(GenAI):
         if span.end and not _FEEDBACK_MARKERS.isdisjoint(span.attributes):
             found += tuple(_feedback(span))
         # Late feedback is a span of its own, whose one link names what it judged.
-        if found and len(span.links) == 1 and self.role(span.name, span.attributes) in (Role.EVALUATOR, Role.OTHER):
+        if found and len(span.links) == 1 and self.role(span) in (Role.EVALUATOR, Role.OTHER):
             trace_id, span_id = span.links[0]
             return tuple(replace(each, trace_id=trace_id, span_id=each.span_id and span_id) for each in found)
         return found

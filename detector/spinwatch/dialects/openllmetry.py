@@ -1,8 +1,8 @@
-"""OpenLLMetry (Traceloop): GenAI names, with its own for workflows and decorated functions."""
+"""OpenLLMetry (Traceloop)."""
 
 from __future__ import annotations
 
-from spinwatch.dialects.genai import GenAI
+from spinwatch.dialects.genai import OPERATION, GenAI
 from spinwatch.dialects.langgraph import subgraph
 from spinwatch.dialects.values import first
 from spinwatch.model.spans import Attributes, Span
@@ -14,37 +14,31 @@ _ROLES = {"tool": Role.TOOL, "agent": Role.AGENT}
 
 
 class OpenLLMetry(GenAI):
+    """GenAI's names, with its own for workflows and decorated functions."""
+
     name = "OpenLLMetry"
     markers = (_KIND, "traceloop.workflow.name", "llm.request.type")
+    libraries = ("opentelemetry.instrumentation.anthropic",)
     content_remedy = "set TRACELOOP_TRACE_CONTENT=true"
+    keys = GenAI.keys.preferring(
+        conversation=("gen_ai.conversation.id", f"{_PROPERTY}thread_id", f"{_PROPERTY}session_id"),
+        tool_name=("gen_ai.tool.name", "traceloop.entity.name"),
+        arguments=("gen_ai.tool.call.arguments", "traceloop.entity.input"),
+        result=("gen_ai.tool.call.result", "traceloop.entity.output"),
+    )
 
-    def role(self, name: str, attributes: Attributes) -> Role:
-        if "gen_ai.operation.name" in attributes:
-            return super().role(name, attributes)
+    def role(self, span: Span) -> Role:
+        attributes = span.attributes
+        if OPERATION in attributes:
+            return super().role(span)
         if "llm.request.type" in attributes:
             return Role.MODEL if attributes["llm.request.type"] in ("chat", "completion") else Role.OTHER
-        return _ROLES.get(str(attributes.get(_KIND))) or super().role(name, attributes)
+        return _ROLES.get(str(attributes.get(_KIND))) or super().role(span)
 
-    def agent(self, name: str, attributes: Attributes, role: Role) -> object:
-        own = attributes.get("traceloop.entity.name") if role is Role.AGENT else None
-        return (
-            super().agent(name, attributes, role)
-            or own
-            or first(attributes, f"{_PROPERTY}lc_agent_name", "traceloop.workflow.name")
-        )
-
-    def conversation(self, attributes: Attributes) -> object:
-        return first(attributes, "gen_ai.conversation.id", f"{_PROPERTY}thread_id", f"{_PROPERTY}session_id")
+    def agent(self, span: Span, role: Role) -> object:
+        own = span.attributes.get("traceloop.entity.name") if role is Role.AGENT else None
+        inherited = first(span.attributes, f"{_PROPERTY}lc_agent_name", "traceloop.workflow.name")
+        return super().agent(span, role) or own or inherited
 
     def branch(self, attributes: Attributes) -> str | None:
         return subgraph(attributes.get(f"{_PROPERTY}langgraph_checkpoint_ns"))
-
-    def tool_fields(self, span: Span) -> tuple[object, object, object, object]:
-        name, call_id, arguments, result = super().tool_fields(span)
-        attributes = span.attributes
-        return (
-            first(attributes, "gen_ai.tool.name", "traceloop.entity.name") or name,
-            call_id,
-            attributes.get("traceloop.entity.input") if arguments is None else arguments,
-            attributes.get("traceloop.entity.output") if result is None else result,
-        )

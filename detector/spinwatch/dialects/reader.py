@@ -7,39 +7,45 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from spinwatch.bounded import BoundedDict
-from spinwatch.dialects import DIALECTS, evaluations
-from spinwatch.dialects.genai import CONTENT_EVENTS, SCOPE, SERVICE, TASK_TYPE, GenAI
+from spinwatch.dialects import DIALECTS, calls, evaluations, lookalikes
+from spinwatch.dialects.base import Dialect
+from spinwatch.dialects.genai import CONTENT_EVENTS, SERVICE
+from spinwatch.dialects.identity import identify
 from spinwatch.model.spans import Attributes, LogRecord, Span, SpanEvent
-from spinwatch.model.steps import Ancestor, Evaluation, Identity, ModelCall, Role, Step, ToolCall
+from spinwatch.model.steps import Ancestor, Evaluation, Role, Step
 from spinwatch.settings import Settings
 from spinwatch.text.basics import label
 
 LOG_EVENTS = frozenset({evaluations.EVENT, *CONTENT_EVENTS})
-"""The names of the log events that are read."""
+"""The names of the log events that `Reader.log` reads."""
 
 _SPANS_WITH_LOGS = 2_000
 # Some instrumentations log the whole history on every call, and only its end is needed.
 _LOGS_PER_SPAN = 64
+_MAX_LINKS = 8
+_MAX_LIBRARY_CHARS = 100
 _MARKERS = frozenset(marker for dialect in DIALECTS for marker in dialect.markers)
 
 
 class Reader:
+    """Turns spans into steps. It keeps logged content until the span that it belongs to has ended."""
+
     def __init__(self, settings: Settings) -> None:
         self._renames = settings.attributes
         self._length_limit = settings.content.length_limit
         self._logs: BoundedDict[tuple[int, int], list[SpanEvent]] = BoundedDict(_SPANS_WITH_LOGS)
-        self._with_tool_spans: BoundedDict[int, None] = BoundedDict(settings.limits.max_runs)
-        self.markers = _MARKERS | evaluations.EVALUATOR_MARKERS | self._renames.keys()
+        # Whether the last tool span of a trace had a result. If so, results need not be read from histories too.
+        self._results_in_spans: BoundedDict[int, bool] = BoundedDict(settings.limits.max_runs)
+        self.markers = _MARKERS | evaluations.EVALUATOR_MARKERS | lookalikes.COMMON_KEYS | self._renames.keys()
         """A span with none of these attributes, and no event, is not an agent's."""
 
     def log(self, record: LogRecord) -> Evaluation | None:
         """The evaluation that a record holds. Content is kept until its span ends."""
         event = record.event
         if event.name == evaluations.EVENT:
-            return evaluations.read_evaluation(
-                self._renamed(event.attributes), event.time, record.trace_id, record.span_id
-            )
-        if event.name in CONTENT_EVENTS:
+            fields = self._renamed(event.attributes)
+            return evaluations.read_evaluation(fields, event.time, record.trace_id, record.span_id)
+        if event.name in CONTENT_EVENTS and record.span_id:
             key = record.trace_id, record.span_id
             self._logs.put(key, [*self._logs.get(key, ())[1 - _LOGS_PER_SPAN :], event])
         return None
@@ -52,72 +58,78 @@ class Reader:
             parent_id=span.parent_id,
             root=span.root,
             start=span.start,
-            identity=_identify(span, dialect),
+            identity=identify(span, dialect),
             evaluations=dialect.evaluations(span),
             open=not span.end,
+            linked_traces=_linked_traces(span),
         )
 
     def step(self, span: Span) -> Step:
         if self._logs and (logged := self._logs.pop((span.trace_id, span.span_id), None)):
             span = replace(span, events=(*span.events, *logged))
-        span, dialect, marked = self._prepare(span)
-        identity = _identify(span, dialect)
+        span, dialect, recognised = self._prepare(span)
+        identity = identify(span, dialect)
         role = identity.role
         model = tool = receipt = None
         if role is Role.MODEL:
-            model = dialect.tool_request(span) if span.trace_id in self._with_tool_spans else None
-            model = model or dialect.model_call(span)
+            model = calls.model_call(span, dialect, with_results=not self._results_in_spans.get(span.trace_id))
         elif role is Role.TOOL:
-            if span.trace_id not in self._with_tool_spans and not identity.evaluating:
-                self._with_tool_spans.put(span.trace_id, None)
-            tool = dialect.tool_call(span)
+            tool = calls.tool_call(span, dialect)
+            has_result = tool.result is not None
+            if not identity.evaluating and self._results_in_spans.get(span.trace_id) is not has_result:
+                self._results_in_spans.put(span.trace_id, has_result)
         elif role is Role.AGENT:
-            if not span.root:
-                order, answer = dialect.delegation(span)
-                tool = ToolCall(identity.agent or "agent", None, order, answer, failed=span.error is not None)
-            if span.client and (used := dialect.usage(span.attributes)):
-                model = ModelCall(label(dialect.model(span.attributes)), used)
+            tool = None if span.root else calls.delegation(span, dialect, identity.agent)
+            model = calls.agent_total(span, dialect)
         else:
             receipt = dialect.receipt(span)
         return Step(
-            span.trace_id,
-            span.span_id,
-            span.parent_id,
-            span.root,
-            span.start,
-            span.end,
-            label(span.resource.get(SERVICE)) or "unknown_service",
-            identity,
-            dialect.name if marked else None,
-            model,
-            tool,
-            receipt,
-            dialect.evaluations(span),
-            span.dropped_attributes > 0,
-            span.local_parent,
+            trace_id=span.trace_id,
+            span_id=span.span_id,
+            parent_id=span.parent_id,
+            root=span.root,
+            start=span.start,
+            end=span.end,
+            service=label(span.resource.get(SERVICE)) or "unknown_service",
+            identity=identity,
+            dialect=dialect.name if recognised else None,
+            model=model,
+            tool=tool,
+            receipt=receipt,
+            evaluations=dialect.evaluations(span),
+            dropped_attributes=span.dropped_attributes > 0,
+            local_parent=span.local_parent,
+            recorder=hash((dialect.name, span.library, span.name)),
+            unread=role is Role.OTHER and lookalikes.looks_like_work(span, in_dialect=recognised),
+            linked_traces=_linked_traces(span),
         )
 
-    def _prepare(self, span: Span) -> tuple[Span, GenAI, bool]:
+    def _prepare(self, span: Span) -> tuple[Span, Dialect, bool]:
+        """The span as it is to be read, the dialect to read it with, and whether that dialect recognised it."""
         if self._renames:
             events = tuple(replace(event, attributes=self._renamed(event.attributes)) for event in span.events)
             span = replace(span, attributes=self._renamed(span.attributes), events=events)
         if self._length_limit and not span.length_limit:
             span = replace(span, length_limit=self._length_limit)
-        markers = _MARKERS.intersection(span.attributes)
-        return span, _dialect_with(markers), bool(markers)
+        dialect = _dialect_of(_MARKERS.intersection(span.attributes), span.library[:_MAX_LIBRARY_CHARS])
+        if dialect is None:
+            return span, DIALECTS[-1], False
+        return dialect.normalised(span), dialect, True
 
     def _renamed(self, attributes: Attributes) -> Attributes:
         return {**{new: attributes[own] for own, new in self._renames.items() if own in attributes}, **attributes}
 
 
 @lru_cache(maxsize=256)
-def _dialect_with(markers: frozenset[str]) -> GenAI:
-    return next((dialect for dialect in DIALECTS if not markers.isdisjoint(dialect.markers)), DIALECTS[-1])
+def _dialect_of(markers: frozenset[str], library: str) -> Dialect | None:
+    for dialect in DIALECTS:
+        # A span that was made from a log record has its dialect's name for a library.
+        if library == dialect.name or library.startswith(dialect.libraries) or not markers.isdisjoint(dialect.markers):
+            return dialect
+    return None
 
 
-def _identify(span: Span, dialect: GenAI) -> Identity:
-    identity, resource = dialect.identify(span.name, span.attributes), span.resource
-    if TASK_TYPE in resource or SCOPE in resource:
-        task_type, scope = identity.task_type or resource.get(TASK_TYPE), identity.scope or resource.get(SCOPE)
-        return replace(identity, task_type=label(task_type), scope=label(scope))
-    return identity
+def _linked_traces(span: Span) -> tuple[int, ...]:
+    if not span.links:
+        return ()
+    return tuple(trace_id for trace_id, _ in span.links[:_MAX_LINKS] if trace_id != span.trace_id)

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+import msgspec
+from msgspec import Raw
+
 from spinwatch.model.spans import Attributes
-from spinwatch.model.steps import Usage
 from spinwatch.text.basics import parse_json
 
-_MAX_TOKENS = 10**12
 _MAX_SCORE = 1e15
 _MAX_INDEX_DIGITS = 6
 _MAX_KEY_PARTS = 12
+_split_object = msgspec.json.Decoder(dict[str, Raw]).decode
 
 
 def first(attributes: Attributes, *keys: str) -> Any:
@@ -24,10 +26,18 @@ def first(attributes: Attributes, *keys: str) -> Any:
     return None
 
 
+def is_table(value: object) -> bool:
+    """Whether `value` is a mapping. Asking `isinstance` alone is slow for the plain values that most are."""
+    kind = type(value)
+    return kind is dict or (kind is not str and kind is not list and isinstance(value, Mapping))
+
+
 def as_text(value: object) -> str | None:
     """Text as it is, and a structured value as JSON."""
     if value is None or isinstance(value, str):
         return value
+    if isinstance(value, bytes | Raw):
+        return str(value, "utf-8", "replace")
     try:
         return json.dumps(value, ensure_ascii=False, default=_plain)
     except (TypeError, ValueError, RecursionError):
@@ -36,7 +46,15 @@ def as_text(value: object) -> str | None:
 
 def as_structure(value: object) -> Any:
     """A structured value as it is, and JSON text parsed."""
-    return parse_json(value) if isinstance(value, str) else value
+    return parse_json(value) if isinstance(value, str | bytes | Raw) else value
+
+
+def raw_fields(text: str | Raw) -> dict[str, Raw]:
+    """The fields of a JSON object, each still unparsed. Empty if `text` is something else."""
+    try:
+        return _split_object(text)
+    except (ValueError, RecursionError):
+        return {}
 
 
 def as_number(value: object) -> float | None:
@@ -53,53 +71,55 @@ def as_flag(value: object) -> bool:
     return value.strip().lower() not in ("", "false", "0", "no") if isinstance(value, str) else bool(value)
 
 
-def usage(inputs: object, outputs: object, cached: object = None) -> Usage | None:
-    input_tokens, output_tokens = _count(inputs), _count(outputs)
-    if input_tokens is None and output_tokens is None:
-        return None
-    return Usage(input_tokens or 0, output_tokens or 0, min(_count(cached) or 0, input_tokens or 0))
-
-
 def dig(value: Any, *path: str | int) -> Any:
+    """What lies at `path` inside `value`, or None. An index is 0 or -1."""
     for key in path:
         if isinstance(key, int):
             value = value[key] if isinstance(value, list | tuple) and value else None
         else:
-            value = value.get(key) if isinstance(value, Mapping) else None
+            value = value.get(key) if is_table(value) else None
     return value
 
 
 def unflatten(attributes: Attributes, prefix: str) -> list[dict[str, Any]]:
     """The objects that were flattened into `prefix` + `0.a.b`, `prefix` + `1.a.b` and so on."""
-    items: dict[int, dict[str, Any]] = {}
-    for key, value in attributes.items():
-        if not key.startswith(prefix):
-            continue
-        index, *path = key[len(prefix) :].split(".", _MAX_KEY_PARTS)
-        if not (path and index.isdecimal() and len(index) <= _MAX_INDEX_DIGITS):
-            continue
-        node: Any = items.setdefault(int(index), {})
-        for part in path[:-1]:
-            node = node.setdefault(part, {}) if type(node) is dict else None
-        if type(node) is dict:
-            node[path[-1]] = dict(value) if isinstance(value, Mapping) else value
-    return [items[index] for index in sorted(items)]
+    return list(unflatten_from_end(attributes, prefix))[::-1]
+
+
+def unflatten_from_end(attributes: Attributes, prefix: str) -> Iterator[dict[str, Any]]:
+    """The same objects, last first. Each is built only when it is asked for."""
+    paths: dict[str, list[tuple[str, str]]] = {}
+    start = len(prefix)
+    for key in attributes:
+        if key.startswith(prefix):
+            index, _, path = key[start:].partition(".")
+            paths.setdefault(index, []).append((path, key))
+    indexes = [index for index in paths if index.isdecimal() and len(index) <= _MAX_INDEX_DIGITS]
+    for index in sorted(indexes, key=int, reverse=True):
+        item: dict[str, Any] = {}
+        for path, key in paths[index]:
+            _put(item, path, attributes[key])
+        yield item
 
 
 def as_items(value: object) -> list[Any]:
     """The items of a list, also of one that `unflatten` left as a table of indexes."""
     if isinstance(value, list | tuple):
         return list(value)
-    if isinstance(value, Mapping):
-        return list(value.values()) if "0" in value else [value]
-    return []
+    if not isinstance(value, Mapping):
+        return []
+    if "0" not in value:
+        return [value]
+    return [value[index] for index in sorted(value, key=lambda index: (len(str(index)), str(index)))]
 
 
-def _count(value: object) -> int | None:
-    if type(value) is int:
-        return value if 0 <= value < _MAX_TOKENS else None
-    number = None if value is None or isinstance(value, bool) else as_number(value)
-    return int(number) if number is not None and 0 <= number < _MAX_TOKENS else None
+def _put(node: Any, path: str, value: object) -> None:
+    *parents, name = path.split(".", _MAX_KEY_PARTS)
+    for parent in parents:
+        node = node.setdefault(parent, {}) if type(node) is dict else None
+    if type(node) is dict:
+        # A copy, since a longer key may write into it.
+        node[name] = dict(value) if type(value) is dict else value
 
 
 def _plain(value: object) -> object:

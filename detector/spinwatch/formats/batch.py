@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import binascii
+from typing import Any
 
 from msgspec import Struct
 
@@ -21,10 +22,21 @@ class DecodeError(ValueError):
 
 
 class Batch(Struct):
+    """The telemetry in one request or document."""
+
     spans: list[Span] = []
     logs: list[LogRecord] = []
     # Spans left out because their ids or times were unusable.
     rejected: int = 0
+
+
+def shallow(value: Any, depth: int = MAX_VALUE_DEPTH) -> Any:
+    """Parsed JSON, cut off below `depth` levels."""
+    if isinstance(value, dict):
+        return {key: shallow(item, depth - 1) for key, item in value.items()} if depth else None
+    if isinstance(value, list):
+        return [shallow(item, depth - 1) for item in value] if depth else None
+    return value
 
 
 def is_root(parent_id: int, flags: int) -> bool:

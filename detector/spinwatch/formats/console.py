@@ -1,50 +1,25 @@
-"""What the Python SDK's console exporters print: one JSON object for each span or log record."""
+"""A log record as the Python SDK's console exporter prints it. Its spans are read by `flat`."""
 
 from __future__ import annotations
 
-from datetime import datetime
 from typing import Any
 
 from spinwatch.formats.batch import Batch, parse_id
-from spinwatch.model.spans import Span, SpanEvent, log_record
+from spinwatch.formats.fields import seconds
+from spinwatch.model.spans import log_record
 
 
-def recognises(value: dict[str, Any]) -> bool:
-    return ("context" in value and "end_time" in value) or (
-        "severity_number" in value and "observed_timestamp" in value
+def recognises(row: dict[str, Any]) -> bool:
+    return "severity_number" in row and "observed_timestamp" in row
+
+
+def decode(row: dict[str, Any], batch: Batch) -> None:
+    record = log_record(
+        trace_id=parse_id(row.get("trace_id"), 16),
+        span_id=parse_id(row.get("span_id"), 8),
+        name=str(row.get("event_name") or ""),
+        time=seconds(row.get("timestamp") or row["observed_timestamp"]),
+        attributes=dict(row.get("attributes") or {}),
+        body=row.get("body"),
     )
-
-
-def decode(value: dict[str, Any]) -> Batch:
-    attributes = dict(value.get("attributes") or {})
-    if "context" not in value:
-        time = _seconds(value.get("timestamp") or value["observed_timestamp"])
-        name = str(value.get("event_name") or "")
-        return Batch(logs=[log_record(*_ids(value), name, time, attributes, value.get("body"))])
-    status, parent_id = value.get("status") or {}, parse_id(value.get("parent_id"), 8)
-    span = Span(
-        *_ids(value["context"]),
-        parent_id,
-        str(value.get("name", "")),
-        _seconds(value["start_time"]),
-        _seconds(value["end_time"]),
-        attributes,
-        dict((value.get("resource") or {}).get("attributes") or {}),
-        tuple(
-            SpanEvent(str(event["name"]), _seconds(event["timestamp"]), dict(event.get("attributes") or {}))
-            for event in value.get("events") or ()
-        ),
-        tuple(_ids(link["context"]) for link in value.get("links") or ()),
-        str(status.get("description") or "") if status.get("status_code") == "ERROR" else None,
-        client=value.get("kind") == "SpanKind.CLIENT",
-        root=not parent_id,
-    )
-    return Batch(spans=[span])
-
-
-def _ids(context: dict[str, Any]) -> tuple[int, int]:
-    return parse_id(context.get("trace_id"), 16), parse_id(context.get("span_id"), 8)
-
-
-def _seconds(stamp: str) -> float:
-    return datetime.fromisoformat(stamp).timestamp()
+    batch.logs.append(record)

@@ -10,18 +10,15 @@ from spinwatch.model.spans import Attributes, Span, SpanEvent
 _MICRO = 1e-6
 
 
-def recognises(value: dict[str, Any]) -> bool:
-    return isinstance(value.get("data"), list) or ("traceID" in value and "spans" in value)
+def recognises(row: dict[str, Any]) -> bool:
+    return "spans" in row and ("traceID" in row or "processes" in row)
 
 
-def decode(value: dict[str, Any]) -> Batch:
-    batch = Batch()
-    for trace in value.get("data", [value]):
-        processes = trace.get("processes") or {}
-        for span in trace["spans"]:
-            process = span.get("process") or processes.get(span.get("processID"), {})
-            batch.spans.append(_span(span, {"service.name": process.get("serviceName"), **_tags(process.get("tags"))}))
-    return batch
+def decode(trace: dict[str, Any], batch: Batch) -> None:
+    processes = trace.get("processes") or {}
+    for span in trace["spans"]:
+        process = span.get("process") or processes.get(span.get("processID"), {})
+        batch.spans.append(_span(span, {"service.name": process.get("serviceName"), **_tags(process.get("tags"))}))
 
 
 def _span(span: dict[str, Any], resource: Attributes) -> Span:
@@ -34,20 +31,21 @@ def _span(span: dict[str, Any], resource: Attributes) -> Span:
     start = int(span["startTime"])
     failed = tags.get("error") in (True, "true") or tags.get("otel.status_code") == "ERROR"
     return Span(
-        parse_id(span["traceID"], 16),
-        parse_id(span["spanID"], 8),
-        parent_id,
-        str(span.get("operationName", "")),
-        start * _MICRO,
-        (start + int(span.get("duration", 0))) * _MICRO,
-        tags,
-        resource,
-        tuple(_event(log) for log in span.get("logs") or ()),
-        tuple((trace_id, span_id) for is_parent, trace_id, span_id in references if not is_parent),
-        str(tags.get("otel.status_description", "")) if failed else None,
-        int(tags.get("otel.dropped_attributes_count", 0)),
-        tags.get("span.kind") == "client",
-        not parent_id,
+        trace_id=parse_id(span["traceID"], 16),
+        span_id=parse_id(span["spanID"], 8),
+        parent_id=parent_id,
+        name=str(span.get("operationName", "")),
+        start=start * _MICRO,
+        end=(start + int(span.get("duration", 0))) * _MICRO,
+        attributes=tags,
+        resource=resource,
+        events=tuple(_event(log) for log in span.get("logs") or ()),
+        links=tuple((trace_id, span_id) for is_parent, trace_id, span_id in references if not is_parent),
+        error=str(tags.get("otel.status_description", "")) if failed else None,
+        dropped_attributes=int(tags.get("otel.dropped_attributes_count", 0)),
+        client=tags.get("span.kind") == "client",
+        root=not parent_id,
+        library=str(tags.get("otel.scope.name") or tags.get("otel.library.name") or ""),
     )
 
 

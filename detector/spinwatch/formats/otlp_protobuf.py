@@ -11,7 +11,7 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from spinwatch.formats.batch import MAX_VALUE_DEPTH, NANO, Batch, DecodeError, has_local_parent, is_root
-from spinwatch.model.spans import Attributes, Span, SpanEvent, log_record
+from spinwatch.model.spans import Attributes, LogRecord, Span, SpanEvent, log_record
 
 _CLIENT = trace_pb2.Span.SPAN_KIND_CLIENT
 _ERROR = trace_pb2.Status.STATUS_CODE_ERROR
@@ -22,8 +22,9 @@ def decode_traces(data: bytes) -> Batch:
     for group in _parse(trace_pb2.TracesData, data).resource_spans:
         resource = _attributes(group.resource.attributes)
         for scope in group.scope_spans:
+            library = scope.scope.name
             for span in scope.spans:
-                if (read := _span(span, resource)) is None:
+                if (read := _span(span, resource, library)) is None:
                     batch.rejected += 1
                 else:
                     batch.spans.append(read)
@@ -31,21 +32,12 @@ def decode_traces(data: bytes) -> Batch:
 
 
 def decode_logs(data: bytes) -> Batch:
-    return Batch(
-        logs=[
-            log_record(
-                int.from_bytes(log.trace_id[:16]),
-                int.from_bytes(log.span_id[:8]),
-                log.event_name,
-                (log.time_unix_nano or log.observed_time_unix_nano) * NANO,
-                _attributes(log.attributes),
-                _value(log.body, MAX_VALUE_DEPTH),
-            )
-            for group in _parse(LogsData, data).resource_logs
-            for scope in group.scope_logs
-            for log in scope.log_records
-        ]
-    )
+    batch = Batch()
+    for group in _parse(LogsData, data).resource_logs:
+        resource = _attributes(group.resource.attributes)
+        for scope in group.scope_logs:
+            batch.logs += (_log(log, resource) for log in scope.log_records)
+    return batch
 
 
 def decode(data: bytes) -> Batch:
@@ -64,31 +56,52 @@ def _parse(kind: Any, data: bytes) -> Any:
         raise DecodeError("not valid OTLP protobuf, or nested too deeply") from None
 
 
-def _span(span: trace_pb2.Span, resource: Attributes) -> Span | None:
-    trace, own, parent = span.trace_id, span.span_id, span.parent_span_id
-    trace_id, span_id, parent_id = int.from_bytes(trace), int.from_bytes(own), int.from_bytes(parent[:8])
-    if len(trace) != 16 or len(own) != 8 or not (trace_id and span_id):
+def _span(span: trace_pb2.Span, resource: Attributes, library: str) -> Span | None:
+    trace_bytes = span.trace_id
+    span_bytes = span.span_id
+    trace_id = int.from_bytes(trace_bytes)
+    span_id = int.from_bytes(span_bytes)
+    if len(trace_bytes) != 16 or len(span_bytes) != 8 or not (trace_id and span_id):
         return None
-    events, links, status = span.events, span.links, span.status
+    parent_id = int.from_bytes(span.parent_span_id[:8])
+    status = span.status
     return Span(
-        trace_id,
-        span_id,
-        parent_id,
-        span.name,
-        span.start_time_unix_nano * NANO,
-        span.end_time_unix_nano * NANO,
-        _attributes(span.attributes),
-        resource,
-        tuple(SpanEvent(e.name, e.time_unix_nano * NANO, _attributes(e.attributes)) for e in events) if events else (),
-        tuple((int.from_bytes(each.trace_id[:16]), int.from_bytes(each.span_id[:8])) for each in links)
-        if links
-        else (),
-        status.message if status.code == _ERROR else None,
-        span.dropped_attributes_count,
-        span.kind == _CLIENT,
+        trace_id=trace_id,
+        span_id=span_id,
+        parent_id=parent_id,
+        name=span.name,
+        start=span.start_time_unix_nano * NANO,
+        end=span.end_time_unix_nano * NANO,
+        attributes=_attributes(span.attributes),
+        resource=resource,
+        events=tuple(map(_event, span.events)) if span.events else (),
+        links=tuple(map(_ids, span.links)) if span.links else (),
+        error=status.message if status.code == _ERROR else None,
+        dropped_attributes=span.dropped_attributes_count,
+        client=span.kind == _CLIENT,
         root=is_root(parent_id, span.flags),
         local_parent=has_local_parent(span.flags),
+        library=library,
     )
+
+
+def _event(event: trace_pb2.Span.Event) -> SpanEvent:
+    return SpanEvent(event.name, event.time_unix_nano * NANO, _attributes(event.attributes))
+
+
+def _log(log: Any, resource: Attributes) -> LogRecord:
+    return log_record(
+        *_ids(log),
+        name=log.event_name,
+        time=(log.time_unix_nano or log.observed_time_unix_nano) * NANO,
+        attributes=_attributes(log.attributes),
+        body=_value(log.body, MAX_VALUE_DEPTH),
+        resource=resource,
+    )
+
+
+def _ids(message: Any) -> tuple[int, int]:
+    return int.from_bytes(message.trace_id[:16]), int.from_bytes(message.span_id[:8])
 
 
 def _attributes(pairs: Iterable[KeyValue], depth: int = MAX_VALUE_DEPTH) -> dict[str, Any]:

@@ -40,6 +40,8 @@ class Span(Struct, frozen=True):
     length_limit: int | None = None
     # Whether its parent is known to be in the same process. Some senders and formats do not say.
     local_parent: bool = False
+    # The name of the instrumentation scope that made it, where the format keeps that.
+    library: str = ""
 
 
 class LogRecord(Struct, frozen=True):
@@ -48,13 +50,22 @@ class LogRecord(Struct, frozen=True):
     trace_id: int
     span_id: int
     event: SpanEvent
+    resource: Attributes = {}
 
 
 def log_record(
-    trace_id: int, span_id: int, name: str | None, time: float, attributes: Attributes, body: object
+    trace_id: int,
+    span_id: int,
+    name: str | None,
+    time: float,
+    attributes: Attributes,
+    body: object,
+    resource: Attributes | None = None,
 ) -> LogRecord:
     fields = {**body, **attributes} if isinstance(body, Mapping) else dict(attributes)
-    return LogRecord(trace_id, span_id, SpanEvent(name or str(fields.get("event.name", "")), time, fields))
+    # The attribute comes first, since Rust's log bridge fills a record's own name with a place in the source.
+    event = SpanEvent(str(fields.get("event.name") or name or ""), time, fields)
+    return LogRecord(trace_id, span_id, event, resource or {})
 
 
 def trace_hex(trace_id: int) -> str:

@@ -60,6 +60,7 @@ class Usage(Struct, frozen=True):
 class Prompt(Struct, frozen=True):
     """What a model call's input adds to the call before it."""
 
+    # The words of the user-role messages that came in since the model last spoke.
     user_text: str | None = None
     # Tool calls whose results arrive in this input.
     results: tuple[ToolCall, ...] = ()
@@ -68,6 +69,8 @@ class Prompt(Struct, frozen=True):
     characters: int = 0
     # A digest of a new user message, with its attachments and, at the start of a history, the instructions.
     turn: int | None = None
+    # The same as `continues`, for a call before it whose reply was recorded without the ids of its tool calls.
+    continues_by_name: int | None = None
 
 
 class ModelCall(Struct, frozen=True):
@@ -76,6 +79,7 @@ class ModelCall(Struct, frozen=True):
     model: str | None = None
     usage: Usage | None = None
     response_id: str | None = None
+    # The model's own words, without its reasoning. Empty if the reply is known to have none.
     text: str | None = None
     requests_tools: bool = False
     prompt: Prompt = Prompt()
@@ -128,6 +132,8 @@ class Ancestor(Struct, frozen=True):
     evaluations: tuple[Evaluation, ...] = ()
     # Whether it is known not to have ended yet. A receiver never knows that.
     open: bool = False
+    # The other traces that it links to.
+    linked_traces: tuple[int, ...] = ()
 
 
 class Step(Struct, frozen=True):
@@ -142,7 +148,7 @@ class Step(Struct, frozen=True):
     service: str
     identity: Identity
     dialect: str | None = None
-    # On an agent's span: the usage of an agent in another process, whose own steps may never be seen.
+    # On an agent's span: its total usage, which counts if its own model calls are never seen.
     model: ModelCall | None = None
     # On an agent's span: the order that it was given and its answer.
     tool: ToolCall | None = None
@@ -150,3 +156,9 @@ class Step(Struct, frozen=True):
     evaluations: tuple[Evaluation, ...] = ()
     dropped_attributes: bool = False
     local_parent: bool = False
+    # Tells the instrumentations that record one call apart: each of them records it once.
+    recorder: int = 0
+    # Whether it looks like the work of a model, a tool or an agent, although no dialect reads it as such.
+    unread: bool = False
+    # The other traces that it links to.
+    linked_traces: tuple[int, ...] = ()

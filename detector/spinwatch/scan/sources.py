@@ -15,7 +15,7 @@ from typing import IO, Any
 
 from spinwatch.errors import UserError
 from spinwatch.formats.batch import Batch, DecodeError
-from spinwatch.scan.documents import MAX_DOCUMENT_BYTES, TOO_LARGE, documents
+from spinwatch.scan.documents import MAX_DOCUMENT_BYTES, TOO_FINE, TOO_LARGE, documents, is_too_fine
 
 STDIN = Path("-")
 _HEAD = 4_096
@@ -23,12 +23,14 @@ _MAX_GZIP_LAYERS = 3
 # A file whose start gives this many faults and no telemetry is something else.
 _PATIENCE = 200
 _FAULTS_SHOWN = 10
+# Every small protobuf message has a tag or a length among these.
+_PROTOBUF_STRUCTURE = bytes(byte for byte in range(32) if byte != ord("\n"))
 _SIGNATURES = {
     b"PK\x03\x04": "a zip archive; unpack it first",
     b"\x28\xb5\x2f\xfd": "zstd-compressed; unpack it first",
     b"BZh": "bzip2-compressed; unpack it first",
     b"\xfd7zXZ": "xz-compressed; unpack it first",
-    b"PAR1": "a Parquet file",
+    b"PAR1": "a Parquet file, so export it as JSON",
     b"SQLite format 3": "an SQLite database",
     b"%PDF": "a PDF document",
     b"\x89PNG": "a PNG image",
@@ -60,13 +62,14 @@ class Sources:
 
     def _file(self, path: Path) -> Iterator[Batch]:
         name = "stdin" if path == STDIN else str(path)
-        good = bad = 0
+        good = 0
+        bad = 0
         faults = []
         for place, found in self._parts(path):
             if isinstance(found, Batch):
                 good += 1
                 if found.rejected:
-                    self._warn(f"{name}{place}: left out {found.rejected} with unusable ids or times")
+                    self._warn(f"{name}{place}: left out {found.rejected} with unusable ids, times or fields")
                 yield found
                 continue
             bad += 1
@@ -75,7 +78,8 @@ class Sources:
             if not good and bad >= _PATIENCE:
                 break
         if not good:
-            raise UserError(f"{faults[0] if faults else f'{name}: empty'}; see spinwatch scan --help")
+            cause = faults[0] if faults else f"{name}: empty"
+            raise UserError(f"{cause}; see spinwatch scan --help")
         for fault in faults:
             self._warn(f"{fault}; the rest was read")
         if bad > len(faults):
@@ -130,11 +134,14 @@ def _decode(stream: io.BufferedReader) -> Iterator[tuple[str, Batch | DecodeErro
 
 
 def _described(found: Batch | DecodeError, head: bytes) -> Batch | DecodeError:
-    if str(found) != "not JSON" if isinstance(found, DecodeError) else True:
+    if not isinstance(found, DecodeError) or str(found) != "not JSON":
         return found
     first = head.partition(b"\n")[0]
-    kind = "binary data" if b"\0" in first else "CSV" if first.count(b",") > 1 or b"\t" in first else "plain text"
-    return DecodeError(f"not JSON; it looks like {kind}")
+    if b"\0" in first:
+        return DecodeError("not JSON; it looks like binary data")
+    if first.count(b",") > 1 or b"\t" in first:
+        return DecodeError("not JSON; it looks like CSV, so export it as JSON")
+    return DecodeError("not JSON; it looks like plain text")
 
 
 def _is_length_prefixed(head: bytes) -> bool:
@@ -142,13 +149,19 @@ def _is_length_prefixed(head: bytes) -> bool:
 
 
 def _length_prefixed(stream: IO[bytes]) -> Iterator[tuple[str, Batch | DecodeError]]:
+    total_bytes = 0
     for number, prefix in enumerate(iter(lambda: stream.read(4), b""), 1):
         size = int.from_bytes(prefix)
-        if size > MAX_DOCUMENT_BYTES or len(data := stream.read(size)) < size:
-            yield (
-                f" message {number}",
-                DecodeError(TOO_LARGE if size > MAX_DOCUMENT_BYTES else "cut off before its end"),
-            )
+        if size > MAX_DOCUMENT_BYTES:
+            yield f" message {number}", DecodeError(TOO_LARGE)
+            return
+        if is_too_fine(parts=number, size=total_bytes):
+            yield f" message {number}", DecodeError(TOO_FINE)
+            return
+        total_bytes += size
+        data = stream.read(size)
+        if len(data) < size:
+            yield f" message {number}", DecodeError("cut off before its end")
             return
         yield f" message {number}", _protobuf(data)
 
@@ -156,8 +169,12 @@ def _length_prefixed(stream: IO[bytes]) -> Iterator[tuple[str, Batch | DecodeErr
 def _protobuf(data: bytes) -> Batch | DecodeError:
     from spinwatch.formats import otlp_protobuf  # noqa: PLC0415 - most scans never need protobuf
 
+    if len(data) > MAX_DOCUMENT_BYTES:
+        return DecodeError(TOO_LARGE)
+    if is_too_fine(parts=len(data) - len(data.translate(None, _PROTOBUF_STRUCTURE)), size=len(data)):
+        return DecodeError(TOO_FINE)
     try:
-        return DecodeError(TOO_LARGE) if len(data) > MAX_DOCUMENT_BYTES else otlp_protobuf.decode(data)
+        return otlp_protobuf.decode(data)
     except DecodeError as error:
         return error
 
@@ -178,6 +195,8 @@ class _Unzipped:
 
 
 class _Adapter(io.RawIOBase):
+    """A stream made from a function that reads."""
+
     def __init__(self, read: Callable[[int], bytes]) -> None:
         self._read = read
         self._spare = b""
@@ -188,7 +207,8 @@ class _Adapter(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         data = self._spare or self._read(len(buffer))
         size = min(len(data), len(buffer))
-        buffer[:size], self._spare = data[:size], data[size:]
+        buffer[:size] = data[:size]
+        self._spare = data[size:]
         return size
 
 

@@ -1,0 +1,113 @@
+"""Build a model call or a tool call from the places that a dialect names."""
+
+from __future__ import annotations
+
+from msgspec.structs import replace
+
+from spinwatch.dialects.base import Dialect
+from spinwatch.dialects.content import arguments_text, known, result_text
+from spinwatch.dialects.genai import TOOL_STATE
+from spinwatch.dialects.messages.history import adds_no_user_message, joint, read_prompt, read_tail
+from spinwatch.dialects.messages.message import Message, requested_call
+from spinwatch.dialects.messages.response import finish_reason
+from spinwatch.dialects.names import without_prose
+from spinwatch.dialects.values import as_text, first
+from spinwatch.model.spans import Span
+from spinwatch.model.steps import ModelCall, Prompt, ToolCall
+from spinwatch.text.basics import label
+
+_MAX_REQUESTED = 256
+
+
+def model_call(span: Span, dialect: Dialect, *, with_results: bool) -> ModelCall:
+    """Read a model call. Without `with_results`, the tool results in its input are known already and are not read."""
+    attributes = span.attributes
+    keys = dialect.keys
+    response = dialect.response(span)
+    reply = response.reply or Message()
+    reason = finish_reason(first(attributes, *keys.finish_reason)) or finish_reason(response.finish_reason)
+    if reply.calls and reason in (None, "stop"):  # some providers say "stop" for these too
+        reason = "tool_calls"
+    prompt, continuation = _prompt(span, dialect, reply, with_results=with_results)
+    return ModelCall(
+        model=label(first(attributes, *keys.model)) or label(response.model),
+        usage=dialect.usage(attributes) or response.usage,
+        response_id=label(first(attributes, *keys.response_id)) or label(response.response_id),
+        text=known(reply.text, span.length_limit),
+        requests_tools=bool(reply.calls) or reason == "tool_calls",
+        prompt=prompt,
+        continuation=continuation,
+        failed=span.error is not None,
+        finish_reason=reason,
+        requested=tuple(map(requested_call, reply.calls[:_MAX_REQUESTED])),
+    )
+
+
+def tool_call(span: Span, dialect: Dialect) -> ToolCall:
+    fields = dialect.tool_fields(span)
+    limit = span.length_limit
+    arguments = arguments_text(fields.arguments, limit)
+    result = result_text(fields.result, limit)
+    if result:
+        result = dialect.bare_result(result)
+    said_nothing = fields.result is None or result == ""
+    # Without the arguments content is off, and equal error messages say too little.
+    if fields.failed and said_nothing and arguments is not None:
+        result = _error_text(span)
+    return ToolCall(
+        name=label(fields.name) or _tool_in_name(span.name),
+        call_id=label(fields.call_id),
+        arguments=arguments,
+        result=result,
+        state=known(as_text(span.attributes.get(TOOL_STATE)), limit),
+        failed=fields.failed,
+    )
+
+
+def delegation(span: Span, dialect: Dialect, agent: str | None) -> ToolCall:
+    """A sub-agent's order and answer, as a call that its parent made."""
+    order, answer = dialect.delegation(span)
+    return ToolCall(
+        name=agent or "agent",
+        arguments=arguments_text(order, span.length_limit),
+        result=result_text(answer, span.length_limit),
+        failed=span.error is not None,
+    )
+
+
+def agent_total(span: Span, dialect: Dialect) -> ModelCall | None:
+    """The usage that an agent's span gives for all of its model calls."""
+    used = dialect.usage(span.attributes)
+    if used is None or not used.input + used.output:
+        return None
+    return ModelCall(model=label(first(span.attributes, *dialect.keys.model)), usage=used)
+
+
+def _prompt(span: Span, dialect: Dialect, reply: Message, *, with_results: bool) -> tuple[Prompt, int | None]:
+    """What is new in a call's input, and the digest by which the next call's history will be known."""
+    if reply.calls and not with_results:
+        # Most calls only follow tool results and ask for more. Their input holds nothing that the tool spans do not.
+        history = first(span.attributes, *dialect.keys.input)
+        if adds_no_user_message(history):
+            return Prompt(characters=len(history)), None
+    request = dialect.request(span)
+    tail = read_tail(request)
+    prompt = read_prompt(request, tail, with_results=with_results)
+    if prompt.results:
+        prompt = replace(prompt, results=tuple(_bare(call, dialect) for call in prompt.results))
+    has_joint = tail.news and (reply.calls or reply.texts)
+    return prompt, joint(tail.news[-1], reply) if has_joint else None
+
+
+def _bare(call: ToolCall, dialect: Dialect) -> ToolCall:
+    return replace(call, result=dialect.bare_result(call.result)) if call.result else call
+
+
+def _tool_in_name(name: str) -> str:
+    name = name.removeprefix("execute_tool ").removeprefix("tools/call ").removesuffix(".__call__")
+    return label(without_prose(name)) or "tool"
+
+
+def _error_text(span: Span) -> str | None:
+    raised = (event.attributes.get("exception.message") for event in span.events if event.name == "exception")
+    return known(as_text(next(raised, None) or span.error or span.attributes.get("error.type")), span.length_limit)

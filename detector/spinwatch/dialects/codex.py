@@ -1,0 +1,57 @@
+"""Codex CLI. Its logs have every step; its spans add only the model calls again."""
+
+from __future__ import annotations
+
+import re
+
+from spinwatch.dialects.base import ToolFields
+from spinwatch.dialects.genai import GenAI
+from spinwatch.dialects.values import as_flag
+from spinwatch.model.spans import Span, SpanEvent
+from spinwatch.model.steps import Role
+
+# The lines of a command's header that differ each time. The one with the exit code stays.
+_HEADER_NOISE = re.compile(r"^(?:Chunk ID|Wall time|Original token count): .*\n", re.M)
+_DURATION = re.compile(r'"duration_seconds": ?[\d.]+')
+_HEADER_CHARS = 300
+
+
+class Codex(GenAI):
+    """The `codex.*` log events."""
+
+    name = "Codex CLI"
+    markers = ("codex.usage.total_tokens",)
+    content_remedy = "set `exporter` under [otel] in config.toml, since only the logs have tool calls"
+    keys = GenAI.keys.preferring(
+        conversation=("conversation.id",),
+        model=("model",),
+        input_tokens=("input_token_count",),
+        output_tokens=("output_token_count",),
+        cache_read_tokens=("cached_token_count",),
+        tool_name=("tool_name",),
+        call_id=("call_id",),
+        arguments=("arguments",),
+        result=("output",),
+    )
+    step_events = {"codex.sse_event": Role.MODEL, "codex.websocket_event": Role.MODEL, "codex.tool_result": Role.TOOL}
+    opening_events = ("codex.api_request",)
+    prompt_events = ("codex.user_prompt",)
+
+    def is_step(self, event: SpanEvent) -> bool:
+        """Of the events in a response's stream, one has the counts."""
+        return self.step_events[event.name] is Role.TOOL or "input_token_count" in event.attributes
+
+    def role(self, span: Span) -> Role:
+        return self.step_events.get(span.name, Role.MODEL)
+
+    def tool_fields(self, span: Span) -> ToolFields:
+        fields = super().tool_fields(span)
+        if as_flag(span.attributes.get("output_truncated")):
+            fields.result = None
+        return fields
+
+    def bare_result(self, text: str) -> str:
+        header, mark, _ = text[:_HEADER_CHARS].partition("Output:\n")
+        if mark:
+            return _HEADER_NOISE.sub("", header) + text[len(header) :]
+        return text[:-_HEADER_CHARS] + _DURATION.sub("", text[-_HEADER_CHARS:])

@@ -1,0 +1,59 @@
+"""Read a span's place in its run: what kind of work it is, whose, and what the run is called."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+
+from spinwatch.dialects import evaluations
+from spinwatch.dialects.base import Dialect
+from spinwatch.dialects.genai import GUARD_SPAN, SCOPE, TASK_TYPE
+from spinwatch.dialects.names import stable_name
+from spinwatch.model.spans import Span
+from spinwatch.model.steps import Identity, Role
+from spinwatch.text.basics import label
+
+# Names that frameworks give when the user gave none.
+_GENERIC = re.compile(
+    r"(?:invoke_agent|invoke_workflow|agent(?: run| workflow)?|invocation|langgraph(?:\.workflow)?|runnable\w{0,20}"
+    r"|agentexecutor|strands agents|ai\.[\w.]{1,40}|spinwatch\.guard|(?:code|toolcalling)agent(?:\.run)?)",
+    re.I,
+)
+_MAX_NAME_CHARS = 300
+
+
+def identify(span: Span, dialect: Dialect) -> Identity:
+    """The span may still be open."""
+    attributes = span.attributes
+    role = dialect.role(span)
+    is_call = role is Role.MODEL or role is Role.TOOL
+    agent = label(dialect.agent(span, role))
+    if agent is None and role is Role.AGENT:
+        agent = _stable((dialect.agent_in_name(span.name) or "")[:_MAX_NAME_CHARS])
+    marked = not attributes.keys().isdisjoint(evaluations.EVALUATOR_MARKERS)
+    return Identity(
+        role=role,
+        title=None if is_call else _title(span.name[:_MAX_NAME_CHARS]),
+        agent=agent and _own_name(agent),
+        task_type=label(attributes.get(TASK_TYPE)) or label(span.resource.get(TASK_TYPE)),
+        conversation=label(dialect.conversation(attributes)),
+        scope=label(attributes.get(SCOPE)) or label(span.resource.get(SCOPE)),
+        branch=dialect.branch(attributes),
+        evaluating=role is Role.EVALUATOR or (marked and not dialect.is_judged(role, attributes)),
+        job=TASK_TYPE in attributes and (role is Role.AGENT or span.name == GUARD_SPAN),
+    )
+
+
+@lru_cache(maxsize=512)
+def _stable(name: str) -> str | None:
+    return label(stable_name(name))
+
+
+@lru_cache(maxsize=512)
+def _title(name: str) -> str | None:
+    return None if _GENERIC.fullmatch(name) else _stable(name)
+
+
+@lru_cache(maxsize=512)
+def _own_name(agent: str) -> str | None:
+    return None if agent != "agent" and _GENERIC.fullmatch(agent) else agent

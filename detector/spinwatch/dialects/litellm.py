@@ -1,0 +1,38 @@
+"""LiteLLM's `otel` callback."""
+
+from __future__ import annotations
+
+from spinwatch.dialects.genai import OPERATION, GenAI
+from spinwatch.dialects.messages.response import Response, read_response
+from spinwatch.dialects.values import unflatten
+from spinwatch.model.spans import Span
+from spinwatch.model.steps import Role
+
+# An operation is named after the function that was called, with an `a` in front if it is asynchronous.
+_FUNCTIONS = ("completion", "text_completion", "responses", "anthropic_messages", "generate_content")
+_OPERATIONS = (*_FUNCTIONS, *(f"a{function}" for function in _FUNCTIONS))
+
+
+class LiteLLM(GenAI):
+    """GenAI's names, but the tool calls of a reply are kept apart from its messages."""
+
+    name = "LiteLLM"
+    markers = ("litellm.call_id", "litellm.provider.model", "metadata.user_api_key_hash")
+    content_remedy = (
+        "leave litellm.turn_off_message_logging off, and under a parent span set USE_OTEL_LITELLM_REQUEST_SPAN=true"
+    )
+
+    def role(self, span: Span) -> Role:
+        operation = span.attributes.get(OPERATION) or span.attributes.get("llm.request.type")
+        return Role.MODEL if operation in _OPERATIONS else super().role(span)
+
+    def response(self, span: Span) -> Response:
+        response = super().response(span)
+        if "gen_ai.completion.0.function_call.name" not in span.attributes:
+            return response
+        asked = read_response(unflatten(span.attributes, "gen_ai.completion.")).reply
+        if response.reply is None:
+            response.reply = asked
+        elif asked is not None and not response.reply.calls:
+            response.reply.calls = asked.calls
+        return response

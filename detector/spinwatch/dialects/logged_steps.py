@@ -1,0 +1,92 @@
+"""Turn the log events of a stack that logs its steps into spans, so that nothing after this knows the difference."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+from spinwatch.bounded import BoundedDict
+from spinwatch.dialects import DIALECTS
+from spinwatch.dialects.base import Dialect
+from spinwatch.dialects.values import as_flag, as_number, as_text, first
+from spinwatch.model.spans import Attributes, LogRecord, Span
+from spinwatch.model.steps import Role
+from spinwatch.text.basics import label, stable_id
+
+_BY_EVENT = {
+    event: dialect
+    for dialect in DIALECTS
+    for event in (*dialect.step_events, *dialect.opening_events, *dialect.prompt_events)
+}
+STEP_EVENTS = frozenset(_BY_EVENT)
+"""The names of the log events that `LoggedSteps` reads."""
+
+_CONVERSATIONS = 2_000
+# An opening event may hold a whole history, so fewer are kept, and none that is huge.
+_OPENINGS = 32
+_MAX_OPENING_CHARS = 2**20
+
+
+class _Position(Struct, frozen=True):
+    """Where a conversation's steps go when their records have no trace context."""
+
+    trace_id: int
+    parent_id: int
+
+
+class LoggedSteps:
+    """Give it log records in the order in which they were sent."""
+
+    def __init__(self) -> None:
+        self._positions: BoundedDict[str, _Position] = BoundedDict(_CONVERSATIONS)
+        self._openings: BoundedDict[str, Attributes] = BoundedDict(_OPENINGS)
+
+    def span(self, record: LogRecord) -> Span | None:
+        """The step that a record tells of, if any."""
+        event = record.event
+        dialect = _BY_EVENT.get(event.name)
+        conversation = dialect and label(dialect.conversation(event.attributes))
+        if dialect is None or not conversation:
+            return None
+        position = self._position(record, conversation, is_prompt=event.name in dialect.prompt_events)
+        if event.name in dialect.opening_events:
+            kept = {key: value for key, value in event.attributes.items() if key in dialect.keys.input}
+            if sum(len(as_text(value) or "") for value in kept.values()) <= _MAX_OPENING_CHARS:
+                self._openings.put(conversation, kept)
+        if event.name not in dialect.step_events or not dialect.is_step(event):
+            return None
+        attributes = event.attributes
+        if dialect.step_events[event.name] is Role.MODEL:
+            attributes = {**self._openings.pop(conversation, {}), **attributes}
+        return _as_span(record, attributes, dialect, position)
+
+    def _position(self, record: LogRecord, conversation: str, *, is_prompt: bool) -> _Position:
+        position = self._positions.get(conversation)
+        if record.trace_id and record.span_id:
+            position = _Position(record.trace_id, record.span_id)
+        elif position is None or is_prompt:
+            # A made-up trace for each prompt, whose root never comes.
+            trace_id = int(stable_id(conversation, record.event.time), 16)
+            position = _Position(trace_id, trace_id >> 64)
+        self._positions.put(conversation, position)
+        return position
+
+
+def _as_span(record: LogRecord, attributes: Attributes, dialect: Dialect, position: _Position) -> Span:
+    event = record.event
+    seconds = max(as_number(attributes.get("duration_ms")) or 0, 0) / 1_000
+    failed = not as_flag(attributes.get("success", True)) or event.name.endswith("_error")
+    # A record that is sent again gets the same id, and is dropped like any span that is.
+    own = first(attributes, *dialect.keys.call_id, "event.sequence", *dialect.keys.arguments)
+    return Span(
+        trace_id=position.trace_id,
+        span_id=int(stable_id(dialect.conversation(attributes), event.name, event.time, own)[:16], 16),
+        parent_id=position.parent_id,
+        name=event.name,
+        start=event.time - seconds,
+        end=event.time,
+        attributes=attributes,
+        resource=record.resource,
+        error=as_text(attributes.get("error")) or "" if failed else None,
+        local_parent=True,
+        library=dialect.name,
+    )

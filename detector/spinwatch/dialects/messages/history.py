@@ -1,0 +1,212 @@
+"""Read what a model call's input adds to the call before it.
+
+A history grows with every call, and only its end is new. So it is read from the end, and no further back than the
+model's last reply.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+from msgspec.structs import replace
+
+from spinwatch.dialects.content import is_repr, known, result_text
+from spinwatch.dialects.messages.message import (
+    ASSISTANT,
+    SYSTEM,
+    USER,
+    Message,
+    call_id,
+    call_name,
+    joined,
+    read_message,
+    requested_call,
+    result_value,
+)
+from spinwatch.dialects.values import as_structure, as_text, dig, first, is_table, raw_fields
+from spinwatch.model.steps import Prompt, ToolCall
+from spinwatch.text.basics import parse_json
+
+_PARSED_WHOLE_CHARS = 2_000
+_MAX_TAIL_MESSAGES = 256
+_MAX_WRAPPINGS = 4
+_HISTORY_KEYS = ("messages", "contents", "input", "chat_history", "kwargs")
+_INSTRUCTION_KEYS = ("system", "instructions", "system_instruction", "systemInstruction")
+_FIRST_KEY = re.compile(r'\[(\{"\w+":)')
+_split_list = msgspec.json.Decoder(list[Raw]).decode
+
+
+class Request(Struct):
+    """A model call's input, not yet read."""
+
+    # The messages, newest first. They can be gone through once.
+    from_end: Iterable[Any] = ()
+    instructions: object = None
+    characters: int = 0
+
+
+class Tail(Struct):
+    """The end of a history."""
+
+    # The messages since the model last spoke, oldest first.
+    news: list[Message] = []
+    reply: Message | None = None
+    before_reply: Message | None = None
+
+
+def read_request(value: object, instructions: object = None) -> Request:
+    """The input in a list of messages, a provider's request body or a bare prompt, as JSON text or structured."""
+    request = Request(instructions=instructions, characters=len(value) if isinstance(value, str) else 0)
+    for _ in range(_MAX_WRAPPINGS):
+        fields = _fields(value)
+        if fields is None:
+            request.from_end = _from_end(value)
+            break
+        if "role" in fields:
+            request.from_end = [as_structure(value)]
+            break
+        request.instructions = request.instructions or first(fields, *_INSTRUCTION_KEYS)
+        value = first(fields, *_HISTORY_KEYS)
+    return request
+
+
+def read_tail(request: Request) -> Tail:
+    tail = Tail()
+    replies: list[Message] = []
+    for raw in islice(request.from_end, _MAX_TAIL_MESSAGES):
+        message = read_message(raw)
+        if message.role == ASSISTANT:
+            replies.append(message)
+        elif replies:
+            tail.before_reply = message
+            break
+        elif message.role is not None:
+            tail.news.append(message)
+    tail.news.reverse()
+    if replies:
+        tail.reply = joined(replies[::-1])
+    return tail
+
+
+def read_prompt(request: Request, tail: Tail, *, with_results: bool) -> Prompt:
+    user_text, turn = _user_turn(request, tail)
+    if tail.reply is None:
+        results = tuple(_answered([], tail.news)) if with_results else ()
+        return Prompt(user_text=user_text, results=results, characters=request.characters, turn=turn)
+    continues = by_name = None
+    if tail.before_reply is not None:
+        continues = joint(tail.before_reply, tail.reply)
+        by_name = joint(tail.before_reply, tail.reply, by_name=True)
+    return Prompt(
+        user_text=user_text,
+        results=tuple(_answered(tail.reply.calls, tail.news)) if with_results else (),
+        continues=continues,
+        continues_by_name=by_name,
+        characters=request.characters,
+        turn=turn,
+    )
+
+
+def joint(last_input: Message, reply: Message, *, by_name: bool = False) -> int:
+    """A digest of the place where one call's history ends and its reply begins."""
+    given = [call_id(result) or as_text(result_value(result)) for result in last_input.results] or last_input.texts
+    ids = [] if by_name else list(filter(None, map(call_id, reply.calls)))
+    answered: Iterable[object] = ids or [call_name(call) for call in reply.calls] or reply.texts
+    return hash((*given, None, *answered))
+
+
+def adds_no_user_message(value: object) -> bool:
+    """Whether a history in JSON text surely has no new user message, which can be told without parsing it."""
+    if type(value) is not str:
+        return False
+    news = value.rfind('"assistant"')
+    return news >= 0 and value.find('"user"', news) < 0 and value.find('"human"', news) < 0
+
+
+def _fields(value: Any) -> Any:
+    """The fields of an object, unparsed where it is JSON text. None if `value` is no object."""
+    if type(value) is str:
+        return raw_fields(value) if value[:1] == "{" else None
+    if type(value) is Raw:
+        return raw_fields(value) if bytes(memoryview(value)[:1]) == b"{" else None
+    return value if is_table(value) else None
+
+
+def _from_end(value: Any) -> Iterator[Any]:
+    if isinstance(value, Raw | bytes):
+        value = as_text(value)
+    if isinstance(value, str) and value[:1] == "[" and len(value) > _PARSED_WHOLE_CHARS:
+        yield from _text_from_end(value)
+        return
+    if isinstance(value, str) and value[:1] in ("[", '"'):
+        value = parse_json(value)
+    if isinstance(value, str):
+        if value != "null" and known(value, None) and not is_repr(value):
+            yield {"role": USER, "content": value}
+    elif isinstance(value, list | tuple) and value:
+        is_batch = len(value) == 1 and isinstance(value[0], list) and not isinstance(dig(value, 0, 0), str)
+        yield from reversed(value[0] if is_batch else value)
+
+
+def _text_from_end(text: str) -> Iterator[Any]:
+    """The items of a JSON list, last first, without a look at what lies before those that are asked for.
+
+    Messages tend to begin alike. A piece that begins like the first one, reaches to the end of a message and parses
+    can only consist of whole messages. Where that fails, the rest is split the slow way.
+    """
+    if text.startswith("[["):  # LangChain sends a batch of one history
+        text = text[1:-1]
+    opening = _FIRST_KEY.match(text)
+    end = text.rfind("]")
+    while opening and end > 0 and (start := text.rfind(opening[1], 0, end)) > 0:
+        items = parse_json(f"[{text[start:end]}]")
+        if items is None or not text[max(start - 3, 0) : start].rstrip().endswith((",", "[")):
+            break
+        yield from reversed(items)
+        if start == 1:
+            return
+        end = text.rfind(",", 0, start)
+    try:
+        yield from map(parse_json, reversed(_split_list(f"{text[:end]}]")))
+    except (ValueError, RecursionError):
+        return
+
+
+def _user_turn(request: Request, tail: Tail) -> tuple[str | None, int | None]:
+    """The new user messages' words, and a digest of all that they ask."""
+    # Words beside a tool's result are the framework's notes on that result.
+    asked = [message for message in tail.news if message.role == USER and not message.results]
+    if not asked:
+        return None, None
+    user_text = joined(asked).text or None
+    attachments = [part for message in asked for part in message.attachments]
+    if user_text is None and not attachments:
+        return None, None
+    instructions: list[str | None] = []
+    if tail.reply is None:
+        instructions = [message.text for message in tail.news if message.role == SYSTEM]
+        if request.instructions is not None:
+            instructions.append(as_text(request.instructions))
+    return user_text, hash((user_text, as_text(attachments) if attachments else None, *instructions))
+
+
+def _answered(calls: list[Any], news: list[Message]) -> Iterator[ToolCall]:
+    """The tool calls whose results are among `news`."""
+    by_id = {call_id(call): call for call in calls}
+    results = (result for message in news for result in message.results)
+    for position, result in enumerate(results):
+        result_id = call_id(result)
+        call = by_id.get(result_id) if result_id else None
+        if call is None:
+            call = calls[position] if position < len(calls) else {"name": call_name(result)}
+        yield replace(
+            requested_call(call),
+            call_id=result_id,
+            result=result_text(result_value(result)),
+            failed=result.get("is_error") is True or result.get("status") == "error",
+        )

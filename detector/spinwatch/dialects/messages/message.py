@@ -1,0 +1,237 @@
+"""Read one message, whichever provider's form it is in."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from msgspec import Struct
+
+from spinwatch.dialects.content import arguments_text, known
+from spinwatch.dialects.values import as_items, as_structure, first, is_table
+from spinwatch.model.steps import ToolCall
+from spinwatch.text.basics import label
+
+ASSISTANT = "assistant"
+USER = "user"
+SYSTEM = "system"
+TOOL = "tool"
+_ROLES = {
+    **dict.fromkeys(("assistant", "model", "ai", "aimessagechunk", "chatbot"), ASSISTANT),
+    **dict.fromkeys(("user", "human"), USER),
+    **dict.fromkeys(("system", "developer"), SYSTEM),
+    **dict.fromkeys(("tool", "function"), TOOL),
+}
+_CALL_TYPES = frozenset({"tool_call", "tool-call", "tool_use", "function_call", "function", "custom_tool_call"})
+_RESULT_TYPES = frozenset(
+    {"tool_call_response", "tool-result", "tool_result", "function_call_output", "custom_tool_call_output"}
+)
+_REASONING_TYPES = frozenset({"reasoning", "thinking", "redacted_thinking", "reasoning_content", "reasoning_text"})
+_CALL_KEYS = ("toolUse", "function_call", "functionCall", "tool_call")
+_RESULT_KEYS = ("toolResult", "function_response", "functionResponse")
+_ID_KEYS = ("tool_call_id", "call_id", "toolCallId", "toolUseId", "tool_use_id", "id")
+_ARGUMENT_KEYS = ("arguments", "input", "args")
+# Flat attributes cannot nest, so some instrumentations write a message's blocks as JSON text.
+_BLOCKS_AS_TEXT = re.compile(r'\[\{"(?:text"|tool[UR]|reasoningContent"|type": ?"(?:text|tool_|thinking|image|input_))')
+_THINKING_TAG = re.compile(r"\A\s*+<(think|thinking)>")
+
+
+class Message(Struct):
+    """One message, sorted into its kinds of part. Reasoning is left out."""
+
+    role: str | None = None
+    texts: list[str] = []
+    # These parts stay as they came, since few are ever looked into.
+    calls: list[Any] = []
+    results: list[Any] = []
+    attachments: list[Any] = []
+    # False if only the role was recorded, as instrumentations do when content is off.
+    has_body: bool = False
+    finish_reason: object = None
+
+    @property
+    def text(self) -> str | None:
+        """Its words: empty if it is known to have none, and None if they were not recorded."""
+        if not self.texts:
+            return "" if self.has_body else None
+        if len(self.texts) == 1:
+            return known(self.texts[0], None)
+        hidden = any(known(text, None) is None for text in self.texts)
+        return None if hidden else "\n".join(self.texts)
+
+
+def read_message(raw: Any) -> Message:
+    if not is_table(raw):
+        return _untabled(raw)
+    if "role" not in raw:
+        raw = _unwrapped(raw)
+        if (item := _lone_part(raw)) is not None:
+            return item
+    message = Message(role=_role(raw), finish_reason=raw.get("finish_reason"))
+    body = raw.get("parts") or raw.get("content") or raw.get("contents") or raw.get("blocks") or raw.get("refusal")
+    message.has_body = body is not None or "content" in raw or "parts" in raw
+    if message.role == TOOL:
+        _read_tool_body(raw, body, message)
+        return message
+    _read_body(body, message)
+    listed = raw.get("tool_calls") or raw.get("function_call")
+    if listed:
+        # Where both are present, the list repeats the calls among the parts.
+        calls = as_items(as_structure(listed))
+        message.calls = [call.get("tool_call", call) for call in calls if is_table(call)]
+    if message.calls and not message.has_body:
+        message.has_body = first(_function(message.calls[0]), *_ARGUMENT_KEYS) is not None
+    return message
+
+
+def joined(messages: list[Message]) -> Message:
+    """One reply from several messages. Some SDKs put its text and each of its calls in a message of their own."""
+    if len(messages) == 1:
+        return messages[0]
+    whole = Message(role=ASSISTANT)
+    for message in messages:
+        whole.texts += message.texts
+        whole.calls += message.calls
+        whole.has_body = whole.has_body or message.has_body
+        whole.finish_reason = message.finish_reason or whole.finish_reason
+    return whole
+
+
+def call_id(part: Any) -> str | None:
+    """The id that ties a call to its result."""
+    return label(first(part, *_ID_KEYS)) if is_table(part) else None
+
+
+def call_name(part: Any) -> str | None:
+    name = label(first(_function(part), "name", "toolName", "tool_name"))
+    return name and name.strip("'")  # CrewAI records the name's repr
+
+
+def requested_call(part: Any) -> ToolCall:
+    arguments = arguments_text(first(_function(part), *_ARGUMENT_KEYS))
+    return ToolCall(name=call_name(part) or "tool", call_id=call_id(part), arguments=arguments)
+
+
+def result_value(part: Any) -> object:
+    return first(part, "response", "result", "output", "content")
+
+
+def _function(part: Any) -> Any:
+    if not is_table(part):
+        return {}
+    function = part.get("function")
+    return function if is_table(function) else part
+
+
+def _role(raw: Any) -> str | None:
+    named = raw.get("role") or raw.get("type")
+    if type(named) is not str:
+        return None
+    return _ROLES.get(named) or _ROLES.get(named.lower().removeprefix("messagerole."))
+
+
+def _untabled(raw: Any) -> Message:
+    """A bare string, or LangChain's pair of a role and its content."""
+    if isinstance(raw, list | tuple) and len(raw) == 2 and isinstance(raw[0], str):
+        return read_message({"role": raw[0], "content": raw[1]})
+    message = Message(has_body=isinstance(raw, str))
+    if message.has_body:
+        _read_body(raw, message)
+    return message
+
+
+def _unwrapped(raw: Any) -> Any:
+    """The message inside a choice, a candidate, or one of LangChain's serialisations."""
+    finish_reason = first(raw, "finish_reason", "finishReason")
+    if is_table(raw.get("message")):
+        raw = raw["message"]
+    elif is_table(raw.get("content")) and "parts" in raw["content"]:
+        raw = raw["content"]
+    if "lc" in raw and is_table(raw.get("kwargs")):
+        class_name = str(as_items(raw.get("id"))[-1:]).strip("[']")
+        raw = {"type": class_name.removesuffix("Chunk").removesuffix("Message"), **raw["kwargs"]}
+    elif "type" in raw and is_table(raw.get("data")):
+        raw = {"type": raw["type"], **raw["data"]}
+    return {**raw, "finish_reason": finish_reason} if finish_reason else raw
+
+
+def _lone_part(raw: Any) -> Message | None:
+    """A part that stands where a message should, as calls, results and reasoning do in OpenAI's Responses."""
+    kind = raw.get("type")
+    if "role" in raw:
+        return None
+    if type(kind) is not str:
+        kind = "text" if "text" in raw else None
+    if kind in _RESULT_TYPES:
+        return Message(role=TOOL, results=[raw], has_body=True)
+    if kind in _CALL_TYPES and "content" not in raw:
+        return Message(role=ASSISTANT, calls=[raw], has_body=True)
+    if kind in _REASONING_TYPES:
+        return Message(role=ASSISTANT, has_body=True)
+    if kind != "text":
+        return None
+    message = Message(has_body=True, finish_reason=raw.get("finish_reason"))
+    _read_part(raw, message)
+    return message
+
+
+def _read_body(body: Any, message: Message) -> None:
+    if type(body) is str and body[:1] == "[" and _BLOCKS_AS_TEXT.match(body):
+        body = as_structure(body) or body
+    if type(body) is str:
+        _read_text(body, message)
+        return
+    for part in body if type(body) is list else as_items(body):
+        _read_part(part, message)
+
+
+def _read_tool_body(raw: Any, body: Any, message: Message) -> None:
+    """A tool's message either holds results among its parts, or is one result itself."""
+    if is_table(body) and call_id(raw) is None and first(body, "function", "input_schema", "parameters"):
+        message.role = None  # Langfuse appends the tools' definitions to a history in this form
+        return
+    if type(body) is not str:
+        _read_body(body, message)
+    if not message.results:
+        as_words = message.texts and not message.attachments and "content" not in raw
+        message.results.append({**raw, "content": "\n".join(message.texts)} if as_words else raw)
+    message.texts = []
+
+
+def _read_part(part: Any, message: Message) -> None:
+    if not is_table(part):
+        if isinstance(part, str):
+            _read_text(part, message)
+        return
+    if is_table(part.get("message_content")):  # OpenInference
+        part = part.get("tool_call") or part["message_content"]
+        if is_table(part) and "function" in part:
+            message.calls.append(part)
+        else:
+            _read_part(part, message)
+        return
+    kind = part.get("type") or part.get("block_type")
+    if type(kind) is not str:
+        kind = None
+    if kind in _CALL_TYPES:
+        message.calls.append(part)
+    elif kind in _RESULT_TYPES:
+        message.results.append(part)
+    elif (call := None if kind else first(part, *_CALL_KEYS)) is not None:
+        message.calls.append(call)
+    elif kind in _REASONING_TYPES or part.get("thought") is True:
+        return
+    elif kind != "blob" and isinstance(text := first(part, "text", "content", "refusal"), str):
+        _read_text(text, message)
+    elif is_table(result := first(part, *_RESULT_KEYS)):
+        message.results.append(result)
+    elif message.role != ASSISTANT:
+        message.attachments.append(part)
+
+
+def _read_text(text: str, message: Message) -> None:
+    # Open models put their reasoning in tags at the start of a reply.
+    if message.role != USER and (tag := _THINKING_TAG.match(text)):
+        text = text.partition(f"</{tag[1]}>")[2].lstrip()
+    if text:
+        message.texts.append(text)
