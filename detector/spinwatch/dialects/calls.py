@@ -38,6 +38,7 @@ def model_call(span: Span, dialect: Dialect, *, with_results: bool) -> ModelCall
         prompt=prompt,
         continuation=continuation,
         failed=span.error is not None,
+        error=None if span.error is None else _error_text(span),
         finish_reason=reason,
         requested=tuple(map(requested_call, reply.calls[:_MAX_REQUESTED])),
     )
@@ -89,7 +90,7 @@ def _prompt(span: Span, dialect: Dialect, reply: Message, *, with_results: bool)
         # Most calls only follow tool results and ask for more. Their input holds nothing that the tool spans do not.
         history = first(span.attributes, *dialect.keys.input)
         if adds_no_user_message(history):
-            return Prompt(characters=len(history)), None
+            return Prompt(characters=len(history), has_history=True), None
     request = dialect.request(span)
     tail = read_tail(request)
     prompt = read_prompt(request, tail, with_results=with_results)

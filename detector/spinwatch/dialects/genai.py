@@ -21,6 +21,7 @@ TASK_TYPE = "spinwatch.task.type"
 SCOPE = "spinwatch.scope"
 TOOL_STATE = "spinwatch.tool.state"
 SERVICE = "service.name"
+INSTANCE = ("service.instance.id", "k8s.pod.name", "host.name")
 GUARD_SPAN = "spinwatch.guard"
 OPERATION = "gen_ai.operation.name"
 

@@ -9,8 +9,9 @@ from msgspec.structs import replace
 from spinwatch.bounded import BoundedDict
 from spinwatch.dialects import DIALECTS, calls, evaluations, lookalikes
 from spinwatch.dialects.base import Dialect
-from spinwatch.dialects.genai import CONTENT_EVENTS, SERVICE
+from spinwatch.dialects.genai import CONTENT_EVENTS, INSTANCE, SERVICE
 from spinwatch.dialects.identity import identify
+from spinwatch.dialects.values import first
 from spinwatch.model.spans import Attributes, LogRecord, Span, SpanEvent
 from spinwatch.model.steps import Ancestor, Evaluation, Role, Step
 from spinwatch.settings import Settings
@@ -100,6 +101,7 @@ class Reader:
             dropped_attributes=span.dropped_attributes > 0,
             local_parent=span.local_parent,
             recorder=hash((dialect.name, span.library, span.name)),
+            instance=label(first(span.resource, *INSTANCE)),
             unread=role is Role.OTHER and lookalikes.looks_like_work(span, in_dialect=recognised),
             linked_traces=_linked_traces(span),
         )

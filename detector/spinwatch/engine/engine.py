@@ -22,6 +22,7 @@ from spinwatch.engine.report import RunReport
 from spinwatch.engine.run import Run
 from spinwatch.engine.run_table import RunTable
 from spinwatch.engine.snapshot import Snapshot, take_snapshot
+from spinwatch.model.actions import RunId
 from spinwatch.model.events import Event
 from spinwatch.model.steps import Ancestor, Evaluation, ModelCall, Role, Step
 from spinwatch.settings import Settings
@@ -49,11 +50,12 @@ class Engine:
         self.counters = self.context.counters
         self.events = Events(settings.content, emit, wall_clock)
         self._history_chars = history_chars
-        self._runs = RunTable(self.context, self.events, Entries(self.counters, self.events), on_forget)
+        self.entries = Entries(self.counters, self.events)
+        self._runs = RunTable(self.context, self.events, self.entries, on_forget)
         self._boundaries = Boundaries(self._runs)
         self._conversations = Conversations(self._runs)
         self._client_loops = ClientLoops(settings.limits.max_runs, hold_seconds)
-        self._early = EarlyEvaluations(self.counters)
+        self.early_evaluations = EarlyEvaluations(self.counters)
 
     def add(self, step: Step, ancestors: Sequence[Ancestor] = ()) -> None:
         """Take in an ended span. `ancestors` are the known spans above it, nearest first."""
@@ -69,6 +71,8 @@ class Engine:
         if run is None:
             for evaluation in step.evaluations:
                 self.evaluate(evaluation)
+            if step.root:
+                self._runs.root_ended(step, bounded.job_id)
         elif run.has_span(step.span_id):
             self.counters.duplicates += 1
         else:
@@ -84,7 +88,7 @@ class Engine:
         if run is None and evaluation.conversation is not None:
             run = self._conversations.latest_run(evaluation.conversation)
         if run is None:
-            self._early.keep(evaluation)
+            self.early_evaluations.keep(evaluation)
         elif (changes := run.evaluate([evaluation])) is not None:
             self._runs.after_evaluation(run, changes)
 
@@ -117,11 +121,20 @@ class Engine:
         """End every run."""
         self._release_lone_calls(math.inf)
         self._runs.close(reason)
-        self._early.give_up()
+        self.early_evaluations.give_up()
 
     def reports(self, trace_id: int) -> list[RunReport]:
         """The runs of a trace that are still known."""
         return [run.report() for run in self._runs.in_trace(self._client_loops.first_trace(trace_id))]
+
+    def find(self, run_id: RunId) -> tuple[RunReport, bool] | None:
+        """A run that is still known, and whether it is open."""
+        run = self._runs.find(self._client_loops.first_trace(run_id.trace_id), run_id.job_id)
+        return None if run is None else (run.report(), self._runs.is_open(run))
+
+    def job_ids(self, trace_id: int) -> list[int]:
+        """Of the trace's runs that are still known. The run that is no job has 0."""
+        return [run.job_id for run in self._runs.in_trace(self._client_loops.first_trace(trace_id))]
 
     def snapshot(self) -> Snapshot:
         return take_snapshot(self._runs, self.context, self.events)
@@ -150,8 +163,8 @@ class Engine:
         return run
 
     def _give(self, run: Run, step: Step, ancestors: Sequence[Ancestor], *, goes_on: bool = False) -> None:
-        if step.trace_id in self._early:
-            early = self._early.take(step.trace_id, step.span_id if run.job_id else None)
+        if step.trace_id in self.early_evaluations:
+            early = self.early_evaluations.take(step.trace_id, step.span_id if run.job_id else None)
             step = replace(step, evaluations=(*early, *step.evaluations))
         if is_work(step):
             self._runs.wake(run)

@@ -17,6 +17,7 @@ from spinwatch.engine.place import Place, owns_steps, place_of
 from spinwatch.engine.report import RunReport
 from spinwatch.engine.run_signals import RunSignals
 from spinwatch.engine.task_type import Names
+from spinwatch.engine.timeline import TimelineRecorder
 from spinwatch.engine.tokens import CountedCall, TokenCounter
 from spinwatch.gate.decision import RunGate
 from spinwatch.gate.span_index import IndexedSpan, SpanIndex
@@ -41,8 +42,8 @@ class Run:
 
     __slots__ = (
         "__weakref__", "_blind", "_context", "_decision", "_draft", "_evaluations", "_evaluations_seen", "_extent",
-        "_gate", "_has_tool_spans", "_history", "_job_id", "_last_tool", "_latest", "_median", "_names", "_settings",
-        "_signals", "_spans", "_steps", "_tokens", "_tool_calls", "_trace_id",
+        "_gate", "_has_tool_spans", "_history", "_instance", "_job_id", "_last_tool", "_latest", "_median", "_names",
+        "_settings", "_signals", "_spans", "_steps", "_timeline", "_tokens", "_tool_calls", "_trace_id",
     )  # fmt: skip
 
     def __init__(
@@ -58,10 +59,12 @@ class Run:
         self._extent = Extent(first)
         self._spans = SpanIndex()
         self._tokens = TokenCounter()
-        self._signals = RunSignals(lead)
+        self._signals = RunSignals(lead, context.signals)
         self._gate = RunGate(self._spans)
         self._decision: Decision | None = None
         self._history = history
+        self._timeline = TimelineRecorder()
+        self._instance = first.instance
         self._steps = 0
         self._tool_calls = 0
         self._evaluations = 0
@@ -86,6 +89,7 @@ class Run:
         self._add_agent(step, place)
         self._add_wrapper(step, place)
         self._add_own_evaluations(step, place)
+        self._add_root(step)
         self._bound_agents(step)
         return self._review()
 
@@ -174,6 +178,10 @@ class Run:
     def lead(self) -> Agent:
         return self._signals.agents.lead
 
+    @property
+    def gate(self) -> RunGate:
+        return self._gate
+
     def has_span(self, span_id: int) -> bool:
         return span_id in self._spans
 
@@ -224,14 +232,19 @@ class Run:
             verdicts=self._gate.verdicts(self._settings),
             decision=self._decision or _UNDECIDED,
             history=tuple(self._history or ()),
+            latest_trace_id=latest_trace_id,
+            by_model=dict(self._tokens.by_model),
+            instance=self._instance,
         )
 
     # The steps of `add`, in its order.
 
     def _learn_names(self, step: Step, ancestors: Sequence[Ancestor], place: Place) -> None:
         names = self._names
-        if not place.evaluating and names.learn(step, ancestors):
-            self._settings = self._context.settings_for(names.task_type)
+        if not place.evaluating:
+            names.learn(step, ancestors)
+        # The settings may have been reloaded.
+        self._settings = self._context.settings_for(names.task_type)
         top = ancestors[-1] if ancestors else step
         if top.root and not self._spans.root_id:
             self._spans.root_id = top.span_id
@@ -319,6 +332,11 @@ class Run:
             on_sub_agent = step.identity.role is Role.AGENT and not step.root
             self._add_evaluation(evaluation, self._signals.agent_of(step, place) if on_sub_agent else None)
 
+    def _add_root(self, step: Step) -> None:
+        if step.root and step.identity.role is not Role.MODEL:
+            names = self._names
+            self._signals.root_ended(names.service, names.task_type, self._observation(None, step.start, step.end))
+
     def _bound_agents(self, step: Step) -> None:
         if self._signals.keep_within(self._settings.limits.max_agents, seed=step.span_id):
             self._context.counters.evictions["agent"] += 1
@@ -394,6 +412,7 @@ class Run:
 
     def _judge(self, call: ModelCall | ToolCall, agent: Agent, start: float, end: float) -> None:
         measured = self._signals.observe(agent, self._observation(call, start, end))
+        self._timeline.add_call(call, measured)
         if self._history is not None:
             self._history.add_call(call, self._latest[1], measured)
 
@@ -406,6 +425,7 @@ class Run:
         self._gate.add_evaluation(evaluation, self._settings)
         judged = self._judged_span(evaluation)
         score = Score(evaluation, passed(evaluation, self._settings.gate), draft=judged.draft or self._draft)
+        self._timeline.add_score(score, self._steps)
         if self._history is not None:
             self._history.add_score(score)
         if agent := agent or self._signals.latest_agent:
@@ -434,6 +454,7 @@ class Run:
             end=end,
             number=self._steps,
             tokens=self._tokens.tokens.total,
+            cached=self._tokens.tokens.cached,
             cost=self._cost,
             median=self._median,
             settings=self._settings,

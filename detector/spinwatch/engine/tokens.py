@@ -10,6 +10,7 @@ from spinwatch.text.basics import CHARS_PER_TOKEN
 
 _RECENT_CALLS = 6
 _PARALLEL_CALLS = 128
+_MODELS = 16
 
 
 class Tokens(Struct, frozen=True):
@@ -41,11 +42,13 @@ class CountedCall(Struct, gc=False):
 class TokenCounter:
     """Adds up one run's model calls."""
 
-    __slots__ = ("_first", "_last", "_published", "_recent", "calls", "tokens")
+    __slots__ = ("_first", "_last", "_published", "_recent", "by_model", "calls", "tokens")
 
     def __init__(self) -> None:
         self.calls = 0
         self.tokens = Tokens()
+        # Calls with no model's name, and models beyond the cap, are under "".
+        self.by_model: dict[str, Usage] = {}
         self._published = self.tokens
         self._recent: list[CountedCall] = []
         # The first and the latest call with a recorded count: the call's number and its usage.
@@ -111,6 +114,14 @@ class TokenCounter:
 
     def _add(self, counted: CountedCall, sign: int) -> None:
         usage = counted.usage
+        has_room = counted.model in self.by_model or len(self.by_model) < _MODELS
+        name = counted.model if counted.model and has_room else ""
+        known = self.by_model.get(name) or Usage()
+        self.by_model[name] = Usage(
+            input=known.input + sign * usage.input,
+            output=known.output + sign * usage.output,
+            cached=known.cached + sign * usage.cached,
+        )
         estimated = usage.input + usage.output if counted.estimated else 0
         self.tokens = Tokens(
             self.tokens.input + sign * usage.input,

@@ -71,6 +71,8 @@ class Prompt(Struct, frozen=True):
     turn: int | None = None
     # The same as `continues`, for a call before it whose reply was recorded without the ids of its tool calls.
     continues_by_name: int | None = None
+    # Whether the input holds an earlier reply of the model. None if the input is unknown.
+    has_history: bool | None = None
 
 
 class ModelCall(Struct, frozen=True):
@@ -89,6 +91,8 @@ class ModelCall(Struct, frozen=True):
     finish_reason: FinishReason | None = None
     # The tool calls that the reply asks for: names, ids and arguments.
     requested: tuple[ToolCall, ...] = ()
+    # What a failed call said went wrong.
+    error: str | None = None
 
 
 class Receipt(Struct, frozen=True):
@@ -160,5 +164,7 @@ class Step(Struct, frozen=True):
     recorder: int = 0
     # Whether it looks like the work of a model, a tool or an agent, although no dialect reads it as such.
     unread: bool = False
+    # The process, pod or host that made it.
+    instance: str | None = None
     # The other traces that it links to.
     linked_traces: tuple[int, ...] = ()

@@ -13,6 +13,7 @@ from spinwatch.analysis.incidents import Incident
 from spinwatch.engine.counters import Counters
 from spinwatch.engine.report import RunReport
 from spinwatch.model.spans import trace_hex
+from spinwatch.report.prices import cost_of
 from spinwatch.report.summary import Summary
 from spinwatch.text.basics import clip, plural, printable
 
@@ -72,6 +73,8 @@ def cost_line(run: RunReport) -> str:
     line = plural(run.tokens.total, "token")
     if run.tokens.estimated:
         line += f" ({run.tokens.estimated:,} estimated)"
+    if dollars := cost_of(run.by_model, run.settings.prices):
+        line += f", {dollars}"
     if run.median:
         return f"{line}, {run.cost / run.median:.1f} times the median of {run.median:,.0f}"
     return f"{line}; no median yet"

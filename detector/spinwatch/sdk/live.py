@@ -101,6 +101,7 @@ class LiveSpans:
             root=parent is None or parent.is_remote,
             length_limit=getattr(limits, "max_span_attribute_length", None),
             local_parent=parent is not None and not parent.is_remote,
+            library=span.instrumentation_scope.name if span.instrumentation_scope else "",
         )
 
     def lineage(self, node: Node | None, room: int = MAX_DEPTH) -> list[Ancestor]:

@@ -18,6 +18,7 @@ from spinwatch.errors import SettingsError
 from spinwatch.model.events import Exporter
 from spinwatch.model.spans import LogRecord
 from spinwatch.runtime.detector import Detector
+from spinwatch.runtime.reloading import reload_settings
 from spinwatch.sdk.live import Node
 from spinwatch.sdk.worker import Worker
 from spinwatch.settings import Settings
@@ -74,6 +75,16 @@ class LoopDetectorProcessor(SpanProcessor):
             self._worker.put((span, node))
         except Exception as error:  # noqa: BLE001 - nothing reaches the host
             self._worker.detector.errors.caught("processor", error)
+
+    def reload(self, settings: Settings | None = None) -> bool:
+        """Take new thresholds, tool settings and prices, by default from the file and the environment.
+
+        Open runs are kept. It never raises: refused settings are logged, the old ones stay, and it returns False.
+        """
+        detector = self._worker.detector
+        taken = reload_settings(detector, Settings.load if settings is None else settings.checked)
+        self._settings = detector.engine.context.settings  # for a forked child
+        return taken
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         """Wait until the exporters have every event so far. The gate decides at once on runs that have ended."""

@@ -97,7 +97,13 @@ def read_prompt(request: Request, tail: Tail, *, with_results: bool) -> Prompt:
     user_text, turn = _user_turn(request, tail)
     if tail.reply is None:
         results = tuple(_answered([], tail.news)) if with_results else ()
-        return Prompt(user_text=user_text, results=results, characters=request.characters, turn=turn)
+        return Prompt(
+            user_text=user_text,
+            results=results,
+            characters=request.characters,
+            turn=turn,
+            has_history=False if tail.news else None,
+        )
     continues = by_name = None
     if tail.before_reply is not None:
         continues = joint(tail.before_reply, tail.reply)
@@ -109,6 +115,7 @@ def read_prompt(request: Request, tail: Tail, *, with_results: bool) -> Prompt:
         continues_by_name=by_name,
         characters=request.characters,
         turn=turn,
+        has_history=True,
     )
 
 
