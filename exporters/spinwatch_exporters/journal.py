@@ -1,4 +1,4 @@
-"""Entries, withdrawals and handoffs, kept in the state folder's journal."""
+"""Entries, withdrawals, handoffs and the history of runs, kept in the state folder's journal."""
 
 from __future__ import annotations
 
@@ -7,15 +7,18 @@ from spinwatch.storage.journal import KEPT_EVENTS, Journal
 
 
 class JournalExporter:
-    """With `owed`, each event also waits in the journal until a webhook exporter has delivered it."""
+    """Gives a detector its journal, which the detector then writes in batches.
+
+    With `owed`, each event also waits in the journal until a webhook exporter has delivered it.
+    """
 
     def __init__(self, journal: Journal, *, owed: bool = False) -> None:
-        self._journal = journal
-        self._owed = owed
+        self.journal = journal
+        self.owed = owed
 
     def export(self, event: Event) -> None:
         if event.name in KEPT_EVENTS:
-            self._journal.add(event, owed=self._owed)
+            self.journal.add(event, owed=self.owed)
 
 
 def from_settings(settings: Settings) -> JournalExporter:

@@ -62,6 +62,6 @@ def test_old_events_go_unless_a_record_or_the_webhook_needs_them(tmp_path):
 
 
 def test_a_journal_from_a_later_release_is_refused(tmp_path):
-    sqlite3.connect(tmp_path / "journal.sqlite3").execute("PRAGMA user_version = 2")
-    with pytest.raises(UserError, match="format version 2"):
+    sqlite3.connect(tmp_path / "journal.sqlite3").execute("PRAGMA user_version = 3")
+    with pytest.raises(UserError, match="format version 3"):
         Journal(tmp_path).add(ENTRY)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from spinwatch.engine.report import RunReport
+from spinwatch.engine.summary import RunSummary, symptom_fingerprint
 from spinwatch.gate.verdicts import Verdict
 from spinwatch.model import events
 from spinwatch.model.events import Event, iso_time
@@ -16,7 +17,6 @@ from spinwatch.text.basics import stable_id
 from spinwatch.text.redaction import Redactor
 
 _FINDINGS_PER_ENTRY = 10
-_redact_always = Redactor(Content())
 
 
 class Events:
@@ -27,7 +27,7 @@ class Events:
     ) -> None:
         # None unless content is captured.
         self.redact = Redactor(settings) if settings.capture else None
-        self._emit = emit
+        self.send = emit
         self._wall_clock = wall_clock
 
     def wall_time(self, data_time: float) -> float:
@@ -58,65 +58,89 @@ class Events:
         }
         self.emit(events.LOOP_RESOLVED, run, (finding.signal, finding.span_id, finding.step), data)
 
-    def entry(self, run: RunReport) -> None:
-        data = {
-            "scope": run.scope,
-            "symptom": _symptom(run),
-            "findings": [self.finding(finding) for finding in run.findings[-_FINDINGS_PER_ENTRY:]],
-            "evaluations": [self._verdict(verdict) for verdict in run.verdicts],
-            "independence": run.decision.independence,
-            "tokens": run.tokens.total,
-        }
-        self.emit(events.REFLECTION_ENTRY, run, _entry_key(run), data)
-
-    def withdrawn(self, run: RunReport) -> None:
-        data = {
-            "entry_id": stable_id(events.REFLECTION_ENTRY, run.trace_id, *_entry_key(run)),
-            "scope": run.scope,
-            "reason": run.decision.reason,
-            "explanation": run.decision.explanation,
-        }
-        self.emit(events.REFLECTION_WITHDRAWN, run, _entry_key(run), data)
-
     def emit(self, name: str, run: RunReport, key: tuple[object, ...], data: Mapping[str, Any]) -> None:
         """`key` tells the event from the trace's other events of that name."""
-        event = Event(
-            name=name,
-            id=stable_id(name, run.trace_id, *key),
-            time=run.end,
-            trace_id=trace_hex(run.trace_id),
-            span_id=span_hex(run.latest_span_id or run.root_id),
-            service=run.service,
-            task_type=run.task_type,
-            data=data,
-        )
-        self._emit(event)
-
-    def _verdict(self, verdict: Verdict) -> dict[str, Any]:
-        evaluation = verdict.evaluation
-        data = {
-            "name": evaluation.name,
-            "verdict": "pass" if verdict.passed else "fail",
-            "score": evaluation.score,
-            "pass_mark": evaluation.pass_mark,
-            "time": iso_time(evaluation.time),
-            "span_id": span_hex(evaluation.span_id),
-            "evaluator_type": evaluation.evaluator_type,
-            # A person's id is often an e-mail address.
-            "evaluator_id": evaluation.evaluator_id and _redact_always(evaluation.evaluator_id),
-            "evaluator_model": evaluation.evaluator_model,
-            "independent": verdict.independent,
-        }
-        if self.redact is not None and evaluation.explanation:
-            data["explanation"] = self.redact(evaluation.explanation)
-        return data
+        self.send(_event(name, run, key, data))
 
 
-def _entry_key(run: RunReport) -> tuple[int, ...]:
+def entry_event(run: RunSummary) -> Event:
+    """The event of a run's latest entry. A summary holds only content that may leave, so none is taken out here."""
+    findings = [_stored_finding(finding) for finding in run.findings[-_FINDINGS_PER_ENTRY:]]
+    data = {
+        "scope": run.scope,
+        "symptom": _symptom(run),
+        "fingerprint": symptom_fingerprint(run),
+        "findings": findings,
+        "evaluations": [_verdict(verdict) for verdict in run.verdicts],
+        "independence": run.decision.independence,
+        "tokens": run.totals.tokens.total,
+    }
+    if run.entries > 1:
+        data["replaces"] = entry_id(run, run.entries - 1)
+    return _event(events.REFLECTION_ENTRY, run, _entry_key(run, run.entries), data)
+
+
+def withdrawal_event(run: RunSummary) -> Event:
+    data = {
+        "entry_id": entry_id(run, run.entries),
+        "scope": run.scope,
+        "reason": run.decision.reason,
+        "explanation": run.decision.explanation,
+    }
+    return _event(events.REFLECTION_WITHDRAWN, run, _entry_key(run, run.entries), data)
+
+
+def entry_id(run: RunSummary, number: int) -> str:
+    """The id of a run's first entry, its second and so on."""
+    return stable_id(events.REFLECTION_ENTRY, run.trace_id, *_entry_key(run, number))
+
+
+def _entry_key(run: RunSummary, number: int) -> tuple[int, ...]:
+    if number > 1:
+        return run.job_id, number
     return (run.job_id,) if run.job_id else ()
 
 
-def _symptom(run: RunReport) -> str:
+def _event(name: str, run: RunReport | RunSummary, key: tuple[object, ...], data: Mapping[str, Any]) -> Event:
+    return Event(
+        name=name,
+        id=stable_id(name, run.trace_id, *key),
+        time=run.end,
+        trace_id=trace_hex(run.trace_id),
+        span_id=span_hex(run.latest_span_id or run.root_id),
+        service=run.service,
+        task_type=run.task_type,
+        data=data,
+    )
+
+
+def _stored_finding(finding: Finding) -> dict[str, Any]:
+    data = finding.to_dict()
+    if finding.evidence.content:
+        data["content"] = dict(finding.evidence.content)
+    return data
+
+
+def _verdict(verdict: Verdict) -> dict[str, Any]:
+    evaluation = verdict.evaluation
+    data = {
+        "name": evaluation.name,
+        "verdict": "pass" if verdict.passed else "fail",
+        "score": evaluation.score,
+        "pass_mark": evaluation.pass_mark,
+        "time": iso_time(evaluation.time),
+        "span_id": span_hex(evaluation.span_id),
+        "evaluator_type": evaluation.evaluator_type,
+        "evaluator_id": evaluation.evaluator_id,
+        "evaluator_model": evaluation.evaluator_model,
+        "independent": verdict.independent,
+    }
+    if evaluation.explanation:
+        data["explanation"] = evaluation.explanation
+    return data
+
+
+def _symptom(run: RunSummary) -> str:
     parts = []
     if (basis := run.decision.basis) is not None:
         score = "" if basis.score is None else f" with a score of {basis.score:g}"

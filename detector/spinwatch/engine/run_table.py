@@ -129,7 +129,8 @@ class RunTable:
         self._begin_settling(run)
 
     def root_ended(self, root: Step, job_id: int) -> None:
-        """Hear of a root that ended with no run here."""
+        """Hear of a root that ended with no run here. Its run may have been cut off, here or before a restart."""
+        self._entries.root_ended(root, job_id, was_cut_off=(root.trace_id, job_id) in self._cut_off)
 
     def evict(self, run: Run) -> None:
         self._context.counters.evictions["run"] += 1
@@ -219,7 +220,7 @@ class RunTable:
             self._announce(run, resolved)
         tracking.lapsed = False
         tracking.critical_since = None
-        self._entries.decide(run)
+        self._entries.decide(run, whole=tracking.whole)
         self._context.board.add_ended(run.report())
         if len(self._ended) > self._context.settings.limits.max_ended_runs:
             self._forget(next(iter(self._ended)))

@@ -9,21 +9,28 @@ from spinwatch.model.steps import Evaluation
 from spinwatch.settings import Gate
 
 
-def independence(evaluation: Evaluation, workers: Collection[str | None], settings: Gate) -> tuple[bool, str]:
-    """Whether the evaluator is independent of the models that did the work, and why or why not."""
+def independence(
+    evaluation: Evaluation, workers: Collection[str | None], settings: Gate, *, own_tests: bool = False
+) -> tuple[bool, str]:
+    """Whether the evaluator is independent of the models that did the work, and why or why not.
+
+    `own_tests` says that the check may have run a test file that the agent wrote.
+    """
     kind = (evaluation.evaluator_type or "").lower()
     if kind == "human":
         return True, "the evaluator is a person"
     if evaluation.authored_by_agent:
         return False, "the agent wrote the check itself"
+    if kind == "deterministic" and own_tests:
+        return False, f"{evaluation.name} may have run a test file that the agent wrote, and is not set as held_out"
     if kind == "deterministic":
         return True, "the evaluator is a program that the agent did not write"
     if kind != "llm_judge":
         return False, "the evaluator's type is not given as human, deterministic or llm_judge"
-    judge = families(evaluation.evaluator_model, settings.model_families)
+    judge = families(evaluation.evaluator_model, settings.model_families, settings.own_families)
     if not judge:
         return False, "the judging model's family is unknown"
-    working = [families(model, settings.model_families) for model in workers]
+    working = [families(model, settings.model_families, settings.own_families) for model in workers]
     if shared := judge & frozenset().union(*working):
         return False, f"the judge and the agent are both {min(shared)} models"
     if not working or not all(working):

@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
+import re
+
 from msgspec import Struct
 from msgspec.structs import replace
 
 from spinwatch.model.scores import lower_is_better
 from spinwatch.model.steps import Evaluation
-from spinwatch.settings import Gate, Settings
+from spinwatch.settings import Content, Gate, Settings
+from spinwatch.text.basics import digest, stable_id
+from spinwatch.text.redaction import Redactor
 
+OVERALL = "overall"
+"""The name of an evaluation that judges the run in every respect."""
+
+_PSEUDONYM = re.compile(r"redacted.* #([0-9a-f]{6})$", re.I)
+_redact = Redactor(Content())
 _PASS = frozenset(
     {"pass", "passed", "passing", "correct", "success", "succeeded", "successful", "approved", "accepted"}
 )
@@ -38,15 +47,24 @@ class Verdict(Struct, frozen=True):
     why: str
 
 
-def evaluator_of(evaluation: Evaluation) -> tuple[object, ...]:
-    """Equal for the evaluations in which one evaluator answers one question."""
-    return (
+def evaluator_of(evaluation: Evaluation) -> int:
+    """Equal for the evaluations in which one evaluator answers one question. It is stored, so it must not change."""
+    parts = (
         evaluation.name,
-        evaluation.evaluator_id,
+        _tag(evaluation.evaluator_id or ""),
         evaluation.evaluator_type,
         evaluation.evaluator_model,
         evaluation.authored_by_agent,
     )
+    return digest(stable_id(*parts))
+
+
+def pseudonym(evaluator_id: str | None) -> str | None:
+    """An evaluator's id as it may be shown. One that is redacted, such as an e-mail address, stays distinct."""
+    if not evaluator_id or _PSEUDONYM.search(evaluator_id):
+        return evaluator_id
+    redacted = _redact(evaluator_id)
+    return evaluator_id if redacted == evaluator_id else f"{redacted} #{_tag(evaluator_id)}"
 
 
 def with_settings(evaluation: Evaluation, settings: Settings) -> Evaluation | None:
@@ -85,6 +103,12 @@ def passed(evaluation: Evaluation, settings: Gate) -> bool | None:
     if lower_is_better(evaluation):
         return None  # a direction that is only guessed from the name is too little for a verdict
     return evaluation.score >= evaluation.pass_mark
+
+
+def _tag(evaluator_id: str) -> str:
+    """The same for an id and its pseudonym."""
+    tagged = _PSEUDONYM.search(evaluator_id)
+    return tagged[1] if tagged else f"{digest(evaluator_id) >> 40:06x}"
 
 
 def _word(label: str) -> str:

@@ -12,12 +12,14 @@ from msgspec.structs import replace
 from spinwatch.dialects.remedies import remedy
 from spinwatch.engine.engine import Engine
 from spinwatch.engine.snapshot import Snapshot
-from spinwatch.error_log import ErrorLog
-from spinwatch.model.events import Event, Exporter
+from spinwatch.error_log import ErrorLog, log
+from spinwatch.model.events import REFLECTION_ENTRY, Event, Exporter
 from spinwatch.pipeline import Pipeline
 from spinwatch.runtime.baseline_sync import BaselineSync
 from spinwatch.runtime.export_queue import ExportQueue
+from spinwatch.runtime.history_writer import HistoryWriter, KeepsJournal
 from spinwatch.settings import Settings
+from spinwatch.storage.journal import KEPT_EVENTS, Journal
 from spinwatch.storage.stores import Store
 from spinwatch.text.embeddings import similarity_for
 
@@ -25,10 +27,12 @@ _STORE_PATIENCE_SECONDS = 2.0
 # One tool that returns nothing is not a blind spot worth a log line.
 _BLIND_STEPS = 3
 _BLIND_SHARE = 0.2
+# Logs and spans travel apart, so a verdict may be ahead of its run by a few of the SDK's batches.
+_VERDICT_PATIENCE_SECONDS = 30.0
 
 
 class Detector:
-    """What the processor and the receiver share: a pipeline, with threads for its events and its baselines.
+    """What the processor and the receiver share: a pipeline, with threads for its events, history and baselines.
 
     `pipeline` and `engine` belong to whoever holds `lock`. Everything else is safe from any thread.
     """
@@ -44,15 +48,28 @@ class Detector:
         self.requests: Counter[tuple[str, str]] = Counter()
         self.engine = Engine(settings, self._emit, wall_clock=time.time)
         self.pipeline = Pipeline(self.engine, self.errors)
-        self._exporters = list(exporters)
+        self.journal: Journal | None = None
+        self._history: HistoryWriter | None = None
+        exporters = list(exporters)
+        keeper = next((each for each in exporters if isinstance(each, KeepsJournal)), None)
+        self._exporters = [each for each in exporters if each is not keeper]
         self._queues = [ExportQueue(exporter, self.errors) for exporter in self._exporters]
-        self._threads: list[ExportQueue | BaselineSync] = [*self._queues]
+        # In the order that events pass through them.
+        self._outlets: list[HistoryWriter | ExportQueue] = [*self._queues]
+        if keeper is not None:
+            self._keep_history(keeper)
+        self._threads: list[HistoryWriter | ExportQueue | BaselineSync] = [*self._outlets]
         self._sync: BaselineSync | None = None
         if store is not None:
             period = settings.baselines.sync_seconds
             self._sync = BaselineSync(store, self.engine.baselines, self.lock, self.errors, period)
             self._threads.append(self._sync)
         self.errors.each("processor", self._exporters, self._offer_snapshots)
+
+    @property
+    def backlogged(self) -> bool:
+        """Whether runs or entries wait past a bound. None is dropped, so the caller must hold back further spans."""
+        return any(outlet.backlogged for outlet in self._outlets)
 
     def start(self) -> None:
         """Start the threads, and load what the engine needs. This blocks, so the host's thread never calls it."""
@@ -68,33 +85,46 @@ class Detector:
         """Let time pass, and log what has gone unseen or been lost."""
         with self.lock:
             self.pipeline.advance(now)
+            self._count_written()
+            patience = min(_VERDICT_PATIENCE_SECONDS, self.settings.limits.late_seconds)
+            self.engine.early_evaluations.advance(now, patience)
             warnings = self.errors.attempt("engine", self._warnings) or {}
         for reason, message in warnings.items():
             self.errors.once(reason, message)
 
     def flush(self, deadline: float) -> bool:
         """Wait until the exporters have every event so far."""
-        return all([queue.flush(deadline) for queue in self._queues])  # noqa: C419 - each one gets its turn
+        return all([outlet.flush(deadline) for outlet in self._outlets])  # noqa: C419 - each one gets its turn
 
     def close(self) -> None:
         """End every run, and tell the threads to finish their work and stop."""
         with self.lock:
             self.errors.attempt("engine", self.engine.close, "shutdown")
-        for thread in self._threads:
-            thread.close()
+        if self._sync is not None:
+            self._sync.close()
+        if self._history is None:
+            self._close_queues()
+        else:
+            self._history.close(self._close_queues)  # its last decisions still go to the exporters
 
     def join(self, deadline: float) -> None:
+        """Wait for the threads, and say what they did not get to."""
         for thread in self._threads:
             thread.join(deadline)
+        left = [f"{outlet.waiting:,} for the {outlet.name} exporter" for outlet in self._outlets if outlet.waiting]
+        if left:
+            log.warning("spinwatch: stopped with events or runs still waiting: %s", ", ".join(left))
 
     def snapshot(self) -> Snapshot:
         with self.lock:
+            self._count_written()
             snapshot = self.engine.snapshot()
         exported: Counter[str] = Counter()
         failures: Counter[tuple[str, str]] = Counter()
+        for outlet in self._outlets:
+            exported[outlet.name] += outlet.exported
+            failures.update({(outlet.name, reason): count for reason, count in outlet.failures.copy().items()})
         for exporter, queue in zip(self._exporters, self._queues, strict=True):
-            exported[queue.name] += queue.exported
-            failures.update({(queue.name, reason): count for reason, count in queue.failures.copy().items()})
             failures[queue.name, "error"] += getattr(exporter, "failures", 0)
         return replace(
             snapshot,
@@ -115,7 +145,39 @@ class Detector:
                 warnings[reason] = remedy(reason, counters.blind_dialect)
         for reason in self.drops.copy() + counters.evictions:
             warnings[reason] = f"a limit was reached and data was let go ({reason}); see [limits] in the settings"
+        if counters.drops["unmatched_evaluation"]:
+            advice = "it may be past history.max_age_days" if self.journal else "set state_dir to keep runs for longer"
+            warnings["unmatched_evaluation"] = f"an evaluation names a run that is not known here; {advice}"
+        if counters.evictions["history"]:
+            warnings["history"] = "the history reached history.max_bytes, so runs leave it before their time"
         return warnings
+
+    def _keep_history(self, keeper: KeepsJournal) -> None:
+        self.journal = keeper.journal
+        self._history = HistoryWriter(keeper, lambda: self.engine.context.settings, self._announce, self.errors)
+        self._outlets.insert(0, self._history)
+        self.engine.entries.history = self._history.put
+        self.engine.early_evaluations.history = self._history.put
+
+    def _count_written(self) -> None:
+        """The history's thread never takes the lock, so its results are counted here."""
+        counters = self.engine.counters
+        while self._history is not None and self._history.written:
+            written = self._history.written.popleft()
+            for outcome in written.outcomes:
+                outcome.count(counters)
+            for evaluation in written.matched:
+                self.engine.early_evaluations.found(evaluation)
+            for event in written.handed_over.events:
+                task = counters.task(event.task_type)
+                task.decisions[event.data.get("reason", "admitted")] += 1
+                task.withdrawals += event.name != REFLECTION_ENTRY
+            counters.drops += Counter(unmatched_evaluation=written.handed_over.unmatched_verdicts)
+            counters.evictions += Counter(history=written.evicted)
+
+    def _close_queues(self) -> None:
+        for queue in self._queues:
+            queue.close()
 
     def _offer_snapshots(self, exporter: Exporter) -> None:
         if attach := getattr(exporter, "attach", None):  # Spinwatch's own exporter, which serves the live view
@@ -124,5 +186,10 @@ class Detector:
             watch(self.snapshot)
 
     def _emit(self, event: Event) -> None:
+        if self._history is not None and event.name in KEPT_EVENTS:
+            self._history.put(event)
+        self._announce(event)
+
+    def _announce(self, event: Event) -> None:
         for queue in self._queues:
             queue.put(event)

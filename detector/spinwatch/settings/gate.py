@@ -16,13 +16,16 @@ class Gate(Section, frozen=True):
 
     # Evaluators that run after the agent mostly report within milliseconds.
     settle_seconds: NonNegative = 2.0
-    # An older verdict describes a system that has probably changed.
+    # How long a run may go on after the work that a verdict judged, and how long an entry counts as current.
+    # After more than a day, the system has probably changed.
     max_age_seconds: Positive = 86_400.0
     require_finding: bool = False
     pass_labels: tuple[str, ...] = ()
     fail_labels: tuple[str, ...] = ()
     # Part of a model's name -> its family, for private and fine-tuned models.
     model_families: dict[str, str] = {}
+    # Families that Spinwatch does not know, such as one that was trained from scratch.
+    own_families: tuple[str, ...] = ()
 
 
 class Evaluator(Section, frozen=True):
@@ -33,5 +36,7 @@ class Evaluator(Section, frozen=True):
     pass_mark: Annotated[float, Meta(ge=-1e15, le=1e15)] | None = None
     lower_is_better: bool | None = None
     authored_by_agent: bool = False
+    # For tests that the agent cannot reach, so that test files which it writes are no part of them.
+    held_out: bool = False
     # For a score that measures something other than whether the work is done.
     ignore: bool = False

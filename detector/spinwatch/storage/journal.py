@@ -1,4 +1,4 @@
-"""The journal: entries, withdrawals and handoffs, what is still owed to the webhook, and the records' history.
+"""The journal: entries, withdrawals and handoffs, what is still owed to the webhook, records, runs and actions.
 
 One SQLite file. Every use opens its own connection, so threads, forks and other processes need no care.
 """
@@ -8,8 +8,8 @@ from __future__ import annotations
 import json
 import sqlite3
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -17,36 +17,23 @@ from spinwatch.errors import UserError
 from spinwatch.model import events
 from spinwatch.model.events import Event
 from spinwatch.settings import Settings
+from spinwatch.storage.schema import VERSION, migrate, version_of
 
-VERSION = 1
 FILE_NAME = "journal.sqlite3"
-KEPT_EVENTS = frozenset({events.REFLECTION_ENTRY, events.REFLECTION_WITHDRAWN, events.HANDOFF})
+KEPT_EVENTS = frozenset({events.REFLECTION_ENTRY, events.REFLECTION_WITHDRAWN, events.HANDOFF, events.STOP_REQUESTED})
 
 _BUSY_SECONDS = 10
-_SCHEMA = (
-    """CREATE TABLE events (position INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, name TEXT NOT NULL,
-        trace_id TEXT NOT NULL, body TEXT NOT NULL)""",
-    "CREATE INDEX events_by_trace ON events (trace_id)",
-    "CREATE TABLE outbox (position INTEGER PRIMARY KEY, attempts INTEGER NOT NULL, due REAL NOT NULL)",
-    """CREATE TABLE history (position INTEGER PRIMARY KEY, record_id TEXT NOT NULL, trace_id TEXT NOT NULL,
-        body TEXT NOT NULL)""",
-    "CREATE INDEX history_by_trace ON history (trace_id)",
-    *(
-        f"CREATE TRIGGER no_{verb} BEFORE {verb} ON history BEGIN SELECT RAISE(ABORT, 'history is append-only'); END"
-        for verb in ("update", "delete")
-    ),
-    f"PRAGMA user_version = {VERSION}",
-)
 _PRUNE = """
-DELETE FROM events WHERE position <= ? AND position NOT IN (SELECT position FROM outbox)
+DELETE FROM events WHERE position <= ? AND position NOT IN (SELECT position FROM outbox) AND position NOT IN unannounced
     AND trace_id NOT IN (SELECT trace_id FROM history)
 """
-# A withdrawal never overtakes its entry.
+# A withdrawal never overtakes its entry. The indexes are named, since any other plan reads the whole backlog.
 _NEXT_DUE = """
-SELECT position, attempts, body FROM outbox JOIN events AS this USING (position)
+SELECT position, attempts, body FROM outbox INDEXED BY outbox_by_turn CROSS JOIN events AS this USING (position)
 WHERE (due <= :now OR due > :now + :horizon) AND NOT EXISTS (
-    SELECT 1 FROM events JOIN outbox USING (position) WHERE trace_id = this.trace_id AND position < this.position
-) ORDER BY attempts, position LIMIT 1
+    SELECT 1 FROM events INDEXED BY events_by_trace CROSS JOIN outbox USING (position)
+    WHERE trace_id = this.trace_id AND position < this.position
+) ORDER BY attempts, outbox.position LIMIT 1
 """
 # No retry is ever put off this long, so a later time means that the clock was set back.
 _HORIZON_SECONDS = 3_600
@@ -59,9 +46,13 @@ class Journal:
         self.path = Path(folder).expanduser() / FILE_NAME
         self._max_events = max_events
 
+    @property
+    def exists(self) -> bool:
+        return self.path.is_file()
+
     def must_exist(self) -> None:
-        if not self.path.is_file():
-            raise UserError(f"{self.path}: no journal here; a detector with this state folder writes its first entry")
+        if not self.exists:
+            raise UserError(f"{self.path}: no journal here; a detector with this state folder writes it")
 
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[sqlite3.Connection]:
@@ -71,9 +62,8 @@ class Journal:
         else:
             self.must_exist()
         try:
-            with closing(sqlite3.connect(self.path, timeout=_BUSY_SECONDS, isolation_level=None)) as db:
+            with closing(self._connect(write=write)) as db:
                 db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-                self._check_version(db)
                 yield db
                 db.execute("COMMIT")
         except sqlite3.Error as error:
@@ -81,18 +71,26 @@ class Journal:
 
     def add(self, event: Event, *, owed: bool = False) -> None:
         """Keep an event once. If it is `owed` to the webhook, that is noted in the same transaction."""
-        row = event.id, event.name, event.trace_id, json.dumps(event.to_dict())
         with self.transaction(write=True) as db:
-            if db.execute("SELECT 1 FROM events WHERE id = ?", (event.id,)).fetchone():
-                return
-            position = db.execute("INSERT INTO events VALUES (NULL, ?, ?, ?, ?)", row).lastrowid or 0
-            if owed:
-                db.execute("INSERT INTO outbox VALUES (?, 0, 0)", (position,))
-            db.execute(_PRUNE, (position - self._max_events,))
+            self.add_events(db, [event], owed=owed)
+
+    def add_events(self, db: sqlite3.Connection, given: Iterable[Event], *, owed: bool) -> list[int]:
+        """As `add`, in the caller's transaction. Returns the positions of those that were new."""
+        positions = []
+        for event in given:
+            if not db.execute("SELECT 1 FROM events WHERE id = ?", (event.id,)).fetchone():
+                row = event.id, event.name, event.trace_id, json.dumps(event.to_dict())
+                positions.append(db.execute("INSERT INTO events VALUES (NULL, ?, ?, ?, ?)", row).lastrowid or 0)
+        if owed:
+            db.executemany("INSERT INTO outbox VALUES (?, 0, 0)", zip(positions))
+        # Looking for old events walks over those that must stay, so a large journal does it only now and then.
+        if any(position % (self._max_events // 100 + 1) == 0 for position in positions):
+            db.execute(_PRUNE, (positions[-1] - self._max_events,))
+        return positions
 
     def claim(self, seconds: float) -> tuple[int, int, dict[str, Any]] | None:
         """The next owed event's position, earlier attempts and body. Others leave it alone for `seconds`."""
-        if not self.path.is_file():
+        if not self.exists:
             return None
         with self.transaction(write=True) as db:
             row = db.execute(_NEXT_DUE, {"now": time.time(), "horizon": _HORIZON_SECONDS}).fetchone()
@@ -110,10 +108,24 @@ class Journal:
         with self.transaction(write=True) as db:
             db.execute("DELETE FROM outbox WHERE position = ?", (position,))
 
-    def _check_version(self, db: sqlite3.Connection) -> None:
-        (version,) = db.execute("PRAGMA user_version").fetchone()
-        if version == 0:
-            for statement in _SCHEMA:
-                db.execute(statement)
-        elif version != VERSION:
-            raise UserError(f"{self.path} has format version {version} and this release reads {VERSION}; upgrade")
+    def _connect(self, *, write: bool) -> sqlite3.Connection:
+        """A connection to the journal in this release's version."""
+        with ExitStack() as on_error:
+            db = on_error.enter_context(closing(_open(self.path)))
+            version = version_of(db)
+            if version > VERSION:
+                raise UserError(f"{self.path} has format version {version} and this release reads {VERSION}; upgrade")
+            if version < VERSION and not write:
+                # Reading changes nothing, so a backup or a full disk can be read, and an older release goes on.
+                copy = _open(":memory:")
+                db.backup(copy)
+                migrate(copy)
+                return copy
+            if version < VERSION:
+                migrate(db)
+            on_error.pop_all()
+            return db
+
+
+def _open(path: Path | str) -> sqlite3.Connection:
+    return sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None)
