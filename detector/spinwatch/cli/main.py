@@ -20,10 +20,11 @@ from spinwatch.cli.doctor import doctor
 from spinwatch.cli.monitoring import monitoring
 from spinwatch.cli.scan import scan
 from spinwatch.cli.serve import serve
+from spinwatch.cli.verdict import verdict
 from spinwatch.errors import UserError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (demo, scan, doctor, calibrate, serve, monitoring, compare):
+for command in (demo, scan, doctor, calibrate, serve, monitoring, verdict, compare):
     app.command()(command)
 app.add_typer(reflections.app, name="reflections")
 

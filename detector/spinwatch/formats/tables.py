@@ -7,7 +7,8 @@ import io
 import json
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -17,16 +18,31 @@ _MAX_BYTES = 256 * 2**20
 _YES = {"true", "t", "yes", "y", "pass", "passed", "success", "succeeded", "solved", "wahr", "vrai", "verdadero"}
 _NO = {"false", "f", "no", "n", "fail", "failed", "failure", "unsolved", "falsch", "faux", "falso"}
 _MAX_TITLE_LINES = 20
-_ID_COLUMN = re.compile(r"""(?:^|[,;\t|])[ "]{0,3}(?:task|trace)[ _-]id[ "]{0,3}(?:[,;\t|]|$)""", re.I | re.M)
+# The list, and where its next page is.
+_ENVELOPE_FIELDS = 2
+_ID_COLUMN = re.compile(r"""(?:^|[,;\t|])[ "]{0,3}(?:task|trace|span)[ _-]?id[ "]{0,3}(?:[,;\t|]|$)""", re.I | re.M)
 _GROUPED = re.compile(r"\d{1,3}(?:([,.' \u00a0\u202f])\d{3})(?:\1\d{3})*(?:[.,]0{1,2})?")
+
+OnBadRow = Callable[[UserError], None]
 
 
 class Row:
-    """One row. Its errors name the file and the line."""
+    """One row. Its errors name the file and the line.
+
+    Columns go by names such as `trace_id`, however the file spells them, and a nested object's as `result.label`.
+    """
 
     def __init__(self, place: str, cells: Mapping[str, Any]) -> None:
         self.place = place
-        self._cells = {re.sub(r"[\s-]+", "_", str(key).strip().lower()): value for key, value in cells.items()}
+        self._cells: dict[str, Any] = {}
+        for key, value in cells.items():
+            self._cells[_column(key)] = value
+            if isinstance(value, dict):
+                self._cells |= {f"{_column(key)}.{_column(inner)}": each for inner, each in value.items()}
+
+    def __contains__(self, column: str) -> bool:
+        """Whether the row has the column, blank or not."""
+        return column in self._cells
 
     def has(self, column: str) -> bool:
         return self._cells.get(column) is not None and bool(str(self._cells[column]).strip())
@@ -77,12 +93,27 @@ def read_json(path: Path) -> Any:
     return _parsed(read_text(path), str(path))
 
 
-def read_rows(path: Path) -> list[Row]:
+def read_rows(path: Path, on_bad_row: OnBadRow | None = None) -> list[Row]:
+    """With `on_bad_row`, a row that cannot be read is handed to it and left out, instead of refusing the file."""
     text = read_text(path)
-    rows = list(_json_rows(text, path) if text.lstrip().startswith(("{", "[")) else _csv_rows(text, path))
-    if not rows:
+    rows = []
+    is_empty = True
+    for row in _json_rows(text, path) if text.lstrip().startswith(("{", "[")) else _csv_rows(text, path):
+        is_empty = False
+        if isinstance(row, Row):
+            rows.append(row)
+        elif on_bad_row is None:
+            raise row
+        else:
+            on_bad_row(row)
+    if is_empty:
         raise UserError(f"{path}: has no rows")
     return rows
+
+
+@lru_cache(maxsize=1_024)
+def _column(key: object) -> str:
+    return re.sub(r"[\s-]+|(?<=[a-z]{2})(?=[A-Z][a-z]|ID)", "_", str(key).strip()).lower()
 
 
 def _parsed(text: str, place: str) -> Any:
@@ -92,19 +123,31 @@ def _parsed(text: str, place: str) -> Any:
         raise UserError(f"{place}: not valid JSON ({str(error)[:100]})") from None
 
 
-def _json_rows(text: str, path: Path) -> Iterator[Row]:
-    if text.lstrip().startswith("["):
-        items = [(f"{path} item {number}", item) for number, item in enumerate(_parsed(text, str(path)), 1)]
-    else:
-        lines = ((f"{path} line {number}", line) for number, line in enumerate(text.split("\n"), 1) if line.strip())
-        items = [(place, _parsed(line, place)) for place, line in lines]
-    for place, item in items:
-        if not isinstance(item, dict):
-            raise UserError(f"{place}: not a JSON object")
-        yield Row(place, item)
+def _json_rows(text: str, path: Path) -> Iterator[Row | UserError]:
+    """Of a list, of JSON Lines, or of the `data` in the answers of an API."""
+    is_one_value = text.lstrip().startswith("[") or text.lstrip().partition("\n")[0].strip() == "{"
+    if is_one_value:
+        yield from _json_items(_parsed(text, str(path)), str(path))
+        return
+    for number, line in enumerate(text.split("\n"), 1):
+        try:
+            if line.strip():
+                yield from _json_items(_parsed(line, f"{path} line {number}"), f"{path} line {number}")
+        except UserError as error:
+            yield error
 
 
-def _csv_rows(text: str, path: Path) -> Iterator[Row]:
+def _json_items(value: Any, place: str) -> Iterator[Row | UserError]:
+    if isinstance(value, dict) and isinstance(value.get("data"), list) and len(value) <= _ENVELOPE_FIELDS:
+        value = value["data"]
+    items = {place: value}
+    if isinstance(value, list):
+        items = {f"{place} item {number}": item for number, item in enumerate(value, 1)}
+    for own_place, item in items.items():
+        yield Row(own_place, item) if isinstance(item, dict) else UserError(f"{own_place}: not a JSON object")
+
+
+def _csv_rows(text: str, path: Path) -> Iterator[Row | UserError]:
     lines = io.StringIO(text, newline="").readlines()
     hint = re.match(r'"?sep=(.)"?\s', text)
     # A title may stand above the header, which is the first line that names an id.
@@ -122,7 +165,7 @@ def _csv_rows(text: str, path: Path) -> Iterator[Row]:
             if header is None:
                 header = cells
             elif "".join(cells[len(header) :]).strip():
-                raise UserError(f"{place}: has {len(cells)} cells under a header of {len(header)}")
+                yield UserError(f"{place}: has {len(cells)} cells under a header of {len(header)}")
             elif cells != header:
                 yield Row(place, dict(zip(header, [*cells, *[""] * len(header)], strict=False)))
     except csv.Error as error:

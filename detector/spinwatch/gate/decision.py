@@ -12,9 +12,10 @@ from spinwatch.gate.freshness import Freshness, SavedFreshness
 from spinwatch.gate.independence import independence
 from spinwatch.gate.own_tests import OwnTests, files_named_by
 from spinwatch.gate.span_index import SavedSpans, SpanIndex
-from spinwatch.gate.verdicts import OVERALL, Verdict, evaluator_of, passed
+from spinwatch.gate.verdicts import Verdict, evaluator_of, passed
 from spinwatch.model.findings import Decision
 from spinwatch.model.steps import Evaluation, ModelCall, ToolCall
+from spinwatch.model.verdicts import OVERALL
 from spinwatch.settings import Settings
 
 _EVALUATORS = 256

@@ -13,9 +13,6 @@ from spinwatch.settings import Content, Gate, Settings
 from spinwatch.text.basics import digest, stable_id
 from spinwatch.text.redaction import Redactor
 
-OVERALL = "overall"
-"""The name of an evaluation that judges the run in every respect."""
-
 _PSEUDONYM = re.compile(r"redacted.* #([0-9a-f]{6})$", re.I)
 _redact = Redactor(Content())
 _PASS = frozenset(

@@ -19,12 +19,13 @@ from spinwatch.error_log import ErrorLog, describe
 from spinwatch.errors import UserError
 from spinwatch.model.events import Event
 from spinwatch.model.steps import Evaluation
+from spinwatch.model.verdicts import LateVerdict
 from spinwatch.settings import Settings
 from spinwatch.storage import handover
 from spinwatch.storage.handover import Handover
 from spinwatch.storage.journal import Journal
 from spinwatch.storage.run_rows import RunRows
-from spinwatch.storage.run_updates import LateVerdict, RunUpdates
+from spinwatch.storage.run_updates import RunUpdates
 
 Item = RunSummary | RootEnd | Evaluation | Event
 

@@ -11,9 +11,12 @@ from spinwatch.dialects import evaluations as names
 from spinwatch.error_log import ErrorLog
 from spinwatch.formats.batch import NANO
 from spinwatch.model.spans import log_record
+from spinwatch.model.verdicts import LateVerdict, parse_id
 from spinwatch.sdk import processor
 from spinwatch.sdk.logs import logs_module
-from spinwatch.settings import EvaluatorType
+from spinwatch.settings import EvaluatorType, Settings
+from spinwatch.storage.journal import Journal
+from spinwatch.storage.late_verdicts import give_verdicts
 
 _errors = ErrorLog()
 
@@ -32,11 +35,17 @@ def record_evaluation(
     evaluator_model: str | None = None,
     authored_by_agent: bool = False,
     span: trace.Span | None = None,
+    trace_id: str | int | None = None,
+    span_id: str | int | None = None,
 ) -> None:
     """Write a `gen_ai.evaluation.result` event on `span`, by default the current one. Never raises.
 
     `passed` is short for the label `pass` or `fail`. If the span has ended, the event is a log record
     that points at it.
+
+    With `trace_id`, it judges that trace's run, or its span `span_id`, which may have been in another process. If
+    Spinwatch is not running in this one, the verdict is also written to the `state_dir` setting's journal, and the
+    call waits for that.
     """
     try:
         if evaluator_type is None and evaluator_model is not None:
@@ -59,7 +68,11 @@ def record_evaluation(
             names.EVALUATOR_MODEL: evaluator_model,
             names.AUTHORED_BY_AGENT: authored_by_agent or None,
         }
-        _write({key: value for key, value in given.items() if value is not None}, span or trace.get_current_span())
+        attributes = {key: value for key, value in given.items() if value is not None}
+        if trace_id is None:
+            _write(attributes, span or trace.get_current_span())
+        else:
+            _write_by_id(attributes, parse_id(trace_id, "trace"), parse_id(span_id, "span") if span_id else 0)
     except Exception as error:  # noqa: BLE001 - nothing reaches the host
         _errors.caught("record_evaluation", error)
 
@@ -79,9 +92,32 @@ def _write(attributes: dict[str, Any], span: trace.Span) -> None:
     if not context.is_valid:
         _errors.once("no span", "record_evaluation was called outside any span, so it judges nothing; pass span=")
         return
+    _log(attributes, context)
+
+
+def _write_by_id(attributes: dict[str, Any], trace_id: int, span_id: int) -> None:
+    # A log processor may drop the records of traces that were not sampled.
+    sampled = trace.TraceFlags(trace.TraceFlags.SAMPLED)
+    _log(attributes, trace.SpanContext(trace_id, span_id, is_remote=True, trace_flags=sampled))
+    if processor.live:
+        return
+    settings = Settings.load()
+    if settings.enabled and settings.state_dir is not None:
+        verdict = LateVerdict(names.read_evaluation(attributes, time.time(), trace_id, span_id))
+        journal = Journal(settings.state_dir)
+        journal.must_exist()
+        (answer,) = give_verdicts(journal, settings, [verdict])
+        if answer.problem:
+            _errors.once(answer.fate, f"record_evaluation: {answer.problem}")
+    elif settings.enabled and not hasattr(logs_module("opentelemetry").get_logger_provider(), "shutdown"):
+        _errors.once("nowhere", "record_evaluation has nowhere to send a verdict; set state_dir or a logger provider")
+
+
+def _log(attributes: dict[str, Any], context: trace.SpanContext) -> None:
     now = time.time_ns()
+    pointer = trace.set_span_in_context(trace.NonRecordingSpan(context))
     logger = logs_module("opentelemetry").get_logger("spinwatch")
-    logger.emit(timestamp=now, context=trace.set_span_in_context(span), event_name=names.EVENT, attributes=attributes)
+    logger.emit(timestamp=now, context=pointer, event_name=names.EVENT, attributes=attributes)
     # There may be no logger provider. If there is one, the engine takes the two records for one.
     for each in list(processor.live):
         processor.submit_log(

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import sqlite3
 from collections.abc import Iterable, Sequence
-from typing import Literal
 
 import msgspec
 from msgspec import Struct
@@ -18,22 +17,14 @@ from spinwatch.engine.summary import RunSummary, storable
 from spinwatch.gate.verdicts import passed, with_settings
 from spinwatch.model.spans import trace_hex
 from spinwatch.model.steps import Evaluation
+from spinwatch.model.verdicts import Fate, LateVerdict
 from spinwatch.settings import Settings
 from spinwatch.storage import run_keys
 from spinwatch.storage.run_rows import RunRows, StoredRun
 from spinwatch.text.basics import digest
 from spinwatch.text.redaction import Redactor
 
-Fate = Literal["taken", "known", "no_verdict", "unknown_run", "several_runs"]
 _WAITING_VERDICTS = 10_000
-
-
-class LateVerdict(Struct, frozen=True):
-    """An evaluation that comes apart from its run."""
-
-    evaluation: Evaluation
-    # For a row of a file: a digest of it, so that it is taken only once.
-    row: int | None = None
 
 
 class Receipt(Struct, frozen=True):
@@ -132,7 +123,8 @@ class RunUpdates:
         return self._db.execute("INSERT OR IGNORE INTO imported VALUES (?, ?)", (position, verdict.row)).rowcount > 0
 
     def _reviewed(self, run: RunSummary, verdicts: Iterable[LateVerdict]) -> RunSummary:
-        return reviewed(run, [each.evaluation for each in verdicts], self._settings_for(run), self._redact)
+        settings = self._settings_for(run)
+        return reviewed(run, [_typed(verdict, settings) for verdict in verdicts], settings, self._redact)
 
     def _save(self, run: RunSummary, stored: StoredRun | None) -> int:
         outcome = acted_on(run, stored.run.decision.reason if stored else None)
@@ -172,3 +164,12 @@ class RunUpdates:
 def _is_about(evaluation: Evaluation, run: RunSummary, *, alone: bool) -> bool:
     """`alone` says that the run is the only one of its trace."""
     return alone or evaluation.span_id in run.gate.spans or evaluation.span_id == run.job_id != 0
+
+
+def _typed(verdict: LateVerdict, settings: Settings) -> Evaluation:
+    """The verdict's evaluation, as a person's if that is presumed and the settings do not say otherwise."""
+    evaluation = verdict.evaluation
+    said = settings.evaluators.get(evaluation.name)
+    if verdict.presume_human and not (said and (said.type or said.model)):
+        return replace(evaluation, evaluator_type="human")
+    return evaluation

@@ -1,0 +1,72 @@
+"""Give verdicts to the runs in a journal, from outside a detector. The next detector to look announces the events."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from spinwatch.engine.events import entry_id
+from spinwatch.model.actions import RunId
+from spinwatch.model.verdicts import Answer, LateVerdict
+from spinwatch.settings import Settings
+from spinwatch.storage import handover
+from spinwatch.storage.journal import Journal
+from spinwatch.storage.run_updates import Receipt, RunUpdates
+
+# Bounds the time for which a large file keeps a detector from writing.
+_BATCH = 500
+# SQLite's lock is not fair, so a writer that waits for it needs a gap to get in.
+_PAUSE_SECONDS = 0.11
+
+
+def give_verdicts(
+    journal: Journal, settings: Settings, verdicts: Sequence[LateVerdict], *, count_unmatched: bool = True
+) -> list[Answer]:
+    """An answer for each verdict, in their order. Without `count_unmatched`, another journal may yet have the run."""
+    answers: dict[int, Answer] = {}
+    for batch in _batches(verdicts):
+        time.sleep(_PAUSE_SECONDS if answers else 0)
+        with journal.transaction(write=True) as db:
+            in_force = handover.settings_in_force(db, settings)
+            updates = RunUpdates(db, in_force, time.time())
+            receipts = updates.add_verdicts([verdicts[index] for index in batch])
+            changed = [outcome for outcome in updates.outcomes if outcome.event is not None]
+            positions = journal.add_events(db, filter(None, (outcome.event for outcome in changed)), owed=False)
+            unmatched = sum(receipt.run is None for receipt in receipts)
+            handover.leave(db, positions, unmatched if count_unmatched else 0)
+        runs_changed = {RunId(outcome.run.trace_id, outcome.run.job_id) for outcome in changed}
+        answers |= {index: _answer(receipt, runs_changed) for index, receipt in zip(batch, receipts, strict=True)}
+    return [answers[index] for index in range(len(verdicts))]
+
+
+def _batches(verdicts: Sequence[LateVerdict]) -> Iterator[list[int]]:
+    """Positions of verdicts. Those on one trace stay together, so that its entry does not come and go."""
+    by_trace: dict[tuple[int, int], list[int]] = {}
+    for index, verdict in enumerate(verdicts):
+        evaluation = verdict.evaluation
+        by_trace.setdefault((evaluation.trace_id, 0 if evaluation.trace_id else evaluation.span_id), []).append(index)
+    batch: list[int] = []
+    for indexes in by_trace.values():
+        batch += indexes
+        if len(batch) >= _BATCH:
+            yield batch
+            batch = []
+    if batch:
+        yield batch
+
+
+def _answer(receipt: Receipt, runs_changed: set[RunId]) -> Answer:
+    run = receipt.run
+    if run is None:
+        return Answer(fate=receipt.fate)
+    run_id = RunId(run.trace_id, run.job_id)
+    answer = Answer(
+        fate=receipt.fate, run=str(run_id), reason=run.decision.reason, explanation=run.decision.explanation
+    )
+    if run_id in runs_changed and receipt.fate == "taken":
+        answer = replace(answer, change="entry" if run.has_entry else "withdrawn")
+    if run.has_entry or answer.change:
+        answer = replace(answer, entry_id=entry_id(run, run.entries))
+    return answer
