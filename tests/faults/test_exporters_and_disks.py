@@ -77,7 +77,7 @@ def test_an_exporter_that_raises_is_counted_and_logged_once(error, caplog):
 
 
 def test_an_exporter_that_hangs_holds_up_no_one_and_no_time_limit(monkeypatch):
-    monkeypatch.setattr(export_queue, "_QUEUE", 5)
+    monkeypatch.setattr(export_queue, "_MAX_EVENTS", 5)
     hanging = Hanging()
     with watched(hanging) as host:
         for _ in range(4):
