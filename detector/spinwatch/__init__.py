@@ -7,6 +7,7 @@ from spinwatch.guard.guard import Guard, Ruling
 from spinwatch.guard.handoff import Handoff
 from spinwatch.model.events import Event, Exporter
 from spinwatch.reflections.assessment import assess_reflection
+from spinwatch.reflections.in_force import Lesson, lessons
 from spinwatch.sdk.evaluation import record_evaluation
 from spinwatch.sdk.processor import LoopDetectorProcessor
 from spinwatch.sdk.sampling import RecordAll
@@ -20,6 +21,7 @@ __all__ = [
     "Guard",
     "GuardError",
     "Handoff",
+    "Lesson",
     "LoopDetectorProcessor",
     "RecordAll",
     "Ruling",
@@ -28,6 +30,7 @@ __all__ = [
     "arun_guarded",
     "assess_reflection",
     "install",
+    "lessons",
     "record_evaluation",
     "run_guarded",
     "testing",

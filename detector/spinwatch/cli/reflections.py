@@ -12,16 +12,19 @@ from typing import Annotated, Any
 
 import typer
 
-from spinwatch.cli.common import AsJson, Config, StateDir, load_settings, print_json, results, say
+from spinwatch.cli.common import AsJson, Config, StateDir, print_json, results, say
+from spinwatch.cli.reflection_lists import groups, lessons, open_journal, pending
 from spinwatch.errors import UserError
 from spinwatch.formats.tables import read_json
+from spinwatch.model.events import HANDOFF, REFLECTION_ENTRY
 from spinwatch.reflections.assessment import RecordError, assess_reflection
 from spinwatch.reflections.records import Record, find
 from spinwatch.reflections.workflow import Workflow
 from spinwatch.report.terminal import print_rows
-from spinwatch.storage.journal import Journal
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Turn confirmed failures into reviewed lessons.")
+for command in (pending, groups, lessons):
+    app.command()(command)
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help="A record as JSON, or - for stdin.")]
 RecordId = Annotated[str, typer.Argument(metavar="RECORD")]
@@ -43,7 +46,7 @@ def list_entries(as_json: AsJson = False, state_dir: StateDir = None, config: Co
     book = _review(state_dir, config).read()
     rows = []
     for key, event in book.events.items():
-        if "entry_id" in event:
+        if event["event"] not in (REFLECTION_ENTRY, HANDOFF):
             continue
         kind = "withdrawn" if key in book.withdrawn else event["event"].rpartition(".")[2]
         records = [_summary(each) for each in book.records.values() if each.entry["id"] == key]
@@ -79,9 +82,14 @@ def show(item: Annotated[str, typer.Argument(metavar="ID")], state_dir: StateDir
 def start(
     entry: Annotated[str, typer.Argument(metavar="ENTRY")], state_dir: StateDir = None, config: Config = None
 ) -> None:
-    """Start a record from an entry, and print it for you to complete."""
+    """Start a record from an entry, or from the latest with a fingerprint, and print it for you to complete."""
     record = _review(state_dir, config).start(entry)
     _print(record.content)
+    if record.content["trace"]["observation_status"] == "stale":
+        say(
+            "the run is older than gate.max_age_seconds, so its observation is stale; "
+            'reproduce the failure, and then set trace.observation_status to "current"'
+        )
     say(f"started {record.id}; complete its reflection, then run: spinwatch reflections save FILE")
 
 
@@ -168,15 +176,13 @@ def export(
     config: Config = None,
 ) -> None:
     """Print the lessons in force as JSON Lines. Applying them is up to you."""
-    for record in _review(state_dir, config).read().lessons(scope):
+    for record in _review(state_dir, config).lessons(scope):
         print_json(record.lesson)
 
 
 def _review(state_dir: Path | None, config: Path | None) -> Workflow:
-    folder = load_settings(config, state_dir=state_dir).state_dir
-    if folder is None:
-        raise UserError("no state folder; give --state-dir or set SPINWATCH_STATE_DIR")
-    return Workflow(Journal(folder))
+    journal, settings = open_journal(state_dir, config)
+    return Workflow(journal, settings=settings)
 
 
 def _summary(record: Record) -> dict[str, str]:

@@ -9,11 +9,13 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Any, TypeVar
 
+from spinwatch.engine.summary import check_fingerprint
 from spinwatch.model import events
 from spinwatch.reflections.assessment import Assessment, RecordError, assess_reflection
 
 RECORD_VERSION = 1
 T = TypeVar("T")
+_RECORDED_EVENTS = "SELECT body FROM events WHERE trace_id IN (SELECT trace_id FROM history) ORDER BY position"
 _STATES = {"accept": "accepted", "decline": "declined", "revoke": "revoked"}
 
 
@@ -59,14 +61,16 @@ class Record:
         content = self.content
         accepted = self.history[-1]
         review = {key: accepted[key] for key in ("reviewer", "expires", "rollback")}
-        return {**content, "scope": self.entry["scope"], "accepted": accepted["time"], **review}
+        symptom = {"scope": self.entry["scope"], "fingerprint": fingerprint_of(self.entry)}
+        return {**content, **symptom, "accepted": accepted["time"], **review}
 
 
 class Records:
     """The entries and records in a journal, as its actions leave them."""
 
-    def __init__(self, db: sqlite3.Connection, today: date) -> None:
-        bodies = db.execute("SELECT body FROM events ORDER BY position")
+    def __init__(self, db: sqlite3.Connection, today: date, *, only_recorded: bool = False) -> None:
+        """`only_recorded` leaves out the events of traces that have no record, which are most of them."""
+        bodies = db.execute(_RECORDED_EVENTS if only_recorded else "SELECT body FROM events ORDER BY position")
         self.events: dict[str, dict[str, Any]] = {each["id"]: each for each in (json.loads(body) for (body,) in bodies)}
         self.entries = {key: each for key, each in self.events.items() if each["event"] == events.REFLECTION_ENTRY}
         self.withdrawn = {
@@ -84,6 +88,17 @@ class Records:
         """Those in force."""
         accepted = (each for each in self.records.values() if each.state == "accepted")
         return [each for each in accepted if scope in (None, each.entry["scope"])]
+
+
+def fingerprint_of(entry: Mapping[str, Any]) -> str:
+    """Equal for entries with one symptom. For one that was stored without it, it is worked out again."""
+    if "fingerprint" in entry:
+        return str(entry["fingerprint"])
+    if entry["findings"]:
+        gravest = min(entry["findings"], key=lambda each: (each["signal"] == "cost", each["severity"] != "critical"))
+        return str(gravest["fingerprint"])
+    failed = (each["name"] for each in entry["evaluations"] if each["independent"] and each["verdict"] == "fail")
+    return check_fingerprint(entry["service"], entry["task_type"], next(failed, ""))
 
 
 def find(items: Mapping[str, T], start: str, kind: str) -> T:

@@ -3,33 +3,54 @@
 from __future__ import annotations
 
 import json
+import sqlite3
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import asdict
 from datetime import UTC, date, datetime
 from typing import Any
 
 from spinwatch.model.events import iso_time
 from spinwatch.reflections.assessment import REFLECTION_FIELDS, RecordError, assess_reflection
+from spinwatch.reflections.effect import Effect, effect_of, occurrence
+from spinwatch.reflections.groups import groups_of
 from spinwatch.reflections.records import RECORD_VERSION, Record, Records, find
+from spinwatch.settings import Settings
+from spinwatch.storage.handover import settings_in_force
 from spinwatch.storage.journal import Journal
 
 
 class Workflow:
     """The actions that take an entry to a lesson. Each is checked, and then added to the journal."""
 
-    def __init__(self, journal: Journal, clock: Callable[[], float] = time.time) -> None:
+    def __init__(
+        self, journal: Journal, clock: Callable[[], float] = time.time, settings: Settings | None = None
+    ) -> None:
         self._journal = journal
         self._clock = clock
+        self._settings = settings or Settings()
+
+    def lessons(self, scope: str | None = None) -> list[Record]:
+        """Those in force."""
+        with self._journal.transaction(write=False) as db:
+            return Records(db, self._today(), only_recorded=True).lessons(scope)
+
+    def effect(self, lesson: Record) -> Effect:
+        with self._journal.transaction(write=False) as db:
+            return effect_of(db, lesson)
 
     def read(self) -> Records:
         with self._journal.transaction(write=False) as db:
             return Records(db, self._today())
 
     def start(self, entry_id: str) -> Record:
-        """A new record, with the entry's observations filled in and the reflection left to write."""
-        with self._changing() as (book, append):
-            entry = find(book.events, entry_id, "entry")
+        """A new record, with the entry's observations filled in and the reflection left to write.
+
+        A fingerprint stands for the latest entry that has it.
+        """
+        with self._changing(only_recorded=False) as (book, append, db):
+            entry = find(_startable(book), entry_id, "entry")
             if entry["id"] not in book.entries:
                 raise RecordError(f"{entry_id} is a {entry['event']} event; only a confirmed failure starts a record")
             if entry["id"] in book.withdrawn:
@@ -42,7 +63,7 @@ class Workflow:
                 "id": entry["trace_id"],
                 "scope": entry["scope"],
                 "outcome": "failed",
-                "observation_status": "current",
+                "observation_status": "current" if self._is_current(db, entry) else "stale",
             }
             known = {"symptom": entry["symptom"], "change_scope": entry["scope"]}
             record = Record(f"R{len(book.records) + 1}", entry, withdrawn=False, today=self._today())
@@ -55,7 +76,7 @@ class Workflow:
         assess_reflection(edited)
         if edited.get("schema_version", RECORD_VERSION) != RECORD_VERSION:
             raise RecordError(f"this release reads records of version {RECORD_VERSION}; upgrade")
-        with self._changing() as (book, append):
+        with self._changing() as (book, append, _):
             record = _open(book, str(edited.get("id", "")), "revised")
             known = record.content
             trace = {key: (edited.get("trace") or {}).get(key, value) for key, value in known["trace"].items()}
@@ -67,7 +88,7 @@ class Workflow:
             return append(record, "revise", trace=trace, reflection=reflection)
 
     def check(self, record_id: str, *, passed: bool, note: str = "") -> Record:
-        with self._changing() as (book, append):
+        with self._changing() as (book, append, _):
             record = _open(book, record_id, "checked")
             # A failed check stands until the record is revised, so that retrying cannot pass for a result.
             _require(record, ("candidate_for_validation", "eligible_for_review"), "checked")
@@ -85,21 +106,24 @@ class Workflow:
 
     def accept(self, record_id: str, reviewer: str, expires: date, rollback: str, seen: Collection[str]) -> Record:
         """`seen` are the ids of the scope's lessons that the reviewer checked for conflict."""
-        with self._changing() as (book, append):
+        with self._changing() as (book, append, db):
             record = self.acceptable(book, record_id, reviewer, expires, rollback)
             in_force = [each.id for each in book.lessons(record.entry["scope"])]
             if unseen := [each for each in in_force if each not in seen]:
                 raise RecordError(f"check it for conflict with the lessons in force first: {', '.join(unseen)}")
-            return append(record, "accept", reviewer=reviewer, expires=str(expires), rollback=rollback, seen=in_force)
+            # The runs before it leave the history in time, so their count is kept with it.
+            before = asdict(occurrence(db, record.entry, 0, self._clock()))
+            review = {"reviewer": reviewer, "expires": str(expires), "rollback": rollback}
+            return append(record, "accept", **review, seen=in_force, before=before)
 
     def decline(self, record_id: str, reviewer: str, reason: str) -> Record:
         _need(reviewer=reviewer, reason=reason)
-        with self._changing() as (book, append):
+        with self._changing() as (book, append, _):
             return append(_open(book, record_id, "declined"), "decline", reviewer=reviewer, reason=reason)
 
     def revoke(self, record_id: str, reviewer: str, reason: str) -> Record:
         _need(reviewer=reviewer, reason=reason)
-        with self._changing() as (book, append):
+        with self._changing() as (book, append, _):
             record = find(book.records, record_id, "record")
             if record.history[-1]["action"] != "accept":
                 raise RecordError(f"{record.id} cannot be revoked: it is {record.state}")
@@ -108,8 +132,15 @@ class Workflow:
     def _today(self) -> date:
         return datetime.fromtimestamp(self._clock(), UTC).date()
 
+    def _is_current(self, db: sqlite3.Connection, entry: Mapping[str, Any]) -> bool:
+        """By the time of its run, however late the verdict came."""
+        settings = settings_in_force(db, self._settings).for_task(entry["task_type"])
+        return self._clock() - datetime.fromisoformat(entry["time"]).timestamp() <= settings.gate.max_age_seconds
+
     @contextmanager
-    def _changing(self) -> Iterator[tuple[Records, Callable[..., Record]]]:
+    def _changing(
+        self, *, only_recorded: bool = True
+    ) -> Iterator[tuple[Records, Callable[..., Record], sqlite3.Connection]]:
         self._journal.must_exist()
         with self._journal.transaction(write=True) as db:
 
@@ -119,7 +150,11 @@ class Workflow:
                 db.execute("INSERT INTO history VALUES (NULL, ?, ?, ?)", row)
                 return record
 
-            yield Records(db, self._today()), append
+            yield Records(db, self._today(), only_recorded=only_recorded), append, db
+
+
+def _startable(book: Records) -> dict[str, Mapping[str, Any]]:
+    return {**book.events, **{group.fingerprint: group.latest for group in reversed(groups_of(book))}}
 
 
 def _open(book: Records, record_id: str, verb: str) -> Record:

@@ -42,7 +42,15 @@ _HORIZON_SECONDS = 3_600
 class Journal:
     """The SQLite database in the state folder. Several processes may share it."""
 
-    def __init__(self, folder: str | Path, max_events: int = Settings().limits.max_journal_events) -> None:
+    def __init__(
+        self,
+        folder: str | Path,
+        max_events: int = Settings().limits.max_journal_events,
+        *,
+        busy_seconds: float = _BUSY_SECONDS,
+    ) -> None:
+        """`busy_seconds` is how long it waits for another process's transaction."""
+        self._busy_seconds = busy_seconds
         self.path = Path(folder).expanduser() / FILE_NAME
         self._max_events = max_events
 
@@ -111,13 +119,13 @@ class Journal:
     def _connect(self, *, write: bool) -> sqlite3.Connection:
         """A connection to the journal in this release's version."""
         with ExitStack() as on_error:
-            db = on_error.enter_context(closing(_open(self.path)))
+            db = on_error.enter_context(closing(sqlite3.connect(self.path, self._busy_seconds, isolation_level=None)))
             version = version_of(db)
             if version > VERSION:
                 raise UserError(f"{self.path} has format version {version} and this release reads {VERSION}; upgrade")
             if version < VERSION and not write:
                 # Reading changes nothing, so a backup or a full disk can be read, and an older release goes on.
-                copy = _open(":memory:")
+                copy = sqlite3.connect(":memory:", isolation_level=None)
                 db.backup(copy)
                 migrate(copy)
                 return copy
@@ -125,7 +133,3 @@ class Journal:
                 migrate(db)
             on_error.pop_all()
             return db
-
-
-def _open(path: Path | str) -> sqlite3.Connection:
-    return sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None)

@@ -1,0 +1,177 @@
+"""`spinwatch reflections pending`, `groups` and `lessons`: what to judge, what to work on, and what came of it."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from math import hypot
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from spinwatch.analysis.intervals import wilson
+from spinwatch.cli.common import AsJson, Config, StateDir, load_settings, print_json, results, say
+from spinwatch.engine.board import leading
+from spinwatch.engine.summary import RunSummary
+from spinwatch.errors import UserError
+from spinwatch.model.actions import RunId
+from spinwatch.model.events import iso_time
+from spinwatch.model.spans import trace_hex
+from spinwatch.reflections.effect import Effect, Occurrence
+from spinwatch.reflections.groups import groups_of
+from spinwatch.reflections.workflow import Workflow
+from spinwatch.report.prices import cost_of
+from spinwatch.report.terminal import print_rows
+from spinwatch.settings import Settings
+from spinwatch.storage.journal import Journal
+from spinwatch.storage.run_history import Query, RunHistory
+from spinwatch.text.basics import plural
+
+Scope = Annotated[str | None, typer.Option(metavar="SERVICE/TASK", help="Only this scope.")]
+
+_CAVEAT = "this is no controlled comparison: whatever else changed at the time counts too; see spinwatch compare"
+
+
+def open_journal(state_dir: Path | None, config: Path | None) -> tuple[Journal, Settings]:
+    settings = load_settings(config, state_dir=state_dir)
+    if settings.state_dir is None:
+        raise UserError("no state folder; give --state-dir or set SPINWATCH_STATE_DIR")
+    journal = Journal(settings.state_dir)
+    journal.must_exist()
+    return journal, settings
+
+
+def pending(
+    task_type: Annotated[str | None, typer.Option(metavar="NAME", help="Only this task type.")] = None,
+    limit: Annotated[int, typer.Option(min=1, metavar="N", help="At most this many.")] = 50,
+    as_json: AsJson = False,
+    state_dir: StateDir = None,
+    config: Config = None,
+) -> None:
+    """List the flagged and self-judged failed runs that lack an independent verdict, the most tokens first."""
+    journal, settings = open_journal(state_dir, config)
+    history = RunHistory(journal)
+    runs: list[RunSummary] = []
+    after = None
+    while len(runs) < limit:
+        query = Query(only="pending", sort="tokens", task_type=task_type, after=after, limit=limit - len(runs))
+        page = history.page(query)
+        runs += page.runs
+        if (after := page.next) is None:
+            break
+    listed = [_pending_run(run, settings) for run in runs]
+    if as_json:
+        for run in listed:
+            print_json(run)
+    else:
+        print_rows(results(), [row for run in listed for row in _pending_rows(run)])
+    if not runs:
+        say("no run waits for a verdict")
+    elif not as_json:
+        say("give each its verdict with: spinwatch verdict TRACE_ID --fail (or --pass) --by NAME")
+    if after is not None:
+        say(f"more than these {limit:,} runs wait; raise --limit to see them")
+
+
+def groups(scope: Scope = None, as_json: AsJson = False, state_dir: StateDir = None, config: Config = None) -> None:
+    """List the standing entries by fingerprint, the largest group first. Each group is one piece of work."""
+    journal, _ = open_journal(state_dir, config)
+    found = [group for group in groups_of(Workflow(journal).read()) if scope in (None, group.scope)]
+    rows = []
+    for group in found:
+        records = [{"id": record.id, "state": record.state} for record in group.records]
+        if as_json:
+            names = {"fingerprint": group.fingerprint, "scope": group.scope, "symptom": group.latest["symptom"]}
+            totals = {"count": len(group.entries), "tokens": group.tokens, "latest": group.latest["time"]}
+            print_json({**names, **totals, "entries": [each["id"] for each in group.entries], "records": records})
+        work = ", ".join(f"{each['id']} {each['state']}" for each in records) or "no record yet"
+        size = f"{plural(len(group.entries), 'failure')}, {plural(group.tokens, 'token')}"
+        rows.append((group.fingerprint, f"{group.scope}: {size}, the last on {group.latest['time'][:10]}; {work}"))
+        rows.append(("", group.latest["symptom"]))
+    if not found:
+        say("no entry stands")
+    elif not as_json:
+        print_rows(results(), rows)
+        say("work on one with: spinwatch reflections start FINGERPRINT")
+
+
+def lessons(scope: Scope = None, as_json: AsJson = False, state_dir: StateDir = None, config: Config = None) -> None:
+    """List the lessons in force, with how often each one's symptom occurred before and after it was accepted."""
+    journal, _ = open_journal(state_dir, config)
+    workflow = Workflow(journal)
+    in_force = workflow.lessons(scope)
+    rows = []
+    for record in in_force:
+        lesson = record.lesson
+        effect = workflow.effect(record)
+        if as_json:
+            rates = {"before": _rate(effect.before), "after": _rate(effect.after), "change": _change(effect)}
+            print_json({**lesson, **rates, "controlled": False})
+        rows += [
+            (record.id, f"{lesson['scope']}, until {lesson['expires']}: {lesson['reflection']['proposed_change']}"),
+            ("  symptom", lesson["reflection"]["symptom"]),
+            ("  before", _rate_in_words(effect.before)),
+            ("  after", _rate_in_words(effect.after)),
+        ]
+        if change := _change(effect):
+            points, low, high = (f"{100 * each:+.1f}" for each in (change["difference"], *change["interval"]))
+            rows.append(("  change", f"{points} points (95% interval {low} to {high})"))
+    if not as_json:
+        print_rows(results(), rows)
+    say(_CAVEAT if in_force else "no lesson is in force")
+
+
+def _pending_run(run: RunSummary, settings: Settings) -> dict[str, Any]:
+    suspicions = [f"{each.evaluation.name} failed, but {each.why}" for each in run.verdicts if not each.passed][-1:]
+    if run.findings:
+        suspicions.append(leading([each.last for each in run.episodes] or run.findings).summary)
+    dollars = cost_of(run.totals.by_model, settings.prices)
+    return {
+        "run": str(RunId(run.trace_id, run.job_id)),
+        "trace_id": trace_hex(run.trace_id),
+        "scope": run.scope,
+        "task_type": run.task_type,
+        "conversation": run.conversation,
+        "ended": iso_time(run.end),
+        "finished": run.finished,
+        "tokens": run.totals.tokens.total,
+        "usd": dollars and dollars.usd,
+        "dollars": dollars and str(dollars),
+        "reason": run.decision.reason,
+        "why": "; ".join(suspicions),
+    }
+
+
+def _pending_rows(run: dict[str, Any]) -> list[tuple[str, str]]:
+    facts = [run["scope"], plural(run["tokens"], "token"), run["dollars"], run["ended"][:10]]
+    if not run["finished"]:
+        facts.append("not seen to finish")
+    return [(run["run"], ", ".join(filter(None, facts))), ("", run["why"])]
+
+
+def _rate(counts: Occurrence) -> dict[str, Any]:
+    if not counts.runs:
+        return {**asdict(counts), "rate": None, "interval": None}
+    rate = counts.with_symptom / counts.runs
+    return {**asdict(counts), "rate": rate, "interval": wilson(counts.with_symptom, counts.runs)}
+
+
+def _rate_in_words(counts: Occurrence) -> str:
+    if not counts.runs:
+        return "no run in the history could show it"
+    rate = _rate(counts)
+    low, high = rate["interval"]
+    share = f"{rate['rate']:.1%}, 95% interval {low:.1%} to {high:.1%}"
+    return f"in {counts.with_symptom:,} of {plural(counts.runs, 'run')} ({share})"
+
+
+def _change(effect: Effect) -> dict[str, Any] | None:
+    """After less before, with the interval of method 10 in Newcombe (1998), Statistics in Medicine 17:873."""
+    if not (effect.before.runs and effect.after.runs):
+        return None
+    before = _rate(effect.before)
+    after = _rate(effect.after)
+    difference = after["rate"] - before["rate"]
+    down = hypot(after["rate"] - after["interval"][0], before["interval"][1] - before["rate"])
+    up = hypot(after["interval"][1] - after["rate"], before["rate"] - before["interval"][0])
+    return {"difference": difference, "interval": (difference - down, difference + up)}

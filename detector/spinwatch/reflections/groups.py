@@ -1,0 +1,40 @@
+"""Entries by symptom, so that many failures with one fingerprint are one piece of work."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from spinwatch.reflections.records import Record, Records, fingerprint_of
+
+
+@dataclass
+class Group:
+    """The standing entries of one scope that have one fingerprint, and the records that were started from any."""
+
+    scope: str
+    fingerprint: str
+    entries: list[Mapping[str, Any]] = field(default_factory=list)
+    records: list[Record] = field(default_factory=list)
+
+    @property
+    def latest(self) -> Mapping[str, Any]:
+        return max(reversed(self.entries), key=lambda entry: entry["time"])
+
+    @property
+    def tokens(self) -> int:
+        return sum(entry["tokens"] for entry in self.entries)
+
+
+def groups_of(book: Records) -> list[Group]:
+    """The largest first."""
+    groups: dict[tuple[str, str], Group] = {}
+    for entry_id, entry in book.entries.items():
+        if entry_id not in book.withdrawn:
+            key = entry["scope"], fingerprint_of(entry)
+            groups.setdefault(key, Group(*key)).entries.append(entry)
+    for record in book.records.values():
+        if group := groups.get((record.entry["scope"], fingerprint_of(record.entry))):
+            group.records.append(record)
+    return sorted(groups.values(), key=lambda group: (-len(group.entries), -group.tokens))
