@@ -7,7 +7,8 @@ import threading
 import time
 import urllib.error
 import urllib.request
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from http import HTTPStatus
 from http.client import HTTPException
 from typing import Any
@@ -15,6 +16,7 @@ from typing import Any
 from spinwatch import Event, Settings, SettingsError, __version__
 from spinwatch.error_log import ErrorLog, describe
 from spinwatch.errors import UserError
+from spinwatch.runtime.export_queue import suppress_instrumentation
 from spinwatch.settings import Webhook
 from spinwatch.storage.journal import KEPT_EVENTS, Journal
 
@@ -37,6 +39,52 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
 
     def redirect_request(self, *_: Any) -> None:
         return None
+
+
+class _Courier:
+    """The thread that empties the outbox, so that an outage or a backlog does not fill the exporter's queue."""
+
+    def __init__(self, deliver: Callable[[], bool]) -> None:
+        self._deliver = deliver
+        self._changed = threading.Condition()
+        self._has_more = True
+        self._busy = False
+        # Whether its last round failed, or took longer than anyone waits.
+        self._behind = False
+        self._closing = False
+        self._thread = threading.Thread(target=self._run, name="spinwatch-outbox", daemon=True)
+        self._thread.start()
+
+    def hurry(self, seconds: float) -> None:
+        """Have it deliver now, and wait for that so that a flush does too. If it is behind, the journal waits."""
+        with self._changed:
+            if not self._behind:
+                self._has_more = True
+                self._changed.notify_all()
+                if not self._changed.wait_for(lambda: not (self._has_more or self._busy), seconds):
+                    self._behind = True
+
+    def stop(self) -> None:
+        """After one more round. Whoever shuts the detector down sets the time limit."""
+        with self._changed:
+            self._closing = True
+            self._changed.notify_all()
+        self._thread.join()
+
+    def _run(self) -> None:
+        suppress_instrumentation()
+        closing = False
+        while not closing:
+            with self._changed:
+                self._changed.wait_for(lambda: self._has_more or self._closing, _POLL_SECONDS)
+                closing = self._closing
+                self._has_more = False
+                self._busy = True
+            delivered = self._deliver()
+            with self._changed:
+                self._behind = not delivered
+                self._busy = False
+                self._changed.notify_all()
 
 
 class WebhookExporter:
@@ -65,12 +113,11 @@ class WebhookExporter:
             **(headers or {}),
         }
         self._errors = ErrorLog()
-        self._closing = threading.Event()
+        self._courier: _Courier | None = None
 
     def start(self) -> None:
-        self._closing = threading.Event()
         if self._journal is not None:
-            threading.Thread(target=self._courier, args=[self._journal], name="spinwatch-outbox", daemon=True).start()
+            self._courier = _Courier(partial(self._deliver_owed, self._journal))
 
     def export(self, event: Event) -> None:
         if self._journal is not None and event.name in KEPT_EVENTS:
@@ -79,7 +126,10 @@ class WebhookExporter:
             except (UserError, OSError):
                 pass  # the journal exporter reports that; without a journal the event is sent like any other
             else:
-                self._deliver_owed(self._journal)
+                if self._courier is None:
+                    self._deliver_owed(self._journal)
+                else:
+                    self._courier.hurry(self._timeout)
                 return
         for attempt in range(self._retries + 1):
             try:
@@ -92,14 +142,11 @@ class WebhookExporter:
                 return
 
     def shutdown(self) -> None:
-        self._closing.set()
+        if self._courier is not None:
+            self._courier.stop()
 
-    def _courier(self, journal: Journal) -> None:
-        self._deliver_owed(journal)
-        while not self._closing.wait(_POLL_SECONDS):
-            self._deliver_owed(journal)
-
-    def _deliver_owed(self, journal: Journal) -> None:
+    def _deliver_owed(self, journal: Journal) -> bool:
+        """Returns whether all that was due arrived."""
         try:
             while claimed := journal.claim(2 * self._timeout):
                 position, attempts, body = claimed
@@ -114,6 +161,8 @@ class WebhookExporter:
             self._errors.once(
                 type(error), f"the webhook exporter failed ({describe(error)}); the journal keeps the event"
             )
+            return False
+        return True
 
     def _post(self, body: Mapping[str, Any]) -> None:
         headers = {**self._headers, "Idempotency-Key": body["id"]}

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
-
-from spinwatch.bounded import BoundedDict
+from collections.abc import Iterable, Iterator, Mapping
 
 Key = tuple[str, str]
 """A service and a task type."""
@@ -34,6 +32,24 @@ def merged(base: Mapping[int, float], more: Mapping[int, float]) -> Buckets:
     return result
 
 
+def surplus(oldest_first: Iterable[tuple[Key, Mapping[int, float]]], keep: int) -> list[Key]:
+    """The baselines to forget so that `keep` are left.
+
+    The service that has the most gives them up, so that a noisy one crowds out no other. Of its older half, those
+    with the fewest runs go first, so that its own established task types stay and its new ones can warm up.
+    """
+    by_service: dict[str, list[tuple[float, int, Key]]] = {}
+    count = 0
+    for count, (key, buckets) in enumerate(oldest_first, 1):
+        by_service.setdefault(key[0], []).append((sum(buckets.values()), count, key))
+    turns = []
+    for own in by_service.values():
+        older = (len(own) + 1) // 2
+        in_turn = sorted(own[:older]) + own[older:]
+        turns += [(turn - len(own), age, key) for turn, (_, age, key) in enumerate(in_turn)]
+    return [key for *_, key in sorted(turns)[: max(count - keep, 0)]]
+
+
 class Sketch:
     """The costs of one task type's finished runs, and their median."""
 
@@ -58,8 +74,11 @@ class Baselines:
     """Sketches by key, and what was learned since they were last shared with a store."""
 
     def __init__(self, size: int) -> None:
-        self._sketches: BoundedDict[Key, Sketch] = BoundedDict(size)
-        self._unshared: BoundedDict[Key, Buckets] = BoundedDict(size)
+        self._size = size
+        # The one that last learned a run is last.
+        self._sketches: dict[Key, Sketch] = {}
+        # Its keys are among those of the sketches.
+        self._unshared: dict[Key, Buckets] = {}
 
     def get(self, key: Key) -> Sketch | None:
         return self._sketches.get(key)
@@ -70,9 +89,10 @@ class Baselines:
     def learn(self, key: Key, tokens: float, weight: float) -> int:
         """Add a finished run, and return how many baselines were forgotten to make room."""
         run = {min(round(math.log(max(tokens, 1), _GROWTH)), MAX_BUCKET): weight}
-        known = self._sketches.get(key)
-        self._unshared.put(key, merged(self._unshared.get(key, {}), run))
-        return self._sketches.put(key, Sketch(merged(known.buckets if known else {}, run)))
+        known = self._sketches.pop(key, None)
+        self._sketches[key] = Sketch(merged(known.buckets if known else {}, run))
+        self._unshared[key] = merged(self._unshared.pop(key, {}), run)
+        return self._make_room()
 
     def take_unshared(self) -> dict[Key, Buckets]:
         taken = dict(self._unshared)
@@ -82,7 +102,8 @@ class Baselines:
     def give_back(self, taken: Mapping[Key, Buckets]) -> None:
         """Undo `take_unshared` after the store could not be reached."""
         for key, buckets in taken.items():
-            self._unshared.put(key, merged(buckets, self._unshared.get(key, {})))
+            if key in self._sketches:
+                self._unshared[key] = merged(buckets, self._unshared.get(key, {}))
 
     def adopt(self, shared: Mapping[Key, Buckets]) -> None:
         """Take over a store's sketches, keeping what was learned while it was being asked."""
@@ -91,4 +112,16 @@ class Baselines:
             known = self._sketches.get(key)
             # A store that came back empty must not send a warm baseline back to warming up.
             if known is None or sketch.runs >= min(known.runs, _MAX_WEIGHT / 4):
-                self._sketches.put(key, sketch)
+                self._sketches[key] = sketch
+        self._make_room()
+
+    def _make_room(self) -> int:
+        if len(self._sketches) <= self._size:
+            return 0
+        # Choosing walks over all of them, so several go at once.
+        held = ((key, sketch.buckets) for key, sketch in self._sketches.items())
+        forgotten = surplus(held, keep=self._size - self._size // 16)
+        for key in forgotten:
+            del self._sketches[key]
+            self._unshared.pop(key, None)
+        return len(forgotten)

@@ -9,6 +9,7 @@ from pathlib import Path
 from spinwatch.engine.baselines import Baselines
 from spinwatch.error_log import ErrorLog
 from spinwatch.errors import UserError
+from spinwatch.runtime.export_queue import suppress_instrumentation
 from spinwatch.settings import Settings
 from spinwatch.storage.stores import FileStore, Store
 
@@ -50,6 +51,7 @@ class BaselineSync:
             self._thread.join(max(deadline - time.monotonic(), 0))
 
     def _run(self) -> None:
+        suppress_instrumentation()
         self._exchange()
         self.loaded.set()
         while not self._closing.wait(min(self._period, threading.TIMEOUT_MAX)):

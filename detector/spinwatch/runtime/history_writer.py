@@ -20,6 +20,7 @@ from spinwatch.errors import UserError
 from spinwatch.model.events import Event
 from spinwatch.model.steps import Evaluation
 from spinwatch.model.verdicts import LateVerdict
+from spinwatch.runtime.export_queue import suppress_instrumentation
 from spinwatch.settings import Settings
 from spinwatch.storage import handover
 from spinwatch.storage.handover import Handover
@@ -130,6 +131,7 @@ class HistoryWriter:
             self._thread.join(max(deadline - time.monotonic(), 0))
 
     def _run(self) -> None:
+        suppress_instrumentation()  # SQLite is instrumented too
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._items or self._after_last, _POLL_SECONDS)

@@ -8,10 +8,12 @@ from typing import Any
 import msgspec
 import redis
 
-from spinwatch.engine.baselines import Buckets, Key, merged
+from spinwatch.engine.baselines import Buckets, Key, merged, surplus
 from spinwatch.storage.stores import VERSION, StoredBuckets
 
 HASH = f"spinwatch:baselines:v{VERSION}"
+# A hash has no order, so a sorted set beside it says which baselines learned a run last.
+ORDER = f"{HASH}:order"
 _TIMEOUT_SECONDS = 2
 
 
@@ -27,16 +29,27 @@ class RedisStore:
     def exchange(self, learned: Mapping[Key, Buckets]) -> Mapping[Key, Buckets]:
         def update(pipe: Any) -> dict[Key, Buckets]:
             shared = dict(filter(None, map(_decoded, pipe.hgetall(HASH).items())))
+            turns = dict(pipe.zrange(ORDER, 0, -1, withscores=True)) if learned else {}
+            turn = max(turns.values(), default=0) + 1
+            shared = dict(sorted(shared.items(), key=lambda item: turns.get(_field(item[0]), 0)))
             pipe.multi()
             for key, buckets in learned.items():
-                if key in shared or len(shared) < self._size:
-                    shared[key] = merged(shared.get(key, {}), buckets)
-                    pipe.hset(HASH, msgspec.json.encode(key), msgspec.json.encode(shared[key]))
+                shared[key] = merged(shared.pop(key, {}), buckets)
+                pipe.hset(HASH, _field(key), msgspec.json.encode(shared[key]))
+                pipe.zadd(ORDER, {_field(key): turn})
+            for key in surplus(shared.items(), keep=self._size) if learned else ():
+                del shared[key]
+                pipe.hdel(HASH, _field(key))
+                pipe.zrem(ORDER, _field(key))
             return shared
 
         # The transaction starts again if another receiver wrote in between.
         client: Any = self._client
         return dict(client.transaction(update, HASH, value_from_callable=True))
+
+
+def _field(key: Key) -> bytes:
+    return msgspec.json.encode(key)
 
 
 def _decoded(field: tuple[bytes, bytes]) -> tuple[Key, Buckets] | None:

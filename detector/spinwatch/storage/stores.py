@@ -13,7 +13,7 @@ from typing import Annotated, Protocol
 import msgspec
 from msgspec import Meta, Struct
 
-from spinwatch.engine.baselines import MAX_BUCKET, Buckets, Key, merged
+from spinwatch.engine.baselines import MAX_BUCKET, Buckets, Key, merged, surplus
 from spinwatch.errors import UserError
 
 VERSION = 1
@@ -76,7 +76,9 @@ class FileStore:
             shared = self._read_or_set_aside()
             for key, buckets in learned.items():
                 shared[key] = merged(shared.pop(key, {}), buckets)
-            kept = [_Stored(*key, buckets) for key, buckets in shared.items()][-self._size :]
+            for key in surplus(shared.items(), keep=self._size):
+                del shared[key]
+            kept = [_Stored(*key, buckets) for key, buckets in shared.items()]
             write_atomically(self.path, msgspec.json.encode(_File(VERSION, kept)))
         return shared
 
