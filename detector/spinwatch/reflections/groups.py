@@ -20,7 +20,7 @@ class Group:
 
     @property
     def latest(self) -> Mapping[str, Any]:
-        return max(reversed(self.entries), key=lambda entry: entry["time"])
+        return sorted(self.entries, key=lambda entry: entry["time"])[-1]
 
     @property
     def tokens(self) -> int:
