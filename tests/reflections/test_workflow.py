@@ -19,7 +19,7 @@ class Desk:
     def __init__(self, folder):
         self.now, self.journal = datetime(2030, 1, 1, tzinfo=UTC), Journal(folder)
         self.review = Workflow(self.journal, lambda: self.now.timestamp())
-        self.entry = judge(failed_run()).events[0]
+        self.entry = replace(judge(failed_run()).events[0], time=self.now.timestamp())
         self.journal.add(self.entry)
 
     def withdraw(self):

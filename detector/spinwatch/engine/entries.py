@@ -42,6 +42,8 @@ class Standings:
         known = self._known.get((run.trace_id, run.job_id))
         if known is None:
             outcome = acted_on(run, reason_before)
+        elif known.withdrawals:
+            return Outcome(run, run.decision.reason, None)
         elif reason_before is None and run.decision.reason not in ("admitted", "passed", "conflicting"):
             return Outcome(run, run.decision.reason, None)  # a part that was sent again overturns nothing
         else:
