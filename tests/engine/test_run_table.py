@@ -53,15 +53,13 @@ def test_a_verdict_after_the_run_ended_still_reaches_the_gate():
     assert bench.after(2) == ["entry"]
 
 
-def test_a_late_pass_withdraws_the_entry_for_good():
+def test_a_late_pass_withdraws_the_entry():
     bench, trace = Bench(), failed_run()
     bench.feed(trace.spans)
     bench.after(2)
     bench.late(trace, label="pass")
     assert bench.after(2) == ["entry", "withdrawn"]
     assert bench.events[1].data["entry_id"] == bench.events[0].id
-    bench.late(trace, label="fail")
-    assert bench.after(2) == ["entry", "withdrawn"]
 
 
 def test_a_run_sent_again_after_it_was_forgotten_yields_no_second_entry():

@@ -102,8 +102,15 @@ class Worker:
                 self.chores.remove(chore)
         self._attempt(self._advance)
         while self._jobs:
+            self._wait_for_exporters()
             with self.detector.lock:
                 self._do_batch()
+            self._attempt(self._advance)
+
+    def _wait_for_exporters(self) -> None:
+        """Entries are never dropped, so while too many wait, no more are made."""
+        while self.detector.backlogged and not self._stopping:
+            time.sleep(_POLL_SECONDS)
             self._attempt(self._advance)
 
     def _advance(self) -> None:

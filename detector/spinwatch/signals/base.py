@@ -78,6 +78,8 @@ class Observation(Struct, frozen=True):
     similarity: Similarity
     # The part of `tokens` that was read from a cache.
     cached: int = 0
+    # The median of the task type's finished runs, however few they are.
+    early_median: float | None = None
     # The rest is measured once for all signals, whichever of them are switched on.
     # For a call that could be compared with earlier ones. In a parallel batch, only for the least repeated so far.
     repeat: Repeat | None = None
