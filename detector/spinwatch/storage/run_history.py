@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 import sqlite3
-from collections.abc import Iterator
 from heapq import merge
 from itertools import groupby, islice
 
@@ -20,8 +19,9 @@ from spinwatch.storage.run_rows import RunRows
 
 # No page reads more runs than this. Only filters with no key in common, such as a conversation and a tool, get there.
 _MAX_READ = 1_000
-_FORWARDS = "SELECT value, run FROM run_keys WHERE key = ? AND (value, run) > (?, ?) ORDER BY value, run"
-_BACKWARDS = "SELECT value, run FROM run_keys WHERE key = ? AND (value, run) < (?, ?) ORDER BY value DESC, run DESC"
+_UNDER_KEY = "SELECT value, run FROM run_keys WHERE key = ?"
+_FORWARDS = f"{_UNDER_KEY} AND (value, run) > (?, ?) ORDER BY value, run LIMIT ?"
+_BACKWARDS = f"{_UNDER_KEY} AND (value, run) < (?, ?) ORDER BY value DESC, run DESC LIMIT ?"
 _Place = tuple[int, int]
 """A run's value in the order of a listing, and its position."""
 
@@ -114,18 +114,19 @@ def _readings(query: Query) -> list[Query]:
     return [replace(query, **{name: value}) for name, value in possible.items()]
 
 
-def _places(db: sqlite3.Connection, query: Query, start: _Place) -> Iterator[_Place]:
+def _places(db: sqlite3.Connection, query: Query, start: _Place) -> list[_Place]:
     """The range of the narrowest key that a query has."""
     if query.trace_id is not None:
         stored = RunRows(db).of_trace(query.trace_id)
         places = [(run_keys.sort_values(each.run).get(query.sort, 0), each.position) for each in stored]
         later = [place for place in places if (place < start if query.descending else place > start)]
-        return iter(sorted(later, reverse=query.descending))
+        return sorted(later, reverse=query.descending)
     if query.conversation:
         key = run_keys.conversation_key(query.conversation, query.sort)
     else:
         key = run_keys.listing_key(query.only, query.sort, query.task_type, query.tool or None)
-    return db.execute(_BACKWARDS if query.descending else _FORWARDS, (key, *start))
+    # An open cursor would keep the journal's lock, so the rows are taken at once.
+    return db.execute(_BACKWARDS if query.descending else _FORWARDS, (key, *start, _MAX_READ + 1)).fetchall()
 
 
 def _matches(run: RunSummary, query: Query) -> bool:
