@@ -7,16 +7,13 @@ from collections import Counter
 import msgspec
 
 from spinwatch.cli.common import AsJson, Config, Inputs, load_settings, print_json, read_inputs, results
+from spinwatch.dialects.remedies import remedy
 from spinwatch.report.summary import Summary
 from spinwatch.report.terminal import STYLES, plain, print_rows
 from spinwatch.scan.replay import Replay
 from spinwatch.text.basics import plural
 
 _TASK_TYPES_SHOWN = 5
-_NO_DIALECT = (
-    "no span is a model call or a tool call in a known dialect; instrument the agent (docs/frameworks.md), "
-    "or map your own attribute names with the [attributes] setting"
-)
 
 
 def doctor(files: Inputs, as_json: AsJson = False, config: Config = None) -> None:
@@ -30,7 +27,7 @@ def doctor(files: Inputs, as_json: AsJson = False, config: Config = None) -> Non
     counters = replay.engine.counters
     task_types = Counter({name: task.runs for name, task in counters.tasks.items() if task.runs})
     abilities = summary.abilities(counters) if summary.runs else []
-    notes = summary.notes(counters) if summary.runs else [_NO_DIALECT]
+    notes = summary.notes(counters) if summary.runs else [remedy("no_steps")]
     notes += [
         f"the setting tasks.{name} matches no task type here" for name in settings.tasks if name not in counters.tasks
     ]

@@ -32,6 +32,7 @@ from spinwatch.report.summary import Summary
 from spinwatch.scan.replay import Replay
 from spinwatch.settings import Settings
 from spinwatch.storage.stores import FILE_NAME, FileStore
+from spinwatch.text.basics import plural
 
 
 class Level(StrEnum):
@@ -55,8 +56,8 @@ def scan(
 ) -> None:
     """Find loops in saved traces.
 
-    Reads OTLP as JSON, JSON Lines or protobuf, Jaeger's JSON download and the Python console
-    exporter's output, gzipped or not. Give log files beside their trace files.
+    Reads OTLP as JSON, JSON Lines or protobuf, the exports of Jaeger, Phoenix, Langfuse and MLflow,
+    and flat lists of spans, gzipped or not. Give log files beside their trace files.
     """
     settings = load_settings(config)
     baselines = _stored_baselines(state_dir, settings)
@@ -92,6 +93,8 @@ def scan(
         terminal.print_summary(console, summary, counters, groups)
     elif not summary.runs:
         say("no agent runs in the input; try spinwatch doctor")
+    elif summary.unseen_runs:
+        say(f"{plural(summary.unseen_runs, 'run')} could not be checked for repetition; try spinwatch doctor")
     if fail_on and (summary.flagged["critical"] or summary.flagged[fail_on]):
         raise typer.Exit(1)
 

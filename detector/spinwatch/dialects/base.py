@@ -71,6 +71,8 @@ class Dialect:
     # For a stack that logs its steps: the events that may be a step, and those that say more about the next step.
     step_events: Mapping[str, Role] = {}
     opening_events: Names = ()
+    # Those of the `step_events` that only say more about a step that another event records.
+    supplement_events: Names = ()
     # The events with which a person's prompt starts a new run.
     prompt_events: Names = ()
 

@@ -38,6 +38,7 @@ class ClaudeCode(GenAI):
         arguments=("tool_input", "full_command", "file_path", "tool_parameters"),
     )
     step_events = {**_EVENTS, **{f"claude_code.{name}": role for name, role in _EVENTS.items()}}
+    supplement_events = ("assistant_response", "claude_code.assistant_response")
     prompt_events = ("user_prompt", "claude_code.user_prompt")
 
     def role(self, span: Span) -> Role:

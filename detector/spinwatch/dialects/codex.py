@@ -21,6 +21,7 @@ class Codex(GenAI):
 
     name = "Codex CLI"
     markers = ("codex.usage.total_tokens",)
+    libraries = ("codex",)
     content_remedy = "set `exporter` under [otel] in config.toml, since only the logs have tool calls"
     keys = GenAI.keys.preferring(
         conversation=("conversation.id",),
@@ -42,7 +43,8 @@ class Codex(GenAI):
         return self.step_events[event.name] is Role.TOOL or "input_token_count" in event.attributes
 
     def role(self, span: Span) -> Role:
-        return self.step_events.get(span.name, Role.MODEL)
+        has_counts = "gen_ai.usage.input_tokens" in span.attributes
+        return self.step_events.get(span.name) or (Role.MODEL if has_counts else Role.OTHER)
 
     def tool_fields(self, span: Span) -> ToolFields:
         fields = super().tool_fields(span)

@@ -18,6 +18,7 @@ class LiteLLM(GenAI):
 
     name = "LiteLLM"
     markers = ("litellm.call_id", "litellm.provider.model", "metadata.user_api_key_hash")
+    libraries = ("litellm",)
     content_remedy = (
         "leave litellm.turn_off_message_logging off, and under a parent span set USE_OTEL_LITELLM_REQUEST_SPAN=true"
     )

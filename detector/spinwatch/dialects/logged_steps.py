@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from msgspec import Struct
 
 from spinwatch.bounded import BoundedDict
@@ -17,9 +19,6 @@ _BY_EVENT = {
     for dialect in DIALECTS
     for event in (*dialect.step_events, *dialect.opening_events, *dialect.prompt_events)
 }
-STEP_EVENTS = frozenset(_BY_EVENT)
-"""The names of the log events that `LoggedSteps` reads."""
-
 _CONVERSATIONS = 2_000
 # An opening event may hold a whole history, so fewer are kept, and none that is huge.
 _OPENINGS = 32
@@ -40,8 +39,11 @@ class LoggedSteps:
         self._positions: BoundedDict[str, _Position] = BoundedDict(_CONVERSATIONS)
         self._openings: BoundedDict[str, Attributes] = BoundedDict(_OPENINGS)
 
-    def span(self, record: LogRecord) -> Span | None:
-        """The step that a record tells of, if any."""
+    def spans(self, records: Iterable[LogRecord]) -> list[Span]:
+        """The steps that these records tell of."""
+        return [span for span in map(self._span, records) if span is not None]
+
+    def _span(self, record: LogRecord) -> Span | None:
         event = record.event
         dialect = _BY_EVENT.get(event.name)
         conversation = dialect and label(dialect.conversation(event.attributes))
@@ -75,6 +77,7 @@ def _as_span(record: LogRecord, attributes: Attributes, dialect: Dialect, positi
     event = record.event
     seconds = max(as_number(attributes.get("duration_ms")) or 0, 0) / 1_000
     failed = not as_flag(attributes.get("success", True)) or event.name.endswith("_error")
+    error = as_text(attributes.get("error")) or ""
     # A record that is sent again gets the same id, and is dropped like any span that is.
     own = first(attributes, *dialect.keys.call_id, "event.sequence", *dialect.keys.arguments)
     return Span(
@@ -86,7 +89,7 @@ def _as_span(record: LogRecord, attributes: Attributes, dialect: Dialect, positi
         end=event.time,
         attributes=attributes,
         resource=record.resource,
-        error=as_text(attributes.get("error")) or "" if failed else None,
+        error=error if failed else None,
         local_parent=True,
         library=dialect.name,
     )

@@ -34,6 +34,8 @@ _TELLING_NAME = re.compile(
 
 def looks_like_work(span: Span, *, in_dialect: bool) -> bool:
     """A dialect knows what its own attributes mean, so a span that is in one is judged by its name alone."""
+    if "embed" in span.name.lower():
+        return False
     if _is_telling_name(span.name[:_MAX_CHARS]):
         return True
     return not in_dialect and any(_is_telling_key(key[-_MAX_CHARS:]) for key in span.attributes)

@@ -21,6 +21,8 @@ from spinwatch.model.steps import Evaluation, Receipt, Role
 from spinwatch.text.basics import label
 
 _KIND = "openinference.span.kind"
+_FIRST_INPUT = "llm.input_messages.0.message.role"
+_FIRST_OUTPUT = "llm.output_messages.0.message.role"
 _ROLES = {"LLM": Role.MODEL, "TOOL": Role.TOOL, "AGENT": Role.AGENT}
 _ROLES |= dict.fromkeys(("EVALUATOR", "GUARDRAIL"), Role.EVALUATOR)
 _ANNOTATORS = {"HUMAN": "human", "LLM": "llm_judge", "CODE": "deterministic"}
@@ -36,7 +38,7 @@ class OpenInference(GenAI):
     """The conventions of Arize's instrumentors, which flatten each message into attributes."""
 
     name = "OpenInference"
-    markers = (_KIND, *sorted(_FEEDBACK_MARKERS))
+    markers = (_KIND, _FIRST_INPUT, _FIRST_OUTPUT, *sorted(_FEEDBACK_MARKERS))
     content_remedy = (
         "unset OPENINFERENCE_HIDE_INPUTS, OPENINFERENCE_HIDE_OUTPUTS and the like, "
         "and instrument the model's client as well as the framework"
@@ -60,7 +62,8 @@ class OpenInference(GenAI):
     def role(self, span: Span) -> Role:
         attributes = span.attributes
         if _KIND not in attributes:
-            return super().role(span)
+            # The attribute limit may have taken the kind.
+            return Role.MODEL if _FIRST_INPUT in attributes or _FIRST_OUTPUT in attributes else super().role(span)
         role = _ROLES.get(str(attributes[_KIND]).upper(), Role.OTHER)
         # Any LangChain node with "agent" in its name is called an agent, though it only wraps one step.
         if role is Role.AGENT and _metadata(attributes, "langgraph_node") is not None:
@@ -70,7 +73,7 @@ class OpenInference(GenAI):
     def _calls_nothing(self, span: Span) -> bool:
         """LlamaIndex gives the kind LLM to every method of a model's class, also one that only builds the request."""
         attributes = span.attributes
-        if "llm.output_messages.0.message.role" in attributes or self.usage(attributes):
+        if _FIRST_OUTPUT in attributes or self.usage(attributes):
             return False
         return "._prepare" in span.name or str(attributes.get("output.value")).startswith('{"messages"')
 
@@ -89,8 +92,12 @@ class OpenInference(GenAI):
         attributes = span.attributes
         body = attributes.get("input.value")
         characters = len(body) if isinstance(body, str) else 0
-        # Once attributes were dropped, the last message left need not be the last one sent.
-        if "llm.input_messages.0.message.role" in attributes and not span.dropped_attributes:
+        # Over its limit, an SDK drops the newest attributes or the oldest. Only the second keeps a history's end.
+        has_start = _FIRST_INPUT in attributes
+        has_end = has_start
+        if span.dropped_attributes:
+            has_end = not has_start and body is None and _FIRST_OUTPUT in attributes
+        if has_end:
             return Request(from_end=unflatten_from_end(attributes, "llm.input_messages."), characters=characters)
         return super().request(span) if body is None else read_request(body)
 
@@ -99,7 +106,7 @@ class OpenInference(GenAI):
         body = attributes.get("output.value")
         response = super().response(span) if body is None else read_response(body)
         has_body = response.reply is not None and response.reply.has_body
-        if "llm.output_messages.0.message.role" in attributes and not (span.dropped_attributes and has_body):
+        if _FIRST_OUTPUT in attributes and not (span.dropped_attributes and has_body):
             response.reply = read_response(unflatten(attributes, "llm.output_messages.")).reply
             if span.dropped_attributes and response.reply is not None:
                 response.reply = replace(response.reply, texts=[], has_body=False)

@@ -100,7 +100,9 @@ class Reader:
             evaluations=dialect.evaluations(span),
             dropped_attributes=span.dropped_attributes > 0,
             local_parent=span.local_parent,
-            recorder=hash((dialect.name, span.library, span.name)),
+            # One library may make several spans for a model call, but a tool's span is named after the tool.
+            recorders=(hash((dialect.name, span.library, None if role is Role.TOOL else span.name)),),
+            supplement=span.name in dialect.supplement_events,
             instance=label(first(span.resource, *INSTANCE)),
             unread=role is Role.OTHER and lookalikes.looks_like_work(span, in_dialect=recognised),
             linked_traces=_linked_traces(span),

@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-import heapq
-from collections import deque
-from collections.abc import Iterator
-from itertools import count
-
 from msgspec import Struct
 
 from spinwatch.bounded import BoundedDict
 from spinwatch.engine.agents import Agent
-from spinwatch.model.steps import Step
+from spinwatch.model.steps import Prompt, Step
 
-_HELD = 2_000
 _RUNS_PER_HISTORY = 16
+_CONVERSATIONS = 2_000
 
 
 class Predecessor(Struct, frozen=True):
@@ -26,17 +21,13 @@ class Predecessor(Struct, frozen=True):
 
 
 class ClientLoops:
-    """Puts lone calls in order, and tells whose history each extends."""
+    """Tells which run a lone call belongs to: by the history that it extends, or else by its conversation."""
 
-    def __init__(self, max_runs: int, hold_seconds: float) -> None:
-        self._hold_seconds = hold_seconds
-        # When each held call came and when it ended, in the order of coming.
-        self._arrivals: deque[tuple[float, float]] = deque()
-        # The calls by their end.
-        self._held: list[tuple[float, int, Step]] = []
-        self._numbers = count()
+    def __init__(self, max_runs: int) -> None:
         self._awaited: BoundedDict[tuple[str, int], list[Predecessor]] = BoundedDict(max_runs)
         self._first_traces: BoundedDict[int, int] = BoundedDict(max_runs)
+        # The conversations that have lone calls, and the first trace of each one's latest run.
+        self._conversations: BoundedDict[tuple[str, str], int] = BoundedDict(_CONVERSATIONS)
 
     def first_trace(self, trace_id: int) -> int:
         """The trace that names the run which this trace is part of."""
@@ -45,30 +36,34 @@ class ClientLoops:
     def has_trace(self, trace_id: int) -> bool:
         return trace_id in self._first_traces
 
-    def hold(self, step: Step, now: float) -> None:
-        """Keep a lone call for a moment. The call before it may still come, or another record of this one."""
-        self._arrivals.append((now, step.end))
-        heapq.heappush(self._held, (step.end, next(self._numbers), step))
+    def note_conversation(self, step: Step) -> None:
+        """Hear of a lone call before its run is known."""
+        if step.identity.conversation:
+            key = step.service, step.identity.conversation
+            self._conversations.put(key, self._conversations.get(key, 0))
 
-    def release(self, now: float) -> Iterator[Step]:
-        arrivals = self._arrivals
-        while arrivals and (now - arrivals[0][0] >= self._hold_seconds or len(arrivals) > _HELD):
-            _, end = arrivals.popleft()
-            while self._held and self._held[0][0] <= end:
-                yield heapq.heappop(self._held)[-1]
+    def has_conversation(self, step: Step) -> bool:
+        return (step.service, step.identity.conversation) in self._conversations
 
-    def join(self, step: Step, continuation: int | None, run: Predecessor) -> None:
+    def trace_of_conversation(self, step: Step) -> int:
+        """The first trace of the latest client loop in this step's conversation, or 0."""
+        return self._conversations.get((step.service, step.identity.conversation or ""), 0)
+
+    def join(self, step: Step, run: Predecessor) -> None:
         """Note a call's run, and how the history of that run's next call will look. Two runs may expect the same."""
         self._first_traces.put(step.trace_id, run.trace_id)
-        if continuation is not None:
-            key = step.service, continuation
+        if step.identity.conversation:
+            self._conversations.put((step.service, step.identity.conversation), run.trace_id)
+        if step.model is not None and step.model.continuation is not None:
+            key = step.service, step.model.continuation
             others = self._awaited.get(key, [])[1 - _RUNS_PER_HISTORY :]
             self._awaited.put(key, [*others, run])
 
-    def claim(self, service: str, continues: int | None) -> Predecessor | None:
+    def claim(self, service: str, prompt: Prompt) -> Predecessor | None:
         """The run whose history a call extends. Each expectation is met once."""
-        if continues is None or not (runs := self._awaited.get((service, continues))):
-            return None
-        if len(runs) == 1:
-            del self._awaited[service, continues]
-        return runs.pop(0)
+        for continues in (prompt.continues, prompt.continues_by_name):
+            if continues is not None and (runs := self._awaited.get((service, continues))):
+                if len(runs) == 1:
+                    del self._awaited[service, continues]
+                return runs.pop(0)
+        return None

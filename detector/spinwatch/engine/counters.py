@@ -17,7 +17,15 @@ OTHER = "__other__"
 RATIO_BUCKETS = (0.5, 1.0, 2.0, 3.0, 5.0, 10.0, 30.0)
 _MODELS_PER_TASK = 16
 
-BLIND_SPOTS = ("no_content", "no_tokens", "dropped_attributes", "sampled")
+BLIND_SPOTS = (
+    "no_content",
+    "no_tokens",
+    "no_tool_results",
+    "unknown_dialect",
+    "no_steps",
+    "dropped_attributes",
+    "sampled",
+)
 DROPS = ("queue_full", "open_spans", "unmatched_evaluation", "after_shutdown")
 EVICTIONS = ("run", "agent", "baseline")
 FAULTS = ("processor", "engine", "state")
@@ -77,6 +85,8 @@ class Counters:
     def __init__(self, max_task_types: int) -> None:
         self._max_task_types = max_task_types
         self.tasks: dict[str, TaskCounters] = {}
+        # Every span that was seen, an agent's or not.
+        self.spans = 0
         self.steps = 0
         self.duplicates = 0
         self.blind: Counter[str] = Counter()
@@ -92,7 +102,7 @@ class Counters:
 
     def add_blind_spot(self, reason: str, dialect: str | None) -> None:
         self.blind[reason] += 1
-        if reason == "no_content":
+        if reason in ("no_content", "no_tool_results"):
             self.blind_dialect = dialect
 
     def label(self, task_type: str) -> str:

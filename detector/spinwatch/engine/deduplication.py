@@ -1,72 +1,60 @@
-"""Recognise a further record of a call that was already counted. Two instrumentations often record the same call."""
+"""The latest calls of all runs, so that a further record of one is recognised in whichever trace it comes."""
 
 from __future__ import annotations
 
 import weakref
-from typing import Protocol
+from collections import deque
+from typing import Any
 
 from msgspec import Struct
 
 from spinwatch.bounded import BoundedDict
+from spinwatch.engine.records import Outline, is_same_call, is_same_tool, lies_within
 from spinwatch.engine.tokens import CountedCall
-from spinwatch.model.steps import ModelCall, Step, ToolCall, Usage
 
-_CALLS = 8_192
-# Clocks of nested spans disagree by fractions of a millisecond.
-_SLACK_SECONDS = 0.002
+_MODEL_CALLS = 8_192
+_TOOL_CALLS = 512
 
 
-class _Run(Protocol):
-    """The part of a run that a duplicate needs."""
+class KnownCall(Struct):
+    """A model call that a run has counted, and which parts of it the run has seen."""
 
-    def correct_usage(self, counted: CountedCall, usage: Usage | None) -> None: ...
-
-
-class _FirstRecord(Struct, frozen=True):
-    """Where a call was first recorded."""
-
-    trace_id: int
-    span_id: int
+    outline: Outline
     counted: CountedCall
-    # Weak, so that this index keeps no finished run alive.
-    run: weakref.ref[_Run]
+    has_prompt: bool
+    has_reply: bool
+    # Weak, so that the index keeps no finished run alive.
+    run: weakref.ref[Any]
 
 
 class RecentCalls:
-    """The latest model calls of all runs, by the provider's response id or, lacking one, by their usage."""
+    """Model calls by the provider's response id and by their usage, and tool calls in order."""
 
     def __init__(self) -> None:
-        self._calls: BoundedDict[object, _FirstRecord] = BoundedDict(_CALLS)
+        self._model_calls: BoundedDict[object, KnownCall] = BoundedDict(_MODEL_CALLS)
+        self._tool_calls: deque[Outline] = deque(maxlen=_TOOL_CALLS)
 
-    def add(self, key: str | Usage, step: Step, counted: CountedCall, run: _Run) -> None:
-        self._calls.put(key, _FirstRecord(step.trace_id, step.span_id, counted, weakref.ref(run)))
+    def add(self, known: KnownCall) -> None:
+        for key in (known.outline.call_id, known.outline.usage):
+            if key is not None:
+                self._model_calls.put(key, known)
+
+    def add_tool_call(self, outline: Outline) -> None:
+        self._tool_calls.append(outline)
+
+    def find(self, new: Outline) -> KnownCall | None:
+        """The model call of which this is a further record."""
+        for key in (new.call_id, new.usage):
+            known = self._model_calls.get(key)
+            if known is not None and is_same_call(known.outline, new):
+                return known
+        return None
+
+    def has_tool_call_around(self, new: Outline) -> bool:
+        """Whether a run has a call of this tool at this time. MCP's SDK may record it again in a trace of its own."""
+        return any(lies_within(new, known) and is_same_tool(known.name, new.name) for known in self._tool_calls)
 
     def span_of(self, response_id: str | None) -> tuple[int, int] | None:
         """The trace and span of the call that got this response."""
-        first = self._calls.get(response_id)
-        return None if first is None else (first.trace_id, first.span_id)
-
-    def absorb_duplicate(self, step: Step, call: ModelCall) -> bool:
-        """Whether another span already recorded this call. If so, its run gets any count that it lacked."""
-        first = self._calls.get(call.response_id)
-        if first is None and step.root:
-            first = self._calls.get(call.usage)
-        if first is None or not _is_same_call(first.counted, step, call.usage):
-            return False
-        if (run := first.run()) is not None:
-            run.correct_usage(first.counted, call.usage)
-        return True
-
-
-def is_same_tool(outer: ToolCall, inner: ToolCall) -> bool:
-    """The framework, an MCP client and an MCP server may each record one call, with prefixes of their own."""
-    return inner.name in outer.name
-
-
-def _is_same_call(counted: CountedCall, step: Step, usage: Usage | None) -> bool:
-    """Whether one of the two spans lies within the other, and their counts do not disagree."""
-    inside = step.start >= counted.start - _SLACK_SECONDS and step.end <= counted.end + _SLACK_SECONDS
-    around = step.start <= counted.start + _SLACK_SECONDS and step.end >= counted.end - _SLACK_SECONDS
-    overlap = step.start < counted.end and counted.start < step.end
-    counts_agree = counted.estimated or usage is None or usage.input == counted.usage.input
-    return (inside or around) and overlap and counts_agree
+        known = self._model_calls.get(response_id)
+        return None if known is None else (known.outline.trace_id, known.outline.span_id)

@@ -48,3 +48,8 @@ def is_evaluator(span: Step | Ancestor) -> bool:
 
 def is_work(step: Step) -> bool:
     return step.model is not None or step.identity.role is Role.TOOL
+
+
+def is_unread(step: Step) -> bool:
+    """Whether a span that is no work shows that there was some: it looks like a call, or is a sub-agent's."""
+    return step.unread or (step.identity.role is Role.AGENT and not step.root)

@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
+
+from msgspec import Struct
 
 from spinwatch.bounded import BoundedDict
 from spinwatch.engine.agents import Agent
+from spinwatch.engine.calls import ModelNews, RunCalls
 from spinwatch.engine.context import RunContext
 from spinwatch.engine.counters import TaskCounters
-from spinwatch.engine.deduplication import is_same_tool
+from spinwatch.engine.deduplication import KnownCall
 from spinwatch.engine.extent import CLOCK_SKEW_SECONDS, Extent, Silence
 from spinwatch.engine.findings import Change
 from spinwatch.engine.history import History
-from spinwatch.engine.place import Place, owns_steps, place_of
+from spinwatch.engine.place import Place, is_unread, owns_steps, place_of
+from spinwatch.engine.records import merged_model_call
 from spinwatch.engine.report import RunReport
 from spinwatch.engine.run_signals import RunSignals
 from spinwatch.engine.task_type import Names
 from spinwatch.engine.timeline import TimelineRecorder
-from spinwatch.engine.tokens import CountedCall, TokenCounter
 from spinwatch.gate.decision import RunGate
 from spinwatch.gate.span_index import IndexedSpan, SpanIndex
 from spinwatch.gate.verdicts import passed, with_settings
@@ -34,6 +36,15 @@ _MIN_DRAFT_CHARS = 200
 _UNDECIDED = Decision("not_evaluated", "the gate has not decided yet")
 
 
+class _Unjudged(Struct):
+    """A model call without its reply, which the next record may bring. So the signals see the call once, and whole."""
+
+    known: KnownCall
+    call: ModelCall
+    agent: Agent
+    span_id: int
+
+
 class Run:
     """Takes in the steps of one run and judges them. Others learn about it from `report()`.
 
@@ -41,9 +52,9 @@ class Run:
     """
 
     __slots__ = (
-        "__weakref__", "_blind", "_context", "_decision", "_draft", "_evaluations", "_evaluations_seen", "_extent",
-        "_gate", "_has_tool_spans", "_history", "_instance", "_job_id", "_last_tool", "_latest", "_median", "_names",
-        "_settings", "_signals", "_spans", "_steps", "_timeline", "_tokens", "_tool_calls", "_trace_id",
+        "__weakref__", "_calls", "_context", "_continuation", "_decision", "_draft", "_evaluations",
+        "_evaluations_seen", "_extent", "_gate", "_history", "_instance", "_job_id", "_latest", "_median", "_names",
+        "_settings", "_signals", "_spans", "_steps", "_timeline", "_tokens", "_trace_id", "_unjudged",
     )  # fmt: skip
 
     def __init__(
@@ -58,7 +69,8 @@ class Run:
         self._median: float | None = None
         self._extent = Extent(first)
         self._spans = SpanIndex()
-        self._tokens = TokenCounter()
+        self._calls = RunCalls(self, context.recent_calls, context.counters)
+        self._tokens = self._calls.tokens
         self._signals = RunSignals(lead, context.signals)
         self._gate = RunGate(self._spans)
         self._decision: Decision | None = None
@@ -66,21 +78,20 @@ class Run:
         self._timeline = TimelineRecorder()
         self._instance = first.instance
         self._steps = 0
-        self._tool_calls = 0
         self._evaluations = 0
-        self._blind: Counter[str] = Counter()
         self._evaluations_seen: BoundedDict[int, None] = BoundedDict(_EVALUATIONS)
         # The trace and span of the latest step, which a finding names.
         self._latest = first.trace_id, first.span_id
         # A digest of the latest work that an evaluator could judge.
         self._draft: int | None = None
-        self._has_tool_spans = False
-        # The latest tool call, and the span around it, which may record the same call again.
-        self._last_tool: tuple[int, ToolCall] | None = None
+        self._unjudged: _Unjudged | None = None
+        self._continuation: int | None = None
 
     def add(self, step: Step, ancestors: Sequence[Ancestor]) -> list[Change]:
         """Take in an ended span. `ancestors` are the known spans above it, nearest first."""
         place = place_of(step, ancestors)
+        if step.identity.role is not Role.MODEL:
+            self._judge_unjudged()
         self._learn_names(step, ancestors, place)
         self._add_enclosing_evaluations(ancestors, until=step.start)
         self._add_span(step, ancestors)
@@ -88,6 +99,7 @@ class Run:
         self._add_tool_call(step, place)
         self._add_agent(step, place)
         self._add_wrapper(step, place)
+        self._add_unread(step, place)
         self._add_own_evaluations(step, place)
         self._add_root(step)
         self._bound_agents(step)
@@ -107,10 +119,9 @@ class Run:
         self._learn_names(span, ancestors, Place(owner=0, provisional=False, evaluating=False))
         self._settings = self._context.settings_for(self._names.task_type)
 
-    def correct_usage(self, counted: CountedCall, usage: Usage | None) -> None:
+    def correct_usage(self, known: KnownCall, usage: Usage | None) -> None:
         """Take the token count of a further record of one of this run's calls."""
-        self._tokens.correct(counted, usage)
-        self._tokens.publish(self._task, counted.model)
+        self._calls.correct_usage(known, usage, self._task)
 
     def become_job(self, span_id: int) -> None:
         self._job_id = span_id
@@ -125,7 +136,8 @@ class Run:
 
     def close(self, reason: str) -> list[Change]:
         """Resolve the findings, and let go of what only a live run needs."""
-        self._last_tool = None
+        self._judge_unjudged()
+        self._calls.close()
         return self._signals.close(reason)
 
     def reopen(self, lead: Agent) -> None:
@@ -179,6 +191,11 @@ class Run:
         return self._signals.agents.lead
 
     @property
+    def continuation(self) -> int | None:
+        """Of the latest model call."""
+        return self._continuation
+
+    @property
     def gate(self) -> RunGate:
         return self._gate
 
@@ -217,14 +234,14 @@ class Run:
             finished=self._extent.finished,
             steps=self._steps,
             model_calls=self._tokens.calls,
-            tool_calls=self._tool_calls,
+            tool_calls=self._calls.tool_calls,
             evaluations=self._evaluations,
             tokens=tokens,
             cost=self._cost,
             median=self._median,
             wasted_tokens=findings.wasted_tokens,
             stalled_tokens=findings.stalled_tokens(tokens.total),
-            blind=dict(self._blind),
+            blind=self._calls.sight.blind_spots(),
             findings=tuple(findings.raised),
             active=findings.current,
             episodes=tuple(findings.episodes),
@@ -264,37 +281,36 @@ class Run:
         self._extent.add(step, ancestors)
 
     def _add_model_call(self, step: Step, place: Place) -> None:
-        call = step.model
-        if call is None:
+        news = step.model and self._calls.add_model_record(step, step.model, self._task)
+        if not news or news.call is None or place.evaluating:
             return
-        if step.identity.role is Role.AGENT and self._tokens.has_call_since(step.start):
-            return  # the agent's own calls were seen, so this is their total
-        if (inner := self._tokens.call_inside(step.span_id)) is not None:
-            self._add_outer_record(inner, step, call, place)
-        elif self._context.recent_calls.absorb_duplicate(step, call):
-            self._context.counters.duplicates += 1
-        else:
-            self._count_model_call(step, call)
-            if not place.evaluating:
-                self._judge_model_call(step, call, place)
+        call = news.call
+        agent = self._signals.agent_of(step, place)
+        if self._unjudged is not None and self._unjudged.known is not news.known:
+            self._judge_unjudged()
+        tool_calls = self._calls.tool_calls
+        for result in self._calls.results_in(step, call.prompt, self._task):
+            self._steps += self._calls.tool_calls - tool_calls
+            tool_calls = self._calls.tool_calls
+            self._judge_tool_call(result, agent, step.start, step.start)
+        self._calls.check_model_call(step, news)
+        self._steps += news.is_first
+        self._continuation = call.continuation
+        self._gate.add_model_call(call, step.start, step.end)
+        self._note_draft(step, call)
+        self._judge_model_call(step, call, news, agent)
 
     def _add_tool_call(self, step: Step, place: Place) -> None:
-        call = step.tool
-        if call is None or step.identity.role is not Role.TOOL:
+        if step.tool is None or step.identity.role is not Role.TOOL:
             return
         self._signals.close_agent(step.span_id)
         if place.evaluating:
             return
-        self._has_tool_spans = True
-        has_content = call.result is not None or call.state is not None
-        self._count_step(step, blind_spot=None if has_content else "no_content")
-        around, inner = self._last_tool or (None, None)
-        if inner is not None and around == step.span_id and is_same_tool(call, inner):
-            call = call if has_content else inner
-        else:
-            self._count_tool_call()
-        self._last_tool = place.owner, call
-        self._judge_tool_call(call, self._signals.agent_of(step, place), step.start, step.end)
+        tool_calls = self._calls.tool_calls
+        call = self._calls.add_tool_record(step, step.tool, place.owner, self._task)
+        self._steps += self._calls.tool_calls - tool_calls
+        if call is not None:
+            self._judge_tool_call(call, self._signals.agent_of(step, place), step.start, step.end)
 
     def _add_agent(self, step: Step, place: Place) -> None:
         """A sub-agent's order and answer are one step of the agent that gave the order."""
@@ -314,15 +330,11 @@ class Run:
         if step.root or step.identity.role is Role.MODEL or owns_steps(step):
             return
         self._signals.unwrap(step.span_id, place)
-        inner = self._tokens.call_inside(step.span_id)
-        if inner is None:
-            return
-        if step.identity.role is Role.OTHER:
-            inner.parent_id = step.parent_id  # another record of the call may enclose this span
-        if step.receipt is not None:
-            self.correct_usage(inner, step.receipt.usage)
-            if step.receipt.response_id:
-                self._context.recent_calls.add(step.receipt.response_id, step, inner, self)
+        self._calls.add_wrapper(step, self._task)
+
+    def _add_unread(self, step: Step, place: Place) -> None:
+        if is_unread(step) and not place.evaluating:
+            self._calls.add_unread(step)
 
     def _add_own_evaluations(self, step: Step, place: Place) -> None:
         for evaluation in step.evaluations:
@@ -334,6 +346,7 @@ class Run:
 
     def _add_root(self, step: Step) -> None:
         if step.root and step.identity.role is not Role.MODEL:
+            self._calls.sight.settle()
             names = self._names
             self._signals.root_ended(names.service, names.task_type, self._observation(None, step.start, step.end))
 
@@ -353,73 +366,46 @@ class Run:
 
     # Their parts.
 
-    def _add_outer_record(self, inner: CountedCall, step: Step, call: ModelCall, place: Place) -> None:
-        """Take what a second record of a call, around the first, has and the first lacked."""
-        inner.parent_id = step.parent_id  # a third record would enclose this one
-        self.correct_usage(inner, call.usage)
-        if not inner.had_content and not place.evaluating and (call.text or call.requests_tools):
-            inner.had_content = True
-            self._signals.observe(self._signals.agent_of(step, place), self._observation(call, step.start, step.end))
-
-    def _count_model_call(self, step: Step, call: ModelCall) -> None:
-        counted = self._tokens.count(step, call)
-        task = self._task
-        task.model_calls += 1
-        self._tokens.publish(task, counted.model)
-        # Lone calls with equal counts are common, so only a call inside a trace is known by its usage.
-        if key := call.response_id or (None if step.root else call.usage):
-            self._context.recent_calls.add(key, step, counted, self)
-        self._count_step(step, blind_spot="no_tokens" if counted.estimated and not call.failed else None)
-        if step.root and not counted.had_content and not call.failed:
-            self._count_blind_spot(step, "no_content")
-
-    def _count_tool_call(self) -> None:
-        self._steps += 1
-        self._tool_calls += 1
-        self._task.tool_calls += 1
-
-    def _count_step(self, step: Step, blind_spot: str | None) -> None:
-        self._context.counters.add_step(step.dialect)
-        if step.dropped_attributes:
-            self._count_blind_spot(step, "dropped_attributes")
-        elif blind_spot is not None:
-            self._count_blind_spot(step, blind_spot)
-
-    def _count_blind_spot(self, step: Step, reason: str) -> None:
-        self._blind[reason] += 1
-        self._context.counters.add_blind_spot(reason, step.dialect)
-
-    def _judge_model_call(self, step: Step, call: ModelCall, place: Place) -> None:
-        agent = self._signals.agent_of(step, place)
-        if not self._has_tool_spans:
-            # The tool calls show only in the next model call's input.
-            for result in call.prompt.results:
-                self._count_tool_call()
-                self._judge_tool_call(result, agent, step.start, step.start)
-        self._steps += 1
-        self._gate.add_model_call(call, step.start, step.end)
+    def _note_draft(self, step: Step, call: ModelCall) -> None:
         self._draft = None
         if call.text and not (call.requests_tools or call.failed):
             self._draft = digest(call.text)
             self._spans.add_draft(step.span_id, self._draft)
-        self._judge(call, agent, step.start, step.end)
+
+    def _judge_model_call(self, step: Step, call: ModelCall, news: ModelNews, agent: Agent) -> None:
+        if self._unjudged is not None:
+            call = merged_model_call(self._unjudged.call, call)
+        elif not news.is_first:
+            self._signals.observe(agent, self._observation(call, step.start, step.end))
+            return
+        self._unjudged = _Unjudged(news.known, call, agent, step.span_id)
+        if news.known.has_reply or call.failed or step.root:
+            self._judge_unjudged()
+
+    def _judge_unjudged(self) -> None:
+        unjudged = self._unjudged
+        if unjudged is not None:
+            self._unjudged = None
+            outline = unjudged.known.outline
+            self._judge(unjudged.call, unjudged.agent, outline.start, outline.end, unjudged.span_id)
 
     def _judge_tool_call(self, call: ToolCall, agent: Agent, start: float, end: float) -> None:
         self._gate.add_tool_call(call, start, end, self._settings)
         arguments = call.arguments or ""
         self._draft = digest(arguments) if len(arguments) > _MIN_DRAFT_CHARS else None
-        self._judge(call, agent, start, end)
+        self._judge(call, agent, start, end, self._latest[1])
 
-    def _judge(self, call: ModelCall | ToolCall, agent: Agent, start: float, end: float) -> None:
+    def _judge(self, call: ModelCall | ToolCall, agent: Agent, start: float, end: float, span_id: int) -> None:
         measured = self._signals.observe(agent, self._observation(call, start, end))
         self._timeline.add_call(call, measured)
         if self._history is not None:
-            self._history.add_call(call, self._latest[1], measured)
+            self._history.add_call(call, span_id, measured)
 
     def _add_evaluation(self, given: Evaluation, agent: Agent | None = None) -> None:
         key = hash(given)
         if key in self._evaluations_seen or (evaluation := with_settings(given, self._settings)) is None:
             return
+        self._judge_unjudged()
         self._evaluations_seen.put(key, None)
         self._evaluations += 1
         self._gate.add_evaluation(evaluation, self._settings)

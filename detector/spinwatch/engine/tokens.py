@@ -8,8 +8,6 @@ from spinwatch.engine.counters import TaskCounters
 from spinwatch.model.steps import ModelCall, Step, Usage
 from spinwatch.text.basics import CHARS_PER_TOKEN
 
-_RECENT_CALLS = 6
-_PARALLEL_CALLS = 128
 _MODELS = 16
 
 
@@ -27,22 +25,17 @@ class Tokens(Struct, frozen=True):
 
 
 class CountedCall(Struct, gc=False):
-    """A model call that was counted. Further records of the same call may complete it."""
+    """A model call's share of the tokens. A further record of the call may replace an estimate."""
 
-    # The span around the outermost record of it so far.
-    parent_id: int
-    start: float
-    end: float
     model: str | None
     usage: Usage
     estimated: bool
-    had_content: bool
 
 
 class TokenCounter:
     """Adds up one run's model calls."""
 
-    __slots__ = ("_first", "_last", "_published", "_recent", "by_model", "calls", "tokens")
+    __slots__ = ("_first", "_last", "_published", "by_model", "calls", "tokens")
 
     def __init__(self) -> None:
         self.calls = 0
@@ -50,20 +43,9 @@ class TokenCounter:
         # Calls with no model's name, and models beyond the cap, are under "".
         self.by_model: dict[str, Usage] = {}
         self._published = self.tokens
-        self._recent: list[CountedCall] = []
         # The first and the latest call with a recorded count: the call's number and its usage.
         self._first: tuple[int, Usage] | None = None
         self._last: tuple[int, Usage] | None = None
-
-    def call_inside(self, span_id: int) -> CountedCall | None:
-        """The latest call that is a direct child of this span."""
-        for counted in reversed(self._recent):
-            if counted.parent_id == span_id:
-                return counted
-        return None
-
-    def has_call_since(self, start: float) -> bool:
-        return any(counted.start >= start for counted in self._recent)
 
     def count(self, step: Step, call: ModelCall) -> CountedCall:
         self.calls += 1
@@ -71,16 +53,11 @@ class TokenCounter:
             self._last = self.calls, call.usage
             self._first = self._first or self._last
         counted = CountedCall(
-            parent_id=step.parent_id,
-            start=step.start,
-            end=step.end,
             model=call.model,
             usage=call.usage or self._estimate(call, dropped=step.dropped_attributes),
             estimated=call.usage is None,
-            had_content=call.text is not None or call.requests_tools,
         )
         self._add(counted, 1)
-        self._remember(counted)
         return counted
 
     def correct(self, counted: CountedCall, usage: Usage | None) -> None:
@@ -104,13 +81,6 @@ class TokenCounter:
         task.add_usage(model, Usage(now.input - before.input, now.output - before.output, now.cached - before.cached))
         task.estimated_tokens += now.estimated - before.estimated
         self._published = now
-
-    def _remember(self, counted: CountedCall) -> None:
-        recent = self._recent
-        recent.append(counted)
-        # Calls that ran side by side all stay, since the spans around them have yet to end.
-        while len(recent) > _RECENT_CALLS and (recent[0].end <= counted.start or len(recent) > _PARALLEL_CALLS):
-            del recent[0]
 
     def _add(self, counted: CountedCall, sign: int) -> None:
         usage = counted.usage

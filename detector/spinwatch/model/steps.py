@@ -161,7 +161,9 @@ class Step(Struct, frozen=True):
     dropped_attributes: bool = False
     local_parent: bool = False
     # Tells the instrumentations that record one call apart: each of them records it once.
-    recorder: int = 0
+    recorders: tuple[int, ...] = ()
+    # Whether it only says more about a call that another record counts.
+    supplement: bool = False
     # Whether it looks like the work of a model, a tool or an agent, although no dialect reads it as such.
     unread: bool = False
     # The process, pod or host that made it.

@@ -11,6 +11,7 @@ from typing import Any
 from msgspec import Struct
 
 from spinwatch.dialects import evaluations
+from spinwatch.dialects.logged_steps import LoggedSteps
 from spinwatch.engine.lineage import Lineage, inner_first
 from spinwatch.formats.batch import Batch
 from spinwatch.model.spans import LogRecord, Span
@@ -41,12 +42,13 @@ class ReorderBuffer:
         self._spans: dict[tuple[int, int], Span] = {}
         self._arrivals: deque[_Arrival] = deque()
         self._lineage = Lineage(lambda *key: self._spans.get(key), self._pipeline.reader.ancestor)
+        self._logged_steps = LoggedSteps()
         self._numbers = count()
         self._bytes = 0
 
     def add(self, batch: Batch, size: int, now: float) -> None:
         items = []
-        for span in batch.spans:
+        for span in (*batch.spans, *self._logged_steps.spans(batch.logs)):
             if (span.trace_id, span.span_id) in self._spans:
                 self._detector.engine.counters.duplicates += 1
                 continue

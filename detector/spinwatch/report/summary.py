@@ -33,6 +33,12 @@ class Summary:
         self.decisions: Counter[str] = Counter()
         self._lacking: Counter[str] = Counter()
         self._min_runs = 0
+        # The runs in which repetition could not be seen, by blind spot.
+        self._unseen: Counter[str] = Counter()
+
+    @property
+    def unseen_runs(self) -> int:
+        return self._unseen.total()
 
     def add(self, run: RunReport) -> None:
         self.runs += 1
@@ -44,30 +50,22 @@ class Summary:
         if run.peak_severity:
             self.flagged[run.peak_severity] += 1
         lacks = {
-            "content": run.blind.get("no_content", 0) * 2 > run.tool_calls,
             "tokens": not run.tokens.total,
             "median": not run.median,
             "scores": not run.evaluations,
             "root": not (run.finished or run.root_id),
         }
+        if reason := _why_unseen(run):
+            self._unseen[reason] += 1
         self._lacking.update(name for name, lacking in lacks.items() if lacking)
 
     def abilities(self, counters: Counters) -> list[Ability]:
         lacking = self._lacking
-        no_content = remedy("no_content", counters.blind_dialect)
-        warming = (
-            f"the baseline was warming up (a median needs {self._min_runs} finished runs), so only the cap applied"
-        )
-        cost = (
-            ("tokens", remedy("no_tokens")) if lacking["tokens"] >= max(lacking["median"], 1) else ("median", warming)
-        )
-        by_cost = self._ability("cost", lacking[cost[0]], cost[1])
-        if cost[0] == "median" and by_cost.works == "no":
-            by_cost = Ability("cost", "partly", warming)
+        unseen = "; ".join(remedy(reason, counters.blind_dialect) for reason, _ in self._unseen.most_common(1))
         unjudged = self.decisions["not_evaluated"] + self.decisions["not_independent"]
         return [
-            self._ability("repetition", lacking["content"], f"no content: {no_content}"),
-            by_cost,
+            self._ability("repetition", self.unseen_runs, f"no content: {unseen}"),
+            self._cost_ability(),
             self._ability(
                 "verifier", lacking["scores"], "no scores; record them with spinwatch.record_evaluation(...)"
             ),
@@ -76,6 +74,9 @@ class Summary:
 
     def notes(self, counters: Counters) -> list[str]:
         notes = [remedy("dropped_attributes")] if counters.blind["dropped_attributes"] else []
+        if counters.blind["unknown_dialect"] and not self._unseen["unknown_dialect"]:
+            notes.append(remedy("unknown_dialect"))
+        notes += (remedy(reason, counters.blind_dialect) for reason, _ in self._unseen.most_common()[1:])
         if self.estimated_tokens:
             notes.append(f"{plural(self.estimated_tokens, 'token')} of the total are estimated")
         if self._lacking["root"]:
@@ -86,9 +87,31 @@ class Summary:
             notes.append(f"{plural(unmatched, 'evaluation')} named no run in the input")
         return notes
 
+    def _cost_ability(self) -> Ability:
+        lacking = self._lacking
+        if lacking["tokens"] >= max(lacking["median"], 1):
+            return self._ability("cost", lacking["tokens"], remedy("no_tokens"))
+        warming = (
+            f"the baseline was warming up (a median needs {self._min_runs} finished runs), so only the cap applied"
+        )
+        ability = self._ability("cost", lacking["median"], warming)
+        return Ability("cost", "partly", warming) if ability.works == "no" else ability
+
     def _ability(self, name: str, lacking: int, why: str) -> Ability:
         if not lacking:
             return Ability(name, "yes", "")
         if lacking == self.runs:
             return Ability(name, "no", why)
         return Ability(name, "partly", f"in {lacking:,} of {plural(self.runs, 'run')}, {why}")
+
+
+def _why_unseen(run: RunReport) -> str | None:
+    """The blind spot that kept repetition from seeing most of a run."""
+    blind = run.blind
+    if blind.get("no_content", 0) * 2 > run.tool_calls:
+        return "no_content"
+    if "no_tool_results" in blind:
+        return "no_tool_results"
+    if run.steps:
+        return None
+    return next((reason for reason in ("unknown_dialect", "no_steps") if reason in blind), None)

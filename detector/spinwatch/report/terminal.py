@@ -10,6 +10,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from spinwatch.analysis.incidents import Incident
+from spinwatch.dialects.remedies import remedy
 from spinwatch.engine.counters import Counters
 from spinwatch.engine.report import RunReport
 from spinwatch.model.spans import trace_hex
@@ -106,7 +107,7 @@ def print_run(console: Console, run: RunReport) -> None:
 
 def print_summary(console: Console, summary: Summary, counters: Counters, incidents: Sequence[Incident]) -> None:
     if not summary.runs:
-        console.print("No agent runs: no span is a model call or a tool call. Try spinwatch doctor on the same input.")
+        console.print(plain(f"No agent runs: {remedy('no_steps')}. Try spinwatch doctor on the same input."))
         return
     if incidents:
         console.print("Incidents", style="bold")
@@ -116,8 +117,11 @@ def print_summary(console: Console, summary: Summary, counters: Counters, incide
         console.print()
     flagged = summary.flagged
     console.print("Summary", style="bold")
+    runs = f"{summary.runs:,}, of which {flagged.total():,} flagged ({flagged['critical']:,} critical)"
+    if summary.unseen_runs:
+        runs += f" and {summary.unseen_runs:,} could not be checked for repetition"
     rows = [
-        ("runs", f"{summary.runs:,}, of which {flagged.total():,} flagged ({flagged['critical']:,} critical)"),
+        ("runs", runs),
         ("tokens", f"{summary.tokens:,}, of which {summary.wasted_tokens:,} without progress"),
         ("gate", ", ".join(f"{count:,} {reason}" for reason, count in summary.decisions.most_common())),
     ]

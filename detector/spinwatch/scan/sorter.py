@@ -10,6 +10,7 @@ from typing import Any
 import xxhash
 
 from spinwatch.dialects import evaluations
+from spinwatch.dialects.logged_steps import LoggedSteps
 from spinwatch.dialects.reader import LOG_EVENTS, Reader
 from spinwatch.engine.lineage import inner_first
 from spinwatch.formats.batch import Batch
@@ -37,6 +38,7 @@ class Sorter:
 
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
+        self._logged_steps = LoggedSteps()
         self._db = sqlite3.connect("")
         self._db.executescript(_SCHEMA)
         self._has_content = False
@@ -46,7 +48,7 @@ class Sorter:
         self._db.close()
 
     def add(self, batch: Batch) -> None:
-        for span in batch.spans:
+        for span in (*batch.spans, *self._logged_steps.spans(batch.logs)):
             if self._insert(span.trace_id, span.span_id.to_bytes(8), span.end, inner_first(span), span):
                 self.spans += 1
                 self._db.execute(_SEEN, (_key(span.trace_id), 1, span.end))
@@ -56,7 +58,7 @@ class Sorter:
         for log in batch.logs:
             if log.event.name == evaluations.EVENT:
                 self._insert(log.trace_id, None, log.event.time, 0, log)
-            elif log.event.name in LOG_EVENTS:
+            elif log.event.name in LOG_EVENTS and log.span_id:
                 self._has_content = True
                 data = pickle.dumps(log)
                 row = _key(log.trace_id), log.span_id.to_bytes(8), xxhash.xxh3_128_digest(ascii(log).encode()), data

@@ -70,7 +70,8 @@ class LoopDetectorProcessor(SpanProcessor):
                 while above is not None and not above.has_steps:
                     above.has_steps = True
                     above = above.parent
-            elif not (node is None or node.has_steps or _is_evaluated(span)):
+            elif not (node is None or node.has_steps or _is_evaluated(span) or _has_links(span)):
+                self._counters.spans += 1  # threads may lose a count, which only has to grow
                 return
             self._worker.put((span, node))
         except Exception as error:  # noqa: BLE001 - nothing reaches the host
@@ -113,6 +114,7 @@ class LoopDetectorProcessor(SpanProcessor):
     def _begin(self) -> Worker:
         self._worker = worker = Worker(Detector(self._settings, self._exporters, self._store()))
         self._markers = worker.detector.pipeline.reader.markers
+        self._counters = worker.detector.engine.counters
         weakref.finalize(self, worker.stop).atexit = False
         return worker
 
@@ -145,6 +147,11 @@ def open_node(processor: LoopDetectorProcessor, span_id: int) -> Node | None:
 def _is_evaluated(span: ReadableSpan) -> bool:
     events = span.events
     return bool(events) and any(event.name == evaluations.EVENT for event in events)
+
+
+def _has_links(span: ReadableSpan) -> bool:
+    """Such a span may pass a message from one agent's turn to the next. The public property copies the list."""
+    return bool(getattr(span, "_links", None))
 
 
 def _after_fork() -> None:

@@ -35,6 +35,8 @@ from spinwatch.text.basics import parse_json
 _PARSED_WHOLE_CHARS = 2_000
 _MAX_TAIL_MESSAGES = 256
 _MAX_WRAPPINGS = 4
+# Local servers number their tool calls from 0, and providers give each a long random id.
+_UNIQUE_ID_CHARS = 20
 _HISTORY_KEYS = ("messages", "contents", "input", "chat_history", "kwargs")
 _INSTRUCTION_KEYS = ("system", "instructions", "system_instruction", "systemInstruction")
 _FIRST_KEY = re.compile(r'\[(\{"\w+":)')
@@ -123,6 +125,8 @@ def joint(last_input: Message, reply: Message, *, by_name: bool = False) -> int:
     """A digest of the place where one call's history ends and its reply begins."""
     given = [call_id(result) or as_text(result_value(result)) for result in last_input.results] or last_input.texts
     ids = [] if by_name else list(filter(None, map(call_id, reply.calls)))
+    if ids and len(ids[0]) >= _UNIQUE_ID_CHARS:
+        return hash(tuple(ids))  # this holds even if the framework rewrites earlier messages
     answered: Iterable[object] = ids or [call_name(call) for call in reply.calls] or reply.texts
     return hash((*given, None, *answered))
 

@@ -1,0 +1,86 @@
+"""Keep the first record of a trace for a moment, where it may be all that the trace has."""
+
+from __future__ import annotations
+
+import heapq
+from collections import deque
+from collections.abc import Iterator
+from itertools import count
+
+from msgspec import Struct
+
+from spinwatch.bounded import BoundedDict
+from spinwatch.engine.boundaries import Bounded
+from spinwatch.engine.records import Outline, is_same_call, outline_of
+
+_HELD = 2_000
+# How far back a record is looked for by its times alone.
+_NEIGHBOURS = 16
+
+
+class _Held(Struct):
+    """A record that waits. `bounded` is None once it was taken."""
+
+    bounded: Bounded | None
+    outline: Outline
+
+
+class WaitingRecords:
+    """The call before a lone call may still come, or another record of it. They leave in the order that they ended."""
+
+    def __init__(self, hold_seconds: float) -> None:
+        self._hold_seconds = hold_seconds
+        # When each record came and when it ended, in the order of coming.
+        self._arrivals: deque[tuple[float, float]] = deque()
+        self._by_end: list[tuple[float, int, _Held]] = []
+        self._by_trace: dict[int, _Held] = {}
+        self._by_id: BoundedDict[str, _Held] = BoundedDict(_HELD)
+        self._latest: deque[_Held] = deque(maxlen=_NEIGHBOURS)
+        self._numbers = count()
+
+    def __bool__(self) -> bool:
+        return bool(self._by_trace)
+
+    def has_trace(self, trace_id: int) -> bool:
+        return trace_id in self._by_trace
+
+    def hold(self, bounded: Bounded, now: float) -> None:
+        step = bounded.step
+        held = _Held(bounded, outline_of(step))
+        self._arrivals.append((now, step.end))
+        heapq.heappush(self._by_end, (step.end, next(self._numbers), held))
+        self._by_trace[step.trace_id] = held
+        self._latest.append(held)
+        if held.outline.call_id is not None:
+            self._by_id.put(held.outline.call_id, held)
+
+    def take_same_call(self, bounded: Bounded) -> Bounded | None:
+        """Take out another record of this call."""
+        new = outline_of(bounded.step)
+        for held in (self._by_trace.get(new.trace_id), self._by_id.get(new.call_id or ""), *reversed(self._latest)):
+            if held is None or held.bounded is None:
+                continue
+            resent = (held.outline.trace_id, held.outline.span_id) == (new.trace_id, new.span_id)
+            if resent or is_same_call(held.outline, new):
+                return self._take(held)
+        return None
+
+    def take_first_step(self, trace_id: int) -> Bounded | None:
+        """Take out a trace's record if it is not the root, since the trace has turned out to have more."""
+        held = self._by_trace.get(trace_id)
+        return None if held is None or held.outline.root else self._take(held)
+
+    def release(self, now: float) -> Iterator[Bounded]:
+        arrivals = self._arrivals
+        while arrivals and (now - arrivals[0][0] >= self._hold_seconds or len(arrivals) > _HELD):
+            _, end = arrivals.popleft()
+            while self._by_end and self._by_end[0][0] <= end:
+                if (bounded := self._take(heapq.heappop(self._by_end)[-1])) is not None:
+                    yield bounded
+
+    def _take(self, held: _Held) -> Bounded | None:
+        bounded = held.bounded
+        held.bounded = None
+        if self._by_trace.get(held.outline.trace_id) is held:
+            del self._by_trace[held.outline.trace_id]
+        return bounded
