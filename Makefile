@@ -7,13 +7,17 @@ BIN := $(VENV)/bin
 comma := ,
 TOOLS := $(VENV)/installed-$(subst $(comma),-,$(EXTRAS))
 
-.PHONY: demo test lint bench generated
+.PHONY: demo test test-stacks lint bench generated
 
 demo: $(VENV)/installed
 	$(BIN)/spinwatch demo
 
 test: $(TOOLS)
 	$(BIN)/python -m pytest $(ARGS)
+
+# These libraries' pins clash with the frameworks', so they have an environment of their own.
+test-stacks: .venv-stacks/installed
+	.venv-stacks/bin/python -m pytest tests/integration/stacks/live.py $(ARGS)
 
 lint: $(TOOLS)
 	$(BIN)/ruff check .
@@ -37,4 +41,9 @@ $(VENV)/installed: pyproject.toml | $(BIN)/pip
 
 $(TOOLS): pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$(EXTRAS)]'
+	touch $@
+
+.venv-stacks/installed: pyproject.toml tests/integration/stacks/requirements.txt
+	$(PYTHON) -m venv .venv-stacks
+	.venv-stacks/bin/pip install --quiet --disable-pip-version-check --editable . -r tests/integration/stacks/requirements.txt
 	touch $@

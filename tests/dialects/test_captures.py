@@ -1,6 +1,7 @@
 import pytest
 
-from tests.support.judging import CAPTURES, capture_files, judge_batch, read
+from tests.dialects.captures import CAPTURES
+from tests.support.judging import capture_files, judge_batch, read
 
 
 @pytest.mark.parametrize("name", CAPTURES)

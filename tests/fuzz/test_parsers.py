@@ -12,9 +12,10 @@ from spinwatch.analysis.comparison import read_results
 from spinwatch.errors import UserError
 from spinwatch.formats.batch import Batch
 from spinwatch.model.spans import SpanEvent
+from tests.dialects.captures import CAPTURES
 from tests.reflections.test_assessment import record
 from tests.scan.test_formats import FORMS
-from tests.support.judging import CAPTURES, capture_files, judge_batch, read
+from tests.support.judging import capture_files, judge_batch, read
 from tests.support.traces import EVALUATION, evaluation, healthy
 
 AWKWARD = [
@@ -67,7 +68,7 @@ def assert_reportable(batch):
 @given(st.integers(0, len(SHAPES) - 1), st.data())
 def test_any_attribute_of_any_dialect_may_hold_anything(shape, data):
     spans = list(SHAPES[shape].spans[:14])
-    for _ in range(6):
+    for _ in range(6 if spans else 0):
         index = data.draw(st.integers(0, len(spans) - 1))
         if isinstance(attributes := changed_somewhere(dict(spans[index].attributes), data), dict):
             spans[index] = replace(spans[index], attributes=attributes)

@@ -8,7 +8,7 @@ from spinwatch.dialects.base import Dialect
 from spinwatch.dialects.content import arguments_text, known, result_text
 from spinwatch.dialects.genai import TOOL_STATE
 from spinwatch.dialects.messages.history import adds_no_user_message, joint, read_prompt, read_tail
-from spinwatch.dialects.messages.message import Message, requested_call
+from spinwatch.dialects.messages.message import Message, call_id, requested_call
 from spinwatch.dialects.messages.response import finish_reason
 from spinwatch.dialects.names import without_prose
 from spinwatch.dialects.values import as_text, first
@@ -96,7 +96,8 @@ def _prompt(span: Span, dialect: Dialect, reply: Message, *, with_results: bool)
     prompt = read_prompt(request, tail, with_results=with_results)
     if prompt.results:
         prompt = replace(prompt, results=tuple(_bare(call, dialect) for call in prompt.results))
-    has_joint = tail.news and (reply.calls or reply.texts)
+    # Without the reply, only the id of a tool's result tells one history from another.
+    has_joint = tail.news and (reply.calls or reply.texts or any(map(call_id, tail.news[-1].results)))
     return prompt, joint(tail.news[-1], reply) if has_joint else None
 
 

@@ -30,6 +30,8 @@ class _Position(Struct, frozen=True):
 
     trace_id: int
     parent_id: int
+    # Whether the stack makes spans too, of which this is one.
+    traced: bool
 
 
 class LoggedSteps:
@@ -40,7 +42,7 @@ class LoggedSteps:
         self._openings: BoundedDict[str, Attributes] = BoundedDict(_OPENINGS)
 
     def spans(self, records: Iterable[LogRecord]) -> list[Span]:
-        """The steps that these records tell of."""
+        """The steps that these records tell of. One has a `local_parent` if the stack makes spans too."""
         return [span for span in map(self._span, records) if span is not None]
 
     def _span(self, record: LogRecord) -> Span | None:
@@ -64,11 +66,11 @@ class LoggedSteps:
     def _position(self, record: LogRecord, conversation: str, *, is_prompt: bool) -> _Position:
         position = self._positions.get(conversation)
         if record.trace_id and record.span_id:
-            position = _Position(record.trace_id, record.span_id)
+            position = _Position(record.trace_id, record.span_id, traced=True)
         elif position is None or is_prompt:
             # A made-up trace for each prompt, whose root never comes.
             trace_id = int(stable_id(conversation, record.event.time), 16)
-            position = _Position(trace_id, trace_id >> 64)
+            position = _Position(trace_id, trace_id >> 64, traced=False)
         self._positions.put(conversation, position)
         return position
 
@@ -90,6 +92,6 @@ def _as_span(record: LogRecord, attributes: Attributes, dialect: Dialect, positi
         attributes=attributes,
         resource=record.resource,
         error=error if failed else None,
-        local_parent=True,
+        local_parent=position.traced,
         library=dialect.name,
     )

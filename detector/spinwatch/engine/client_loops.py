@@ -61,7 +61,7 @@ class ClientLoops:
 
     def claim(self, service: str, prompt: Prompt) -> Predecessor | None:
         """The run whose history a call extends. Each expectation is met once."""
-        for continues in (prompt.continues, prompt.continues_by_name):
+        for continues in (prompt.continues, *prompt.continues_loosely):
             if continues is not None and (runs := self._awaited.get((service, continues))):
                 if len(runs) == 1:
                     del self._awaited[service, continues]

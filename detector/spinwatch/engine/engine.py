@@ -320,9 +320,8 @@ class Engine:
 
 def _expects_more(step: Step, call: ModelCall) -> bool:
     """Whether a lone call is not the last of its run, and the next can be recognised."""
-    if not step.identity.conversation:
-        return call.requests_tools and call.continuation is not None
-    return call.requests_tools or not (has_reply(call) or call.finish_reason)
+    may_go_on = call.requests_tools or not (has_reply(call) or call.finish_reason or call.failed)
+    return may_go_on and (call.continuation is not None or step.identity.conversation is not None)
 
 
 def _may_be_continued(step: Step) -> bool:

@@ -107,6 +107,7 @@ def merged_step(earlier: Step, later: Step) -> Step:
         tool=filled(main.tool, other.tool) if main.tool and other.tool else main.tool,
         evaluations=(*earlier.evaluations, *later.evaluations),
         recorders=(*earlier.recorders, *later.recorders)[-_MAX_RECORDS:],
+        dropped_attributes=main.dropped_attributes or other.dropped_attributes,
         supplement=main.supplement and other.supplement,
     )
 

@@ -252,6 +252,7 @@ class Run:
             latest_trace_id=latest_trace_id,
             by_model=dict(self._tokens.by_model),
             instance=self._instance,
+            timeline=self._timeline.timeline(),
         )
 
     # The steps of `add`, in its order.

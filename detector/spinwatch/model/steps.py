@@ -69,8 +69,8 @@ class Prompt(Struct, frozen=True):
     characters: int = 0
     # A digest of a new user message, with its attachments and, at the start of a history, the instructions.
     turn: int | None = None
-    # The same as `continues`, for a call before it whose reply was recorded without the ids of its tool calls.
-    continues_by_name: int | None = None
+    # The same as `continues`, for a call before it whose reply was recorded without ids, or not at all.
+    continues_loosely: tuple[int, ...] = ()
     # Whether the input holds an earlier reply of the model. None if the input is unknown.
     has_history: bool | None = None
 

@@ -19,6 +19,8 @@ from spinwatch.runtime.detector import Detector
 
 # What holding one span costs beyond its share of the request's bytes.
 _SPAN_BYTES = 1_500
+# Logs and spans are sent apart, each every 5 s by default. A logged step waits for the spans around it.
+_SPANS_FOLLOW_SECONDS = 6.0
 
 
 class _Arrival(Struct):
@@ -41,36 +43,33 @@ class ReorderBuffer:
         self._queues: dict[int, list[tuple[float, float, int, Span | LogRecord]]] = {}
         self._spans: dict[tuple[int, int], Span] = {}
         self._arrivals: deque[_Arrival] = deque()
+        self._ahead_of_spans: deque[_Arrival] = deque()
         self._lineage = Lineage(lambda *key: self._spans.get(key), self._pipeline.reader.ancestor)
         self._logged_steps = LoggedSteps()
         self._numbers = count()
         self._bytes = 0
 
     def add(self, batch: Batch, size: int, now: float) -> None:
-        items = []
-        for span in (*batch.spans, *self._logged_steps.spans(batch.logs)):
-            if (span.trace_id, span.span_id) in self._spans:
-                self._detector.engine.counters.duplicates += 1
-                continue
-            self._spans[span.trace_id, span.span_id] = span
-            items.append(self._hold(span, span.end, inner_first(span)))
+        logged = self._logged_steps.spans(batch.logs)
+        items = self._hold_spans([*batch.spans, *(span for span in logged if not span.local_parent)])
         for record in batch.logs:
             if record.event.name == evaluations.EVENT:
                 items.append(self._hold(record, record.event.time, 0))
             else:
                 self._pipeline.add_log(record)
-        if items:
-            size += _SPAN_BYTES * len(items)
-            self._arrivals.append(_Arrival(now + self._settings.reorder_seconds, size, sorted(items)))
-            self._bytes += size
-            self._detector.queued += len(items)
+        due = now + self._settings.reorder_seconds
+        self._note(self._arrivals, _Arrival(due, size, items))
+        ahead = self._hold_spans([span for span in logged if span.local_parent])
+        self._note(self._ahead_of_spans, _Arrival(due + _SPANS_FOLLOW_SECONDS, size, ahead))
 
     def release(self, now: float) -> bool:
         """Judge the oldest request's spans if they are due or take too much room. Returns whether it did."""
         has_room = self._bytes <= self._settings.max_pending_bytes // 2
-        if not self._arrivals or (self._arrivals[0].due > now and has_room):
+        waiting = [arrivals for arrivals in (self._arrivals, self._ahead_of_spans) if arrivals]
+        arrivals = min(waiting, key=lambda each: each[0].due, default=None)
+        if arrivals is None or (arrivals[0].due > now and has_room):
             return False
-        arrival = self._arrivals.popleft()
+        arrival = arrivals.popleft()
         self._bytes -= arrival.size
         for kind, group in groupby(self._due(arrival), type):
             items: list[Any] = list(group)
@@ -80,6 +79,24 @@ class ReorderBuffer:
                 for record in items:
                     self._pipeline.add_log(record)
         return True
+
+    def _hold_spans(self, spans: list[Span]) -> list[tuple[float, int]]:
+        items = []
+        for span in spans:
+            if (span.trace_id, span.span_id) in self._spans:
+                self._detector.engine.counters.duplicates += 1
+                continue
+            self._spans[span.trace_id, span.span_id] = span
+            items.append(self._hold(span, span.end, inner_first(span)))
+        return items
+
+    def _note(self, arrivals: deque[_Arrival], arrival: _Arrival) -> None:
+        if arrival.items:
+            arrival.items.sort()
+            arrival.size += _SPAN_BYTES * len(arrival.items)
+            arrivals.append(arrival)
+            self._bytes += arrival.size
+            self._detector.queued += len(arrival.items)
 
     def _hold(self, item: Span | LogRecord, time: float, rank: float) -> tuple[float, int]:
         heapq.heappush(self._queues.setdefault(item.trace_id, []), (time, rank, next(self._numbers), item))

@@ -106,15 +106,16 @@ def read_prompt(request: Request, tail: Tail, *, with_results: bool) -> Prompt:
             turn=turn,
             has_history=False if tail.news else None,
         )
-    continues = by_name = None
+    continues = None
+    loosely: tuple[int, ...] = ()
     if tail.before_reply is not None:
         continues = joint(tail.before_reply, tail.reply)
-        by_name = joint(tail.before_reply, tail.reply, by_name=True)
+        loosely = joint(tail.before_reply, tail.reply, by_name=True), joint(tail.before_reply, Message())
     return Prompt(
         user_text=user_text,
         results=tuple(_answered(tail.reply.calls, tail.news)) if with_results else (),
         continues=continues,
-        continues_by_name=by_name,
+        continues_loosely=loosely,
         characters=request.characters,
         turn=turn,
         has_history=True,
