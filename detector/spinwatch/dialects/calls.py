@@ -28,7 +28,9 @@ def model_call(span: Span, dialect: Dialect, *, with_results: bool) -> ModelCall
     reason = finish_reason(first(attributes, *keys.finish_reason)) or finish_reason(response.finish_reason)
     if reply.calls and reason in (None, "stop"):  # some providers say "stop" for these too
         reason = "tool_calls"
-    prompt, continuation = _prompt(span, dialect, reply, with_results=with_results)
+    # A reply that was recorded without the calls that it asks for will look different in the next history.
+    whole_reply = Message() if reason == "tool_calls" and not reply.calls else reply
+    prompt, continuation = _prompt(span, dialect, whole_reply, with_results=with_results)
     return ModelCall(
         model=label(first(attributes, *keys.model)) or label(response.model),
         usage=dialect.usage(attributes) or response.usage,

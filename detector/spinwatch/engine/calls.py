@@ -42,8 +42,8 @@ class RunCalls:
     """The model calls and tool calls of one run: their number, their tokens, and what was lacking in them."""
 
     __slots__ = (
-        "_counters", "_has_tool_spans", "_index", "_last_tool", "_models", "_run", "_since_tool", "_tools",
-        "_wants_tools", "sight", "tokens", "tool_calls",
+        "_counters", "_has_arguments", "_has_tool_spans", "_index", "_last_tool", "_models", "_requested", "_run",
+        "_since_tool", "_tools", "_wants_tools", "sight", "tokens", "tool_calls",
     )  # fmt: skip
 
     def __init__(self, run: object, index: RecentCalls, counters: Counters) -> None:
@@ -56,6 +56,9 @@ class RunCalls:
         self._models: list[KnownCall] = []
         self._tools: list[_KnownTool] = []
         self._has_tool_spans = False
+        self._has_arguments = False
+        # The tool calls that the model last asked for.
+        self._requested: tuple[ToolCall, ...] = ()
         # The latest tool call, and the span around it, which may record the same call again.
         self._last_tool: tuple[int, ToolCall] | None = None
         # Since the last tool call: the model calls, and those of them that asked for one.
@@ -68,6 +71,7 @@ class RunCalls:
             return None  # the agent's own calls were seen, so this is their total
         outline = outline_of(step)
         known = self._find(outline)
+        self._requested = call.requested or self._requested
         if known is None:
             return None if step.supplement else self._count_model_call(step, call, outline, task)
         if step.span_id != known.outline.parent_id:
@@ -107,6 +111,9 @@ class RunCalls:
         """The call as the signals are to see it. None if the record adds nothing."""
         self._has_tool_spans = True
         outline = outline_of(step)
+        if call.arguments is None:
+            call = self._with_requested_arguments(call)
+        self._has_arguments = self._has_arguments or call.arguments is not None or call.state is not None
         around, inner = self._last_tool or (None, None)
         if inner is not None and around == step.span_id and is_same_tool(call.name, inner.name) and self._tools:
             # The inner record was a step of this tool's own, so the agent has yet to see the call.
@@ -124,6 +131,9 @@ class RunCalls:
             self._note_step(step)
             if not has_result(call):
                 self.sight.doubt("no_content", step.dialect, lambda: not known.has_result)
+            elif not self._has_arguments and self.tool_calls >= _CALLS_WITHOUT_TOOLS:
+                # Some tools take no arguments, but seldom all of an agent's.
+                self.sight.doubt("no_content", step.dialect, lambda: not self._has_arguments)
         if known.outline is not outline:
             known.outline.include(outline)
         known.has_result = known.has_result or has_result(call)
@@ -164,7 +174,7 @@ class RunCalls:
         needed = in_a_row or (step.root and not step.identity.conversation)
 
         def still_lacking() -> bool:
-            has_content = known.has_reply and (known.has_prompt or not step.root)
+            has_content = known.has_reply and (known.has_prompt or not (step.root or in_a_row))
             return not has_content and (needed or not self.tool_calls)
 
         if still_lacking():
@@ -173,6 +183,7 @@ class RunCalls:
     def close(self) -> None:
         self._last_tool = None
         self._tools = []
+        self._requested = ()
         self.sight.settle()
 
     def _find(self, outline: Outline) -> KnownCall | None:
@@ -213,6 +224,12 @@ class RunCalls:
         known = _KnownTool(outline, has_result=False)
         self._tools = [*self._tools[1 - _RECENT_TOOLS :], known]
         return known
+
+    def _with_requested_arguments(self, call: ToolCall) -> ToolCall:
+        """A tool call with the arguments that the model gave it, where only the model's reply recorded them."""
+        by_id = [each for each in self._requested if each.call_id and each.call_id == call.call_id]
+        same = by_id or [each for each in self._requested if each.name == call.name and not call.call_id]
+        return replace(call, arguments=same[0].arguments) if len(same) == 1 else call
 
     def _awaiting(self, call: ToolCall) -> _KnownTool | None:
         """The tool span that recorded this call without its result."""

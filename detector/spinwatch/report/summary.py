@@ -108,6 +108,8 @@ class Summary:
 def _why_unseen(run: RunReport) -> str | None:
     """The blind spot that kept repetition from seeing most of a run."""
     blind = run.blind
+    if any(finding.signal == "repetition" for finding in run.findings):
+        return None
     if blind.get("no_content", 0) * 2 > run.tool_calls:
         return "no_content"
     if "no_tool_results" in blind:
