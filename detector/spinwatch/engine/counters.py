@@ -27,7 +27,7 @@ BLIND_SPOTS = (
     "sampled",
 )
 DROPS = ("queue_full", "open_spans", "unmatched_evaluation", "after_shutdown")
-EVICTIONS = ("run", "agent", "baseline")
+EVICTIONS = ("run", "agent", "baseline", "history")
 FAULTS = ("processor", "engine", "state")
 
 

@@ -52,7 +52,7 @@ class Run:
     """
 
     __slots__ = (
-        "__weakref__", "_calls", "_context", "_continuation", "_decision", "_draft", "_evaluations",
+        "__weakref__", "_calls", "_context", "_continuation", "_decision", "_draft", "_early_median", "_evaluations",
         "_evaluations_seen", "_extent", "_gate", "_history", "_instance", "_job_id", "_latest", "_median", "_names",
         "_settings", "_signals", "_spans", "_steps", "_timeline", "_tokens", "_trace_id", "_unjudged",
     )  # fmt: skip
@@ -67,6 +67,8 @@ class Run:
         self._names = Names(first.service, context.misleading_names)
         self._settings = context.settings_for(self._names.task_type)
         self._median: float | None = None
+        # The median so far, while it is still warming up.
+        self._early_median: float | None = None
         self._extent = Extent(first)
         self._spans = SpanIndex()
         self._calls = RunCalls(self, context.recent_calls, context.counters)
@@ -164,6 +166,10 @@ class Run:
     @property
     def task_type(self) -> str:
         return self._names.task_type
+
+    @property
+    def start(self) -> float:
+        return self._extent.start
 
     @property
     def end(self) -> float:
@@ -269,6 +275,9 @@ class Run:
         # A run that has ended has taught the median, and must not be held to its own cost.
         if not self._extent.root_ended:
             self._median = self._context.median(names.service, names.task_type) if names.certain else None
+            is_early = self._median is None and names.certain
+            sketch = self._context.baselines.get((names.service, names.task_type)) if is_early else None
+            self._early_median = sketch.median if sketch else None
 
     def _add_enclosing_evaluations(self, ancestors: Sequence[Ancestor], until: float) -> None:
         for ancestor in ancestors:
@@ -444,6 +453,7 @@ class Run:
             cached=self._tokens.tokens.cached,
             cost=self._cost,
             median=self._median,
+            early_median=self._early_median,
             settings=self._settings,
             similarity=self._context.similarity,
         )
