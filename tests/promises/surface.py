@@ -29,7 +29,13 @@ RECORD = Path(__file__).with_name("promised.txt")
 _ALSO = (spinwatch.testing.InMemoryExporter, JsonlExporter, OtlpExporter, PrometheusExporter, WebhookExporter)
 _RETURNED = (Guarded, Attempt, Review, Assessment)
 # Public only to the package's other modules.
-_INTERNAL = {"Settings.checked", "Settings.for_task", "PrometheusExporter.render", "WebhookExporter journal"}
+_INTERNAL = {
+    "Settings.checked",
+    "Settings.for_task",
+    "PrometheusExporter.attach",
+    "PrometheusExporter.render",
+    "WebhookExporter journal",
+}
 
 
 def python():
