@@ -6,6 +6,7 @@ import os
 import threading
 import weakref
 from collections.abc import Iterable
+from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any
 
@@ -48,8 +49,8 @@ def install(
     """Watch the spans of `tracer_provider` and the logs of `logger_provider`, by default the global ones.
 
     `exporters` replaces those that the `exporters` setting names. Calling it again returns the same
-    processor. It never raises: if Spinwatch is switched off, or a setting is refused (which is
-    logged), it returns None.
+    processor. It never raises: if Spinwatch or the SDK is switched off, or a setting is refused
+    (which is logged), it returns None and leaves nothing running.
     """
     try:
         with _installing:
@@ -68,6 +69,8 @@ def auto_install() -> None:
 def _install(
     provider: Any, settings: Settings | None, exporters: Iterable[Exporter] | None, logger_provider: Any
 ) -> LoopDetectorProcessor | None:
+    if os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
+        return None
     _attach_to_global()
     provider = real_provider(provider)
     for known in list(live):
@@ -76,13 +79,38 @@ def _install(
     settings = Settings.load() if settings is None else settings.checked()
     if not settings.enabled:
         return None
-    waits = isinstance(provider, trace.ProxyTracerProvider)
-    if not waits and not takes_processors(provider):
+    if not (isinstance(provider, trace.ProxyTracerProvider) or takes_processors(provider)):
         raise UserError(f"{type(provider).__name__} takes no span processor; pass an SDK TracerProvider to install()")
     names = [*(settings.exporters if exporters is None else ()), *registry.implied_by(settings)]
-    processor = _InstalledProcessor(settings, [*(exporters or ()), *registry.load(names, settings)])
+    with ExitStack() as undo:
+        loaded = [exporter for name in dict.fromkeys(names) for exporter in _load(name, settings, undo)]
+        processor = _InstalledProcessor(settings, [*(exporters or ()), *loaded])
+        undo.pop_all()  # from here on the exporters are the processor's
+        undo.callback(processor.shutdown)
+        _connect(processor, provider, logger_provider)
+        undo.pop_all()
+    return processor
+
+
+def _load(name: str, settings: Settings, undo: ExitStack) -> list[Exporter]:
+    """An exporter may open a port as it is made, which must close if a later one is refused."""
+    loaded = registry.load([name], settings)
+    for exporter in loaded:
+        undo.callback(_shut_down, exporter)
+    return loaded
+
+
+def _shut_down(exporter: Any) -> None:
+    # It may have no such method, and the refusal is what the user needs to hear of.
+    with suppress(Exception):
+        exporter.shutdown()
+
+
+def _connect(processor: _InstalledProcessor, provider: Any, logger_provider: Any) -> None:
     chores = worker_of(processor).chores
-    if waits:
+    if not _attach_logs(weakref.ref(processor), logger_provider):
+        chores.append(partial(_attach_logs, weakref.ref(processor), None))
+    if isinstance(provider, trace.ProxyTracerProvider):
         # Setting a provider here would make OpenTelemetry refuse the one that the host sets later.
         log.warning(
             "spinwatch: no tracer provider is set, so it waits for one and may miss the first spans; "
@@ -93,9 +121,6 @@ def _install(
         chores.append(_attach_to_global)
     else:
         _attach(processor, provider)
-    if not _attach_logs(weakref.ref(processor), logger_provider):
-        chores.append(partial(_attach_logs, weakref.ref(processor), None))
-    return processor
 
 
 def _attach(processor: _InstalledProcessor, provider: Any) -> None:
