@@ -85,7 +85,10 @@ def _with_callback(guard: Guard, options: dict[str, Any]) -> dict[str, Any]:
 
     hooks = {"on_chat_model_start": before, "on_llm_start": before, "on_tool_start": before, "raise_error": True}
     handler = type("SpinwatchGuard", (BaseCallbackHandler,), hooks)()
-    return {**options, "config": merge_configs(options.get("config"), {"callbacks": [handler]})}
+    own = options.get("config") or {}
+    # Merging whole configs would drop every value that equals LangChain's default, which LangGraph's may not be.
+    callbacks = merge_configs({"callbacks": own.get("callbacks")}, {"callbacks": [handler]})["callbacks"]
+    return {**options, "config": {**own, "callbacks": callbacks}}
 
 
 async def _run_pydantic_ai(agent: Any, request: Any, guard: Guard, options: dict[str, Any]) -> Guarded:
