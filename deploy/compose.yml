@@ -1,11 +1,16 @@
 # The demo with its monitoring: docker compose -f deploy/compose.yml up --build
-# Grafana is at http://localhost:3000, Prometheus at :9090 and Alertmanager at :9093.
+# The live view is at http://localhost:9464, and the demo's log has its token.
+# Grafana is at :3000, Prometheus at :9090 and Alertmanager at :9093.
 name: spinwatch
 services:
   demo:
     build: ..
     command: [demo, --serve, --metrics, "0.0.0.0:9464"]
     init: true
+    environment:
+      PYTHONUNBUFFERED: "1"
+      # For the links in alerts: a browser cannot reach the address that Prometheus scrapes.
+      SPINWATCH_VIEW_URL: http://localhost:9464
     ports: ["127.0.0.1:9464:9464"]
 
   prometheus:

@@ -1,4 +1,4 @@
-# For the OpenTelemetry Collector's contrib build: sends all of one trace to the same receiver.
+# For the OpenTelemetry Collector's contrib build, v0.154 or later: sends all of one trace to the same receiver.
 receivers:
   otlp:
     protocols:
@@ -8,8 +8,10 @@ receivers:
         endpoint: 127.0.0.1:4318
 
 exporters:
-  # Spans and log records go by trace id, so an evaluation finds its run.
-  loadbalancing:
+  # Older builds of the Collector spell it `loadbalancing`.
+  load_balancing:
+    # Unset, log records go by service, and an evaluation would not find its run.
+    routing_key: traceID
     protocol:
       otlp:
         tls:
@@ -25,7 +27,7 @@ service:
   pipelines:
     traces:
       receivers: [otlp]
-      exporters: [loadbalancing]
+      exporters: [load_balancing]
     logs:
       receivers: [otlp]
-      exporters: [loadbalancing]
+      exporters: [load_balancing]

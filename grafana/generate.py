@@ -3,14 +3,18 @@
 import json
 from pathlib import Path
 
-from grafana_foundation_sdk.builders import common, dashboard, prometheus, stat, timeseries
+from grafana_foundation_sdk.builders import common, dashboard, prometheus, stat, table, timeseries
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models import dashboard as model
 from grafana_foundation_sdk.models.common import BigValueColorMode, DataSourceRef, LegendDisplayMode, LegendPlacement
+from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
 SOURCE = DataSourceRef(type_val="prometheus", uid="${datasource}")
 JOB = 'job=~"$job"'
 TASK = f'{JOB}, task_type=~"$task_type"'
+# $__rate_interval is at least four times a query's minimum step or, if it has none, the data source's scrape interval,
+# which is 15 s unless someone set it. With this step a rate finds data at scrapes a minute apart, on any data source.
+MIN_STEP = "1m"
 
 
 def rate(metric: str, by: str = "", where: str = TASK) -> str:
@@ -55,15 +59,56 @@ def graph(title: str, text: str, unit: str, queries: dict[str, str], *, exemplar
     panel = timeseries.Panel().title(title).description(text).unit(unit).min(0).datasource(SOURCE).span(12).height(8)
     panel.legend(legend.placement(LegendPlacement.BOTTOM)).fill_opacity(10)
     for letter, (name, query) in zip("ABC", queries.items(), strict=False):
-        panel.with_target(
-            prometheus.Dataquery().ref_id(letter).expr(query).legend_format(name).exemplar(exemplars).range()
-        )
+        target = prometheus.Dataquery().ref_id(letter).expr(query).legend_format(name).exemplar(exemplars)
+        panel.with_target(target.interval(MIN_STEP).range())
     if all(name.startswith("{{task_type}}") for name in queries):
         url = "/d/spinwatch-task?var-task_type=${__field.labels.task_type:percentencode}&${job:queryparam}"
         link = dashboard.DashboardLink("Open this task type").url(
             f"{url}&${{datasource:queryparam}}&${{__url_time_range}}"
         )
         panel.data_links([link])
+    return panel
+
+
+def paging() -> table.Panel:
+    """It reads the alert itself, so it follows any change to the rule's thresholds."""
+    firing = f'ALERTS{{{TASK}, alertname="SpinwatchRunawayRun", alertstate="firing"}}'
+    runs = f"spinwatch_runaway_wasted_tokens{{{TASK}}} and on (run) {firing}"
+    # Without the view.url setting, a link goes to the address that Prometheus scrapes.
+    linked = f'label_replace({runs}, "view_url", "http://$1", "instance", "(.*)")'
+    own = f'spinwatch_runaway_wasted_tokens{{{TASK}, view_url!=""}} and on (run) {firing}'
+    queries = {
+        "A": f"max by (run, task_type, signal, subject, service, view_url) (({own}) or on (run) {linked})",
+        "B": f"max by (run) (spinwatch_runaway_wasted_usd{{{TASK}}} and on (run) {firing})",
+    }
+    titles = {
+        "run": "Run",
+        "task_type": "Task type",
+        "service": "Service",
+        "signal": "Signal",
+        "subject": "Tool or check",
+        "Value #A": "Tokens without progress",
+        "Value #B": "Dollars without progress",
+        "view_url": "Live view",
+    }
+    columns = {
+        "excludeByName": {"Time": True},
+        "indexByName": {name: index for index, name in enumerate(titles)},
+        "renameByName": titles,
+    }
+    link = {
+        "title": "Open this run",
+        "url": '${__data.fields["Live view"]:raw}/runs/${__value.raw}',
+        "targetBlank": True,
+    }
+    panel = table.Panel().title("Runs that are paging").description("Follow a run to read it, stop it or mark it.")
+    panel.unit("short").no_value("none").datasource(SOURCE).span(24).height(6)
+    for letter, query in queries.items():
+        panel.with_target(prometheus.Dataquery().ref_id(letter).expr(query).format(PromQueryFormat.TABLE).instant())
+    panel.with_transformation(model.DataTransformerConfig(id_val="merge", options={}))
+    panel.with_transformation(model.DataTransformerConfig(id_val="organize", options=columns))
+    panel.override_by_name("Run", [model.DynamicConfigValue(id_val="links", value=[link])])
+    panel.override_by_name(titles["Value #B"], [model.DynamicConfigValue(id_val="unit", value="currencyUSD")])
     return panel
 
 
@@ -103,11 +148,12 @@ def headline() -> list:
         tile("Since the last finding", "Of any signal and severity.", "s", last, empty="none"),
         tile(
             "Spend",
-            "In the time range, at list prices. Needs the prices extra; models with no known price are left out.",
+            "In the time range, at your own prices or list prices. Models with no known price are left out.",
             "currencyUSD",
             in_range("spend_usd_total"),
             empty="no price",
         ),
+        paging(),
     ]
 
 
@@ -153,7 +199,7 @@ def task() -> model.Dashboard:
         *headline(),
         findings("signal, severity"),
         graph("Open runs", "And those among them with a finding.", "short", runs),
-        graph("Worst runaway: tokens", "Its evidence is at the instance's /runs.", "short", {"{{instance}}": waste}),
+        graph("Worst runaway: tokens", "The instance's live view lists it.", "short", {"{{instance}}": waste}),
         graph("Worst runaway: time", "Since it became critical. Two minutes page.", "s", {"{{instance}}": seconds}),
         graph("Tokens a minute", "Input and output.", "short", tokens),
         graph(

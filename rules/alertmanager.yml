@@ -8,15 +8,22 @@ route:
   routes:
     - matchers: ['severity="page"']
       receiver: pager
+      # Runs that are stuck in the same way are one notification. Each run that joins them sends it again.
+      group_by: [alertname, job, fingerprint]
       group_wait: 10s
       group_interval: 1m
       repeat_interval: 1h
 
+# Nothing inhibits a page about a run, since only its link leads to that run.
 inhibit_rules:
-  # A fleet-wide burn is one page, not one more for each task type.
+  # A fleet-wide burn says all that these would.
   - source_matchers: ['alertname="SpinwatchTokenBurn"']
-    target_matchers: ['alertname=~"SpinwatchRunawayRun|SpinwatchLoopRateRising"']
+    target_matchers: ['alertname=~"SpinwatchLoopRateRising|SpinwatchFailuresUnconfirmed"']
     equal: [job]
+  # The flagged runs of a rising rate are unconfirmed too.
+  - source_matchers: ['alertname="SpinwatchLoopRateRising"']
+    target_matchers: ['alertname="SpinwatchFailuresUnconfirmed"']
+    equal: [job, task_type]
   # While a task type is paging, its tickets wait.
   - source_matchers: ['alertname="SpinwatchRunawayRun"']
     target_matchers: ['alertname=~"SpinwatchLoopSeen|SpinwatchCostOutlier|SpinwatchVerifierStalled"']

@@ -11,25 +11,66 @@ groups:
         expr: sum by (job, task_type) (increase(spinwatch_runs_total[1h]))
       - record: job_task_type:spinwatch_runs_flagged:increase1h
         expr: sum by (job, task_type) (increase(spinwatch_runs_flagged_total[1h]))
+      - record: job_task_type:spinwatch_unconfirmed_failures:increase1h
+        expr: sum by (job, task_type) (increase(spinwatch_unconfirmed_failures_total[1h]))
+      # How many of the last hour's runs would be flagged at the task type's share of the day before. Until a hundred
+      # runs or so tell that share, 5% stands in for it.
+      - record: job_task_type:spinwatch_runs_flagged:expected1h
+        expr: |
+          job_task_type:spinwatch_runs:increase1h * (
+            sum_over_time(job_task_type:spinwatch_runs_flagged:increase1h[1d:1h] offset 1h)
+              / (sum_over_time(job_task_type:spinwatch_runs:increase1h[1d:1h] offset 1h) >= 100)
+            or 0.05 + 0 * job_task_type:spinwatch_runs:increase1h
+          )
+      - record: job_task_type:spinwatch_unconfirmed_failures:expected1h
+        expr: |
+          job_task_type:spinwatch_runs:increase1h * (
+            sum_over_time(job_task_type:spinwatch_unconfirmed_failures:increase1h[1d:1h] offset 1h)
+              / (sum_over_time(job_task_type:spinwatch_runs:increase1h[1d:1h] offset 1h) >= 100)
+            or 0.05 + 0 * job_task_type:spinwatch_runs:increase1h
+          )
       # A counter that is first scraped at 1 never shows an increase, so single findings alert by their time.
       # max_over_time keeps that time when the process restarts or exits.
       - record: job_task_type_signal:spinwatch_last_finding_timestamp_seconds:max1h
         expr: max by (job, task_type, signal) (max_over_time(spinwatch_last_finding_timestamp_seconds[1h]))
+      - record: job_fingerprint:spinwatch_fingerprint_timestamp_seconds:max1h
+        expr: |
+          max by (job, task_type, signal, subject, fingerprint, severity) (
+            max_over_time(spinwatch_fingerprint_timestamp_seconds[1h])
+          )
+      # The seconds since a finding whose fingerprint no instance had at that severity in the week before.
+      # On a job's first day every fingerprint is new, so then only critical ones count.
+      - record: job_fingerprint:spinwatch_new_fingerprint:age_seconds
+        expr: |
+          min without (severity) (
+            (
+              time() - job_fingerprint:spinwatch_fingerprint_timestamp_seconds:max1h < 3600
+              unless max_over_time(job_fingerprint:spinwatch_fingerprint_timestamp_seconds:max1h[7d:10m] offset 1h)
+            )
+            and (
+              job_fingerprint:spinwatch_fingerprint_timestamp_seconds:max1h{severity="critical"}
+              or job_fingerprint:spinwatch_fingerprint_timestamp_seconds:max1h
+                and on (job) max_over_time(job_task_type:spinwatch_runs:increase1h[6d:1h] offset 1d)
+            )
+          )
 
       - alert: SpinwatchRunawayRun
-        # The floor is about a dollar's worth of a large model's input: below it, a loop that is over can wait.
+        # A run has these series only while it is critical, is still spending, and nobody has marked it.
+        # The floor is about a dollar's worth of a large model's input.
         expr: |
-          max by (job, instance, task_type) (
-            spinwatch_critical_run_wasted_tokens >= 250000
-            or spinwatch_critical_run_wasted_tokens and spinwatch_critical_run_duration_seconds >= 120
-          )
+          spinwatch_runaway_wasted_tokens >= 250000
+          or spinwatch_runaway_wasted_tokens and spinwatch_runaway_duration_seconds >= 120
         labels:
           severity: page
         annotations:
-          summary: A run of {{ $labels.task_type }} is stuck.
+          summary: >-
+            A run of {{ $labels.task_type }} is stuck: {{ $labels.signal }} of {{ $labels.subject }}.
           description: >-
-            A critical run on {{ $labels.instance }} has spent {{ $value | humanize }} tokens without progress.
-            Its trace id and evidence are at http://{{ $labels.instance }}/runs.
+            Run {{ $labels.run }} of {{ $labels.service }} has spent {{ $value | humanize }} tokens
+            {{- with printf "spinwatch_runaway_wasted_usd{run=%q}" $labels.run | query }}
+            (${{ . | first | value | printf "%.2f" }}){{ end }} without progress, and is still going. Stop it at
+            {{ or $labels.view_url (print "http://" $labels.instance) }}/runs/{{ $labels.run }}
+          run_url: '{{ or $labels.view_url (print "http://" $labels.instance) }}/runs/{{ $labels.run }}'
           runbook_url: docs/runbooks.md#spinwatchrunawayrun
           dashboard_url: http://localhost:3000/d/spinwatch-task?var-task_type={{ $labels.task_type | urlquery }}
 
@@ -53,70 +94,83 @@ groups:
           dashboard_url: http://localhost:3000/d/spinwatch-fleet?var-job={{ $labels.job | urlquery }}
 
       - alert: SpinwatchLoopSeen
-        expr: time() - job_task_type_signal:spinwatch_last_finding_timestamp_seconds:max1h{signal="repetition"} < 3600
+        expr: job_fingerprint:spinwatch_new_fingerprint:age_seconds{signal="repetition"}
         labels:
           severity: ticket
         annotations:
-          summary: A run of {{ $labels.task_type }} looped.
-          description: It repeated steps with nothing changing, {{ $value | humanizeDuration }} ago. It may be over.
+          summary: A run of {{ $labels.task_type }} looped on {{ $labels.subject }}, which is new.
+          description: >-
+            It repeated steps with nothing changing, {{ $value | humanizeDuration }} ago. No run did so in the week before.
           runbook_url: docs/runbooks.md#spinwatchloopseen
           dashboard_url: http://localhost:3000/d/spinwatch-task?var-task_type={{ $labels.task_type | urlquery }}
 
       - alert: SpinwatchCostOutlier
-        expr: time() - job_task_type_signal:spinwatch_last_finding_timestamp_seconds:max1h{signal="cost"} < 3600
+        expr: job_fingerprint:spinwatch_new_fingerprint:age_seconds{signal="cost"}
         labels:
           severity: ticket
         annotations:
-          summary: A run of {{ $labels.task_type }} cost far more than usual.
-          description: It passed the multiple of the median, or the cap, {{ $value | humanizeDuration }} ago.
+          summary: A run of {{ $labels.task_type }} cost far more than usual, which is new.
+          description: >-
+            It passed the multiple of the median, or the cap, {{ $value | humanizeDuration }} ago. No run did so in the
+            week before.
           runbook_url: docs/runbooks.md#spinwatchcostoutlier
           dashboard_url: http://localhost:3000/d/spinwatch-task?var-task_type={{ $labels.task_type | urlquery }}
 
       - alert: SpinwatchVerifierStalled
-        expr: time() - job_task_type_signal:spinwatch_last_finding_timestamp_seconds:max1h{signal="verifier"} < 3600
+        expr: job_fingerprint:spinwatch_new_fingerprint:age_seconds{signal="verifier"}
         labels:
           severity: ticket
         annotations:
-          summary: A run of {{ $labels.task_type }} revised without getting better.
-          description: Its scores had stalled {{ $value | humanizeDuration }} ago.
+          summary: A run of {{ $labels.task_type }} stalled on {{ $labels.subject }}, which is new.
+          description: >-
+            It revised without getting better, {{ $value | humanizeDuration }} ago. No run did so in the week before.
           runbook_url: docs/runbooks.md#spinwatchverifierstalled
           dashboard_url: http://localhost:3000/d/spinwatch-task?var-task_type={{ $labels.task_type | urlquery }}
 
+      # In the next two, a count must be twice the expected one, and five standard deviations above it. Without the
+      # second test, chance alone would open tickets for a task type with few runs.
       - alert: SpinwatchLoopRateRising
-        # With no history, the floor of 5% decides alone.
         expr: |
-          job_task_type:spinwatch_runs_flagged:increase1h / (job_task_type:spinwatch_runs:increase1h > 0) > 0.05
-          and job_task_type:spinwatch_runs_flagged:increase1h >= 5
-          unless job_task_type:spinwatch_runs_flagged:increase1h / job_task_type:spinwatch_runs:increase1h
-            <= 2 * sum_over_time(job_task_type:spinwatch_runs_flagged:increase1h[1d] offset 1h)
-              / sum_over_time(job_task_type:spinwatch_runs:increase1h[1d] offset 1h)
+          job_task_type:spinwatch_runs_flagged:increase1h >= 5
+            > 2 * job_task_type:spinwatch_runs_flagged:expected1h
+            > job_task_type:spinwatch_runs_flagged:expected1h + 5 * sqrt(job_task_type:spinwatch_runs_flagged:expected1h)
         for: 15m
         labels:
           severity: ticket
         annotations:
           summary: More runs of {{ $labels.task_type }} are getting stuck.
-          description: "{{ $value | humanizePercentage }} of the last hour's runs were flagged, over twice the share of the day before."
+          description: About {{ $value | printf "%.0f" }} were flagged in the last hour, over twice the task type's usual share.
           runbook_url: docs/runbooks.md#spinwatchloopraterising
           dashboard_url: http://localhost:3000/d/spinwatch-task?var-task_type={{ $labels.task_type | urlquery }}
 
       - alert: SpinwatchFailuresUnconfirmed
-        expr: sum by (job, task_type) (increase(spinwatch_unconfirmed_failures_total[6h])) >= 10
+        expr: |
+          job_task_type:spinwatch_unconfirmed_failures:increase1h >= 10
+            > 2 * job_task_type:spinwatch_unconfirmed_failures:expected1h
+            > job_task_type:spinwatch_unconfirmed_failures:expected1h
+              + 5 * sqrt(job_task_type:spinwatch_unconfirmed_failures:expected1h)
         for: 15m
         labels:
           severity: ticket
         annotations:
-          summary: Nobody independent evaluates the failures of {{ $labels.task_type }}.
-          description: About {{ $value | printf "%.0f" }} runs in six hours looked failed and could not enter reflection.
+          summary: Failures of {{ $labels.task_type }} are piling up with no independent verdict.
+          description: >-
+            About {{ $value | printf "%.0f" }} runs in the last hour looked failed and could not enter reflection, over
+            twice the task type's usual share.
           runbook_url: docs/runbooks.md#spinwatchfailuresunconfirmed
           dashboard_url: http://localhost:3000/d/spinwatch-task?var-task_type={{ $labels.task_type | urlquery }}
 
   - name: spinwatch.health
     rules:
       - alert: SpinwatchBlind
+        # `sampled` and `no_steps` are counted once for a process, and the other reasons once for a step.
         expr: |
-          sum by (job, reason) (increase(spinwatch_blind_spots_total{reason!="sampled"}[15m]))
+          sum by (job, reason) (increase(spinwatch_blind_spots_total{reason!~"sampled|no_steps"}[15m]))
             / on (job) group_left () (sum by (job) (increase(spinwatch_steps_total[15m])) >= 20) > 0.25
           or max by (job, reason) (spinwatch_blind_spots_total{reason="sampled"}) > 0
+          or max by (job, reason) (
+            spinwatch_blind_spots_total{reason="no_steps"} > 0 unless on (job, instance) spinwatch_steps_total > 0
+          )
         for: 15m
         labels:
           severity: ticket

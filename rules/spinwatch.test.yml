@@ -1,19 +1,19 @@
 # promtool test rules rules/spinwatch.test.yml
-# Each alert is checked just before it fires and as it fires. Annotations are checked against a real Prometheus.
+# Each alert is checked just before it fires and as it fires.
 rule_files: [spinwatch.rules.yml]
 evaluation_interval: 1m
 
 tests:
-  - name: a critical run pages once it has gone on for two minutes, on its own instance only
+  - name: a critical run pages once it has gone on for two minutes, and until its series ends
     interval: 1m
     input_series:
-      - series: spinwatch_critical_run_duration_seconds{job="agents",instance="a",task_type="support"}
-        values: 0 60 119 120 0
-      - series: spinwatch_critical_run_wasted_tokens{job="agents",instance="a",task_type="support"}
-        values: 0 0 0 0 0
-      - series: spinwatch_critical_run_duration_seconds{job="agents",instance="b",task_type="support"}
+      - series: spinwatch_runaway_duration_seconds{job="agents",instance="a",run="first",task_type="support"}
+        values: 0 60 119 120 stale
+      - series: spinwatch_runaway_wasted_tokens{job="agents",instance="a",run="first",task_type="support"}
+        values: 0 0 0 0 stale
+      - series: spinwatch_runaway_duration_seconds{job="agents",instance="a",run="brief",task_type="support"}
         values: 90+0x4
-      - series: spinwatch_critical_run_wasted_tokens{job="agents",instance="b",task_type="support"}
+      - series: spinwatch_runaway_wasted_tokens{job="agents",instance="a",run="brief",task_type="support"}
         values: 200000+0x4
     promql_expr_test:
       - expr: ALERTS{alertname="SpinwatchRunawayRun",alertstate="firing"}
@@ -22,17 +22,19 @@ tests:
       - expr: ALERTS{alertname="SpinwatchRunawayRun",alertstate="firing"}
         eval_time: 3m
         exp_samples:
-          - labels: ALERTS{alertname="SpinwatchRunawayRun",alertstate="firing",job="agents",severity="page",task_type="support",instance="a"}
+          - labels: ALERTS{alertname="SpinwatchRunawayRun",alertstate="firing",job="agents",instance="a",run="first",task_type="support",severity="page"}
             value: 1
       - expr: ALERTS{alertname="SpinwatchRunawayRun",alertstate="firing"}
         eval_time: 4m
         exp_samples: []
 
-  - name: a critical run pages once its waste reaches the floor
+  - name: a critical run pages once its waste reaches the floor, and a second of its task type pages again
     interval: 1m
     input_series:
-      - series: spinwatch_critical_run_wasted_tokens{job="agents",instance="a",task_type="support"}
-        values: 0 249999 250000
+      - series: spinwatch_runaway_wasted_tokens{job="agents",instance="a",run="first",task_type="support"}
+        values: 0 249999 250000 300000
+      - series: spinwatch_runaway_wasted_tokens{job="agents",instance="a",run="second",task_type="support"}
+        values: _ _ 0 250000
     promql_expr_test:
       - expr: ALERTS{alertname="SpinwatchRunawayRun",alertstate="firing"}
         eval_time: 1m
@@ -40,8 +42,43 @@ tests:
       - expr: ALERTS{alertname="SpinwatchRunawayRun",alertstate="firing"}
         eval_time: 2m
         exp_samples:
-          - labels: ALERTS{alertname="SpinwatchRunawayRun",alertstate="firing",job="agents",severity="page",task_type="support",instance="a"}
+          - labels: ALERTS{alertname="SpinwatchRunawayRun",alertstate="firing",job="agents",instance="a",run="first",task_type="support",severity="page"}
             value: 1
+      - expr: ALERTS{alertname="SpinwatchRunawayRun",alertstate="firing"}
+        eval_time: 3m
+        exp_samples:
+          - labels: ALERTS{alertname="SpinwatchRunawayRun",alertstate="firing",job="agents",instance="a",run="first",task_type="support",severity="page"}
+            value: 1
+          - labels: ALERTS{alertname="SpinwatchRunawayRun",alertstate="firing",job="agents",instance="a",run="second",task_type="support",severity="page"}
+            value: 1
+
+  - name: a page names its run, its tool, its tokens and any dollars, and links to the run
+    interval: 1m
+    input_series:
+      - series: spinwatch_runaway_wasted_tokens{job="agents",instance="a:9464",run="0af7",service="shop",task_type="support",signal="repetition",subject="search"}
+        values: 412000
+      - series: spinwatch_runaway_wasted_usd{job="agents",instance="a:9464",run="0af7",service="shop",task_type="support",signal="repetition",subject="search"}
+        values: 1.034
+      - series: spinwatch_runaway_wasted_tokens{job="agents",instance="b:9464",run="5c1e",service="shop",task_type="support",signal="cost",subject="tokens",view_url="https://spinwatch.example"}
+        values: 4400000
+    alert_rule_test:
+      - alertname: SpinwatchRunawayRun
+        eval_time: 0m
+        exp_alerts:
+          - exp_labels: {job: "agents", instance: "a:9464", run: "0af7", service: "shop", task_type: "support", signal: "repetition", subject: "search", severity: page}
+            exp_annotations:
+              summary: "A run of support is stuck: repetition of search."
+              description: Run 0af7 of shop has spent 412k tokens ($1.03) without progress, and is still going. Stop it at http://a:9464/runs/0af7
+              run_url: http://a:9464/runs/0af7
+              runbook_url: docs/runbooks.md#spinwatchrunawayrun
+              dashboard_url: http://localhost:3000/d/spinwatch-task?var-task_type=support
+          - exp_labels: {job: "agents", instance: "b:9464", run: "5c1e", service: "shop", task_type: "support", signal: "cost", subject: "tokens", view_url: "https://spinwatch.example", severity: page}
+            exp_annotations:
+              summary: "A run of support is stuck: cost of tokens."
+              description: Run 5c1e of shop has spent 4.4M tokens without progress, and is still going. Stop it at https://spinwatch.example/runs/5c1e
+              run_url: https://spinwatch.example/runs/5c1e
+              runbook_url: docs/runbooks.md#spinwatchrunawayrun
+              dashboard_url: http://localhost:3000/d/spinwatch-task?var-task_type=support
 
   - name: a burn across instances pages after five minutes
     interval: 1m
@@ -108,10 +145,10 @@ tests:
         eval_time: 30m
         exp_samples: []
 
-  - name: the first repetition finding of a fresh process leaves a ticket for an hour, though the process exits
+  - name: a critical repetition finding with a new fingerprint leaves a ticket for an hour, though the process exits
     interval: 1m
     input_series:
-      - series: spinwatch_last_finding_timestamp_seconds{job="agents",instance="a",signal="repetition",severity="warning",task_type="support"}
+      - series: spinwatch_fingerprint_timestamp_seconds{job="agents",instance="a",fingerprint="f1",signal="repetition",severity="critical",task_type="support"}
         values: _ _ 100 stale
     promql_expr_test:
       - expr: ALERTS{alertname="SpinwatchLoopSeen",alertstate="firing"}
@@ -120,21 +157,21 @@ tests:
       - expr: ALERTS{alertname="SpinwatchLoopSeen",alertstate="firing"}
         eval_time: 2m
         exp_samples:
-          - labels: ALERTS{alertname="SpinwatchLoopSeen",alertstate="firing",job="agents",severity="ticket",task_type="support",signal="repetition"}
+          - labels: ALERTS{alertname="SpinwatchLoopSeen",alertstate="firing",job="agents",severity="ticket",task_type="support",signal="repetition",fingerprint="f1"}
             value: 1
       - expr: ALERTS{alertname="SpinwatchLoopSeen",alertstate="firing"}
         eval_time: 61m
         exp_samples:
-          - labels: ALERTS{alertname="SpinwatchLoopSeen",alertstate="firing",job="agents",severity="ticket",task_type="support",signal="repetition"}
+          - labels: ALERTS{alertname="SpinwatchLoopSeen",alertstate="firing",job="agents",severity="ticket",task_type="support",signal="repetition",fingerprint="f1"}
             value: 1
       - expr: ALERTS{alertname="SpinwatchLoopSeen",alertstate="firing"}
         eval_time: 62m
         exp_samples: []
 
-  - name: the first cost finding of a fresh process leaves a ticket for an hour, though the process exits
+  - name: a critical cost finding with a new fingerprint leaves a ticket for an hour, though the process exits
     interval: 1m
     input_series:
-      - series: spinwatch_last_finding_timestamp_seconds{job="agents",instance="a",signal="cost",severity="warning",task_type="support"}
+      - series: spinwatch_fingerprint_timestamp_seconds{job="agents",instance="a",fingerprint="f1",signal="cost",severity="critical",task_type="support"}
         values: _ _ 100 stale
     promql_expr_test:
       - expr: ALERTS{alertname="SpinwatchCostOutlier",alertstate="firing"}
@@ -143,21 +180,21 @@ tests:
       - expr: ALERTS{alertname="SpinwatchCostOutlier",alertstate="firing"}
         eval_time: 2m
         exp_samples:
-          - labels: ALERTS{alertname="SpinwatchCostOutlier",alertstate="firing",job="agents",severity="ticket",task_type="support",signal="cost"}
+          - labels: ALERTS{alertname="SpinwatchCostOutlier",alertstate="firing",job="agents",severity="ticket",task_type="support",signal="cost",fingerprint="f1"}
             value: 1
       - expr: ALERTS{alertname="SpinwatchCostOutlier",alertstate="firing"}
         eval_time: 61m
         exp_samples:
-          - labels: ALERTS{alertname="SpinwatchCostOutlier",alertstate="firing",job="agents",severity="ticket",task_type="support",signal="cost"}
+          - labels: ALERTS{alertname="SpinwatchCostOutlier",alertstate="firing",job="agents",severity="ticket",task_type="support",signal="cost",fingerprint="f1"}
             value: 1
       - expr: ALERTS{alertname="SpinwatchCostOutlier",alertstate="firing"}
         eval_time: 62m
         exp_samples: []
 
-  - name: the first verifier finding of a fresh process leaves a ticket for an hour, though the process exits
+  - name: a critical verifier finding with a new fingerprint leaves a ticket for an hour, though the process exits
     interval: 1m
     input_series:
-      - series: spinwatch_last_finding_timestamp_seconds{job="agents",instance="a",signal="verifier",severity="warning",task_type="support"}
+      - series: spinwatch_fingerprint_timestamp_seconds{job="agents",instance="a",fingerprint="f1",signal="verifier",severity="critical",task_type="support"}
         values: _ _ 100 stale
     promql_expr_test:
       - expr: ALERTS{alertname="SpinwatchVerifierStalled",alertstate="firing"}
@@ -166,30 +203,98 @@ tests:
       - expr: ALERTS{alertname="SpinwatchVerifierStalled",alertstate="firing"}
         eval_time: 2m
         exp_samples:
-          - labels: ALERTS{alertname="SpinwatchVerifierStalled",alertstate="firing",job="agents",severity="ticket",task_type="support",signal="verifier"}
+          - labels: ALERTS{alertname="SpinwatchVerifierStalled",alertstate="firing",job="agents",severity="ticket",task_type="support",signal="verifier",fingerprint="f1"}
             value: 1
       - expr: ALERTS{alertname="SpinwatchVerifierStalled",alertstate="firing"}
         eval_time: 61m
         exp_samples:
-          - labels: ALERTS{alertname="SpinwatchVerifierStalled",alertstate="firing",job="agents",severity="ticket",task_type="support",signal="verifier"}
+          - labels: ALERTS{alertname="SpinwatchVerifierStalled",alertstate="firing",job="agents",severity="ticket",task_type="support",signal="verifier",fingerprint="f1"}
             value: 1
       - expr: ALERTS{alertname="SpinwatchVerifierStalled",alertstate="firing"}
         eval_time: 62m
         exp_samples: []
 
-  - name: a rising share of flagged runs leaves a ticket
+  - name: a fleet with its usual warnings opens no ticket, on its first day or later, and a new fingerprint opens one
+    interval: 1m
+    input_series:
+      - series: spinwatch_runs_total{job="agents",instance="a",task_type="support"}
+        values: 0+10x1700
+      - series: spinwatch_runs_flagged_total{job="agents",instance="a",task_type="support"}
+        values: 0+0.4x1700
+      - series: spinwatch_unconfirmed_failures_total{job="agents",instance="a",task_type="support"}
+        values: 0+0.4x1700
+      - series: spinwatch_fingerprint_timestamp_seconds{job="agents",instance="a",fingerprint="f1",signal="repetition",severity="warning",task_type="support"}
+        values: 0+60x1700
+      - series: spinwatch_fingerprint_timestamp_seconds{job="agents",instance="a",fingerprint="f2",signal="cost",severity="warning",task_type="support"}
+        values: 0+60x100 stale
+      - series: spinwatch_fingerprint_timestamp_seconds{job="agents",instance="b",fingerprint="f2",signal="cost",severity="warning",task_type="support"}
+        values: _x1549 93000+60x150
+      - series: spinwatch_fingerprint_timestamp_seconds{job="agents",instance="a",fingerprint="f3",signal="repetition",severity="warning",task_type="support"}
+        values: _x1600 96000+0x60
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 1m
+        exp_samples: []
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 30m
+        exp_samples: []
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 90m
+        exp_samples: []
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 600m
+        exp_samples: []
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 1450m
+        exp_samples: []
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 1560m
+        exp_samples: []
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 1599m
+        exp_samples: []
+      - expr: ALERTS{alertname="SpinwatchLoopSeen",alertstate="firing"}
+        eval_time: 1600m
+        exp_samples:
+          - labels: ALERTS{alertname="SpinwatchLoopSeen",alertstate="firing",job="agents",severity="ticket",task_type="support",signal="repetition",fingerprint="f3"}
+            value: 1
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 1660m
+        exp_samples: []
+
+  - name: a known fingerprint leaves a ticket when it first turns critical, and not the second time
+    interval: 1m
+    input_series:
+      - series: spinwatch_fingerprint_timestamp_seconds{job="agents",instance="a",fingerprint="f1",signal="repetition",severity="warning",task_type="support"}
+        values: 0+60x300
+      - series: spinwatch_fingerprint_timestamp_seconds{job="agents",instance="a",fingerprint="f1",signal="repetition",severity="critical",task_type="support"}
+        values: _x100 6000+0x59 stale _x99 15600+0x30
+    promql_expr_test:
+      - expr: ALERTS{alertname="SpinwatchLoopSeen",alertstate="firing"}
+        eval_time: 99m
+        exp_samples: []
+      - expr: ALERTS{alertname="SpinwatchLoopSeen",alertstate="firing"}
+        eval_time: 100m
+        exp_samples:
+          - labels: ALERTS{alertname="SpinwatchLoopSeen",alertstate="firing",job="agents",severity="ticket",task_type="support",signal="repetition",fingerprint="f1"}
+            value: 1
+      - expr: ALERTS{alertname="SpinwatchLoopSeen",alertstate="firing"}
+        eval_time: 270m
+        exp_samples: []
+
+  - name: a share of flagged runs above the task type's own leaves a ticket
     interval: 1m
     input_series:
       - series: spinwatch_runs_total{job="agents",instance="a",task_type="support"}
         values: 0+10x240
       - series: spinwatch_runs_flagged_total{job="agents",instance="a",task_type="support"}
-        values: 0+0x180 4+4x59
+        values: 0+0.2x180 38+2x59
     promql_expr_test:
       - expr: ALERTS{alertname="SpinwatchLoopRateRising",alertstate="firing"}
-        eval_time: 202m
+        eval_time: 204m
         exp_samples: []
       - expr: ALERTS{alertname="SpinwatchLoopRateRising",alertstate="firing"}
-        eval_time: 203m
+        eval_time: 205m
         exp_samples:
           - labels: ALERTS{alertname="SpinwatchLoopRateRising",alertstate="firing",job="agents",severity="ticket",task_type="support"}
             value: 1
@@ -200,23 +305,39 @@ tests:
       - series: spinwatch_runs_total{job="agents",instance="a",task_type="support"}
         values: 0+10x240
       - series: spinwatch_runs_flagged_total{job="agents",instance="a",task_type="support"}
-        values: 0+1x240
+        values: 0+2x240
+      - series: spinwatch_unconfirmed_failures_total{job="agents",instance="a",task_type="support"}
+        values: 0+2x240
     promql_expr_test:
-      - expr: ALERTS{alertname="SpinwatchLoopRateRising",alertstate="firing"}
+      - expr: ALERTS{alertstate="firing"}
         eval_time: 240m
         exp_samples: []
 
-  - name: ten unconfirmed failures leave a ticket
+  - name: six flagged runs in an hour that usually has two are chance
     interval: 1m
     input_series:
+      - series: spinwatch_runs_total{job="agents",instance="a",task_type="support"}
+        values: 0+1x300
+      - series: spinwatch_runs_flagged_total{job="agents",instance="a",task_type="support"}
+        values: 0+0.035x240 8.5+0.1x59
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 300m
+        exp_samples: []
+
+  - name: a share of unconfirmed failures above the task type's own leaves a ticket
+    interval: 1m
+    input_series:
+      - series: spinwatch_runs_total{job="agents",instance="a",task_type="support"}
+        values: 0+10x240
       - series: spinwatch_unconfirmed_failures_total{job="agents",instance="a",task_type="support"}
-        values: 0+1x30
+        values: 0+0.2x180 38+2x59
     promql_expr_test:
       - expr: ALERTS{alertname="SpinwatchFailuresUnconfirmed",alertstate="firing"}
-        eval_time: 24m
+        eval_time: 204m
         exp_samples: []
       - expr: ALERTS{alertname="SpinwatchFailuresUnconfirmed",alertstate="firing"}
-        eval_time: 25m
+        eval_time: 205m
         exp_samples:
           - labels: ALERTS{alertname="SpinwatchFailuresUnconfirmed",alertstate="firing",job="agents",severity="ticket",task_type="support"}
             value: 1
@@ -252,6 +373,26 @@ tests:
         exp_samples:
           - labels: ALERTS{alertname="SpinwatchBlind",alertstate="firing",job="agents",severity="ticket",reason="sampled"}
             value: 1
+
+  - name: spans with no step among them leave a ticket, until a step comes
+    interval: 1m
+    input_series:
+      - series: spinwatch_blind_spots_total{job="agents",instance="a",reason="no_steps"}
+        values: 1+0x20
+      - series: spinwatch_steps_total{job="agents",instance="a",kind="tool",task_type="support"}
+        values: _x18 1 1
+    promql_expr_test:
+      - expr: ALERTS{alertname="SpinwatchBlind",alertstate="firing"}
+        eval_time: 14m
+        exp_samples: []
+      - expr: ALERTS{alertname="SpinwatchBlind",alertstate="firing"}
+        eval_time: 15m
+        exp_samples:
+          - labels: ALERTS{alertname="SpinwatchBlind",alertstate="firing",job="agents",severity="ticket",reason="no_steps"}
+            value: 1
+      - expr: ALERTS{alertname="SpinwatchBlind",alertstate="firing"}
+        eval_time: 19m
+        exp_samples: []
 
   - name: a rise in spinwatch_dropped_total leaves a ticket
     interval: 1m
@@ -390,7 +531,7 @@ tests:
         values: 1+0x100 0 0 0 1+0x30
       - series: spinwatch_start_time_seconds{job="agents",instance="a"}
         values: 0+0x100 stale _ _ 6200+0x30
-      - series: spinwatch_last_finding_timestamp_seconds{job="agents",instance="a",signal="repetition",severity="critical",task_type="support"}
+      - series: spinwatch_fingerprint_timestamp_seconds{job="agents",instance="a",signal="repetition",severity="critical",task_type="support"}
         values: 60+0x100 stale
       - series: spinwatch_runs_total{job="agents",instance="a",task_type="support"}
         values: 0+10x100 stale _ _ 0+10x30

@@ -36,7 +36,7 @@ def test_promtool_passes_the_rule_tests():
 @pytest.mark.parametrize("alert", ALERTS, ids=lambda alert: alert["alert"])
 def test_each_alert_is_tested_at_its_edge_and_has_a_runbook(alert):
     name, tests = alert["alert"], yaml.safe_load((ROOT / "rules" / "spinwatch.test.yml").read_text())["tests"]
-    checks = [[each for each in test["promql_expr_test"] if name in each["expr"]] for test in tests]
+    checks = [[each for each in test.get("promql_expr_test", ()) if name in each["expr"]] for test in tests]
     fired = [{int(each["eval_time"][:-1]): bool(each["exp_samples"]) for each in test} for test in checks]
     assert any(firing and times.get(minute - 1) is False for times in fired for minute, firing in times.items())
     assert alert["annotations"]["runbook_url"] == f"docs/runbooks.md#{name.lower()}"
@@ -50,7 +50,7 @@ def test_each_dashboard_is_complete_and_survives_the_sdks_schema(board):
     assert again | {"templating": None} == board | {"templating": None}
     assert [each["name"] for each in board["templating"]["list"]] == ["datasource", "job", "task_type"]
     for panel in board["panels"]:
-        assert panel["type"] in ("stat", "timeseries")
+        assert panel["type"] in ("stat", "table", "timeseries")
         assert panel["fieldConfig"]["defaults"]["unit"] in ("short", "s", "percentunit", "currencyUSD", "suffix:×")
         assert panel["description"]
         assert panel["datasource"]["uid"] == "${datasource}"
@@ -69,6 +69,13 @@ def test_the_dashboards_type_check_against_grafanas_own_schema(tmp_path, mistake
     flags = "--noEmit", "--skipLibCheck", "--module", "preserve"
     done = run(modules / ".bin" / "tsc", *flags, "boards.ts", cwd=tmp_path)
     assert (done.returncode == 0) == valid, done.stdout[:3_000]
+
+
+def test_the_collector_routes_spans_and_logs_by_trace_id():
+    config = yaml.safe_load((ROOT / "deploy" / "otel-collector.yml").read_text())
+    for kind in ("traces", "logs"):
+        (name,) = config["service"]["pipelines"][kind]["exporters"]
+        assert (name, config["exporters"][name]["routing_key"]) == ("load_balancing", "traceID")
 
 
 def test_everything_that_compose_mounts_exists():

@@ -1,56 +1,86 @@
-import os
 import re
-from html.parser import HTMLParser
 
 import pytest
 
 from tests.support import otlp
-from tests.support.programs import program, run, spinwatch
+from tests.support.browser import chromium, tab
+from tests.support.programs import spinwatch
 from tests.support.traces import Trace, history, loop
 
 MARKUP = '"></div></svg><script>document.title="ran"</script><img src=x onerror="document.title=1"><h6>&amp;'
-
-
-class Page(HTMLParser):
-    def __init__(self, source):
-        super().__init__()
-        self.tags, self.classes, self.text = set(), [], ""
-        self.feed(source)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.classes.append(dict(attributes).get("class"))
-
-    def handle_data(self, data):
-        self.text += data
+LONG = "A long result. " * 600 + "Its last words, with sk-abcdefghijklmnop1234."
 
 
 @pytest.fixture(scope="module")
 def report(tmp_path_factory):
     folder, stuck = tmp_path_factory.mktemp("report"), [Trace(MARKUP), Trace(MARKUP)]
     for trace in stuck * 7:
-        trace.call(MARKUP, MARKUP, MARKUP + " sk-abcdefghijklmnop1234 \ud800", tokens=900)
+        trace.call(MARKUP, MARKUP, MARKUP + " sk-abcdefghijklmnop1234 \ud800\x1b\u202e", tokens=900)
         trace.score(MARKUP, score=0.5, mark=0.9, why=MARKUP)
-    spinwatch("scan", otlp.write(folder / "t", *history(), loop(), *stuck, loop(400)), "--html", folder / "report.html")
+    wordy = Trace("reader", attributes={"gen_ai.conversation.id": "chat-7"})
+    wordy.call("open_book", "atlas", "Opened.", tokens=50_000)
+    for _ in range(6):
+        wordy.call("read", "page 1", LONG, tokens=10)
+    traces = otlp.write(folder / "t", *history(), loop(), *stuck, loop(400), wordy)
+    spinwatch("scan", traces, "--html", folder / "report.html")
     return folder / "report.html"
 
 
 def test_the_page_is_self_contained_sorted_by_waste_and_free_of_secrets(report):
     source = report.read_text("utf-8")
-    assert re.findall(r'class="waste">([\d,]+)', source) == ["39,900", "5,400", "5,400", "700"]
-    assert not re.search(r'https?://|url\(|href="[^#]|sk-abc', source)
-    for part in ("Incidents", "pass mark 0.9", "median 1", "steps left out", "no entry (not_independent)"):
+    assert re.findall(r'class="waste">([\d,]+)', source) == ["39,900", "5,400", "5,400", "700", "50"]
+    assert not re.search(r'https?://|url\(|href="(?!#|data:,)|sk-abc', source)
+    for part in ("Incidents", "pass mark 0.9", "median 1", "steps left out", "no entry (not_independent)", "$0.10"):
         assert part in source
 
 
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as started:
+        yield started
+
+
+@pytest.fixture
+def page(browser, report):
+    with tab(browser, viewport={"width": 360, "height": 740}) as opened:
+        opened.goto(report.as_uri())
+        yield opened
+
+
+def shown(page):
+    return [text.split()[0] for text in page.locator("article:visible .waste").all_inner_texts()]
+
+
 @pytest.mark.integration
-def test_in_a_browser_markup_from_spans_stays_text(report, tmp_path):
-    quiet = ("gpu", "quic", "background-networking", "component-update", "sync")
-    flags = ["--headless", "--no-first-run", f"--user-data-dir={tmp_path}", *(f"--disable-{each}" for each in quiet)]
-    flags += ["--no-sandbox"] * (os.geteuid() == 0)  # Chromium refuses to start as root without it
-    page = Page(run(program("chromium", "google-chrome"), *flags, "--dump-dom", report.as_uri()).stdout)
-    assert page.text.split()[:2] == ["Spinwatch", "report"]
-    assert MARKUP in page.text
-    assert {"svg", "polyline", "circle"} <= page.tags
-    assert not {"script", "img", "h6"} & page.tags
-    assert page.classes.count("tool repeat") > 20
+def test_in_a_browser_markup_from_spans_stays_text(page):
+    page.evaluate("document.querySelectorAll('details').forEach((each) => (each.open = true))")
+    assert page.title() == "Spinwatch report"
+    assert MARKUP in page.inner_text("main")
+    assert not re.search("[\x1b\u202e]", page.content())
+    assert (page.locator("script").count(), page.locator("img, h6").count()) == (1, 0)
+    assert page.locator("circle").count() > 10
+    assert page.locator(".tool.repeat").count() > 20
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+@pytest.mark.integration
+def test_runs_are_searched_and_sorted(page):
+    trace_id = page.inner_text("article header code")
+    for search, expected in {"Chat-7": ["50"], "open_book": ["50"], "reader": ["50"], trace_id: ["39,900"]}.items():
+        page.fill("#search", search)
+        assert shown(page) == expected
+    page.fill("#search", "")
+    page.select_option("#sort", "tokens")
+    assert shown(page) == ["50", "39,900", "5,400", "5,400", "700"]
+    page.check("#ascending")
+    assert shown(page)[0] == "700"
+
+
+@pytest.mark.integration
+def test_a_steps_full_text_opens_and_stands_on_the_page_once(page):
+    page.fill("#search", "reader")
+    page.click("text=Every step >> visible=true")
+    assert "Its last words" not in page.inner_text("main")
+    page.click(".full summary >> visible=true")
+    assert page.inner_text("main").count("Its last words, with [redacted]") == 1
+    assert page.inner_text("main").count("(as in step 4)") == 5

@@ -60,14 +60,15 @@ class Receiver:
 
 
 @contextmanager
-def prometheus(folder, jobs, alertmanager=None):
+def prometheus(folder, jobs, alertmanager=None, token="none"):
     """With the shipped rules, scraping every second. Yields a function that asks its API."""
     config = {
         "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
         "rule_files": [str(ROOT / "rules" / "spinwatch.rules.yml")],
         "alerting": {"alertmanagers": [{"static_configs": [{"targets": [alertmanager] if alertmanager else []}]}]},
         "scrape_configs": [
-            {"job_name": job, "static_configs": [{"targets": targets}]} for job, targets in jobs.items()
+            {"job_name": job, "authorization": {"credentials": token}, "static_configs": [{"targets": targets}]}
+            for job, targets in jobs.items()
         ],
     }
     (folder / "prometheus.yml").write_text(yaml.safe_dump(config))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import tempfile
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Annotated
@@ -9,11 +10,11 @@ from typing import Annotated
 import typer
 
 from spinwatch.cli.common import results
-from spinwatch.settings import Prometheus, Settings
+from spinwatch.settings import Prometheus, Settings, View
 
 
 def demo(
-    serve: Annotated[bool, typer.Option("--serve", help="Keep running, and serve /metrics.")] = False,
+    serve: Annotated[bool, typer.Option("--serve", help="Keep running, with a runaway to stop in a browser.")] = False,
     metrics: Annotated[str, typer.Option(metavar="HOST:PORT", help="Where --serve listens.")] = Prometheus().address,
     save: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the spans as OTLP, for scan.")] = None,
 ) -> None:
@@ -21,5 +22,11 @@ def demo(
     from spinwatch.demo.show import Show  # noqa: PLC0415
 
     Settings(prometheus={"address": metrics}).checked()  # type: ignore[arg-type]  # refuses a bad address by name
-    with closing(Show(results(), metrics if serve else None)) as show, suppress(KeyboardInterrupt):
+    # Of the user's settings, only those that say how the live view is reached.
+    view = Settings.load().view if serve else View()
+    with (
+        tempfile.TemporaryDirectory(prefix="spinwatch-demo-") as folder,
+        closing(Show(results(), Path(folder), metrics if serve else None, view)) as show,
+        suppress(KeyboardInterrupt),
+    ):
         show.play(save)

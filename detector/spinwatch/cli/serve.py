@@ -5,11 +5,11 @@ from __future__ import annotations
 import asyncio
 import gc
 import os
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
-from msgspec.structs import replace
 
 from spinwatch.cli.common import Config, StateDir, load_settings, say
 from spinwatch.errors import UserError
@@ -24,14 +24,19 @@ def serve(
     state_dir: StateDir = None,
     config: Config = None,
 ) -> None:
-    """Receive OTLP traces and logs from agents in any language, and serve /metrics and /runs."""
-    settings = load_settings(
+    """Receive OTLP traces and logs from agents in any language, and serve the live view and /metrics.
+
+    SIGHUP reloads thresholds and tool settings.
+    """
+    load = partial(
+        load_settings,
         config,
         server={"otlp_http": otlp_http, "otlp_grpc": otlp_grpc},
         prometheus={"address": metrics},
         jsonl={"path": events},
         state_dir=state_dir,
     )
+    settings = load()
     # gRPC's core would repeat our own messages, less clearly.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     try:
@@ -50,7 +55,7 @@ def serve(
     # Requests make many objects that live for seconds and form no cycles, so collecting them often is wasted work.
     gc.freeze()
     gc.set_threshold(50_000, 20, 20)
-    asyncio.run(run_receiver(replace(settings, prometheus=replace(settings.prometheus, address="off")), address, say))
+    asyncio.run(run_receiver(load, settings, say))
 
 
 def _check_writable(path: Path) -> None:

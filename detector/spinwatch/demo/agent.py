@@ -56,7 +56,9 @@ class Agent:
 
 
 @contextmanager
-def run(tracer: Tracer, name: str, request: str) -> Iterator[Agent]:
+def run(tracer: Tracer, name: str, request: str, conversation: str | None = None) -> Iterator[Agent]:
     attributes = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": name}
+    if conversation is not None:
+        attributes["gen_ai.conversation.id"] = conversation
     with tracer.start_as_current_span(f"invoke_agent {name}", attributes=attributes):
         yield Agent(tracer, request)

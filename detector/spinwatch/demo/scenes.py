@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator
-from contextlib import closing
+from collections.abc import Callable
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -11,8 +10,11 @@ from opentelemetry.trace import Tracer
 
 from spinwatch.demo.agent import MODEL, run
 from spinwatch.demo.tools import ARTICLES, Project, Shop
+from spinwatch.guard.guard import Guard
+from spinwatch.guard.handoff import Handoff
 from spinwatch.sdk.evaluation import record_evaluation
 
+_NEW_NAME = "Please put our new company name on last month's invoice."
 _REWORDINGS = (
     "change the company name on an invoice",
     "edit invoice company name",
@@ -59,16 +61,19 @@ class Scenes:
                     agent.use(self._shop.list_orders, page=page)
                 agent.say(ARTICLES[title])
 
-    def searches(self) -> Generator[None, None, None]:
-        """A run that takes one more step each time it is asked, and never gives up."""
-        with run(self._tracer, "support", "Please put our new company name on last month's invoice.") as agent:
-            for query in cycle(_REWORDINGS):
-                agent.use(self._shop.search_help, query=query)
-                yield
+    def runaway(self, guard: Guard, conversation: str, between_steps: Callable[[], None]) -> Handoff | None:
+        """A run that never gives up. It ends only when its guard says so."""
+        with run(self._tracer, "support", _NEW_NAME, conversation) as agent, guard:
+            queries = cycle(_REWORDINGS)
+            while not (ruling := guard.check()).stop:
+                agent.use(self._shop.search_help, query=next(queries))
+                between_steps()
+            return ruling.handoff
 
     def _give_up_late(self) -> None:
-        with closing(self.searches()) as steps:
-            list(islice(steps, 16))
+        with run(self._tracer, "support", _NEW_NAME) as agent:
+            for query in islice(cycle(_REWORDINGS), 16):
+                agent.use(self._shop.search_help, query=query)
 
     def _audit(self, pages: int, name: str) -> None:
         with run(self._tracer, name, "Which orders had a teapot?") as agent:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import tempfile
+import secrets
 import time
 from collections.abc import Iterator
-from contextlib import closing
 from contextvars import Context
+from itertools import count
 from pathlib import Path
 from typing import Any
 
-from opentelemetry.sdk.resources import SERVICE_NAME, Resource
+from msgspec.structs import replace
+from opentelemetry.sdk.resources import SERVICE_INSTANCE_ID, SERVICE_NAME, Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
@@ -18,38 +19,52 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 from rich.console import Console
 from rich.text import Text
 
+from spinwatch.demo.agent import MODEL
 from spinwatch.demo.scenes import Scenes
 from spinwatch.errors import UserError
+from spinwatch.guard.guard import Guard
 from spinwatch.model import events
 from spinwatch.model.events import Event
 from spinwatch.report.terminal import STYLES, plain, print_rows
 from spinwatch.runtime import exporters
 from spinwatch.sdk.processor import LoopDetectorProcessor, worker_of
-from spinwatch.settings import Gate, Prometheus, Settings
+from spinwatch.settings import Content, Gate, Price, Prometheus, Settings, View
 from spinwatch.testing import InMemoryExporter
 
 _ALERT_METRICS = ("findings_total", "critical_run_wasted", "wasted_tokens_total", "gate_decisions", "baseline_median")
-# With --serve: a runaway long enough to page, then a pause long enough for the page to resolve.
-_RUNAWAY_STEPS = 100
-_QUIET_STEPS = 200
-_STEP_SECONDS = 2
+# With --serve: a runaway that goes on for long enough to page if nobody stops it, and then a pause.
+_RUNAWAY_SECONDS = 300
+_QUIET_STEPS = 20
+_STEP_SECONDS = 1
+# Made up, like the model.
+_PRICES = {MODEL: Price(input=3, output=15)}
 
 
 class Show:
-    """One showing of the demo, with its own provider, processor and metrics."""
+    """One showing of the demo, with its own provider, processor and metrics. It writes only in `folder`."""
 
-    def __init__(self, console: Console, address: str | None) -> None:
-        gate = Gate(model_families={"scripted": "scripted"})
-        settings = Settings(gate=gate, prometheus=Prometheus(address=address or "off"))
+    def __init__(self, console: Console, folder: Path, address: str | None, view: View) -> None:
+        settings = Settings(
+            state_dir=str(folder / "state"),
+            # The script stands in for a model of some known family, which both works and judges.
+            gate=Gate(model_families={"scripted": "llama"}),
+            content=Content(capture=True),
+            prometheus=Prometheus(address=address or "off"),
+            view=replace(view, token=view.token or secrets.token_urlsafe(9)),
+            prices=_PRICES,
+        )
         self._console = console
+        self._folder = folder
         self._address = address
+        self._view = settings.view
         self._events = InMemoryExporter()
-        loaded: list[Any] = exporters.load(["prometheus"], settings)
-        (self._metrics,) = loaded
+        loaded: list[Any] = exporters.load(["prometheus", "journal"], settings)
+        self._metrics = loaded[0]
         if address and self._metrics.port is None:
             raise UserError(f"{address} is not free; choose another with --metrics")
-        self._processor = LoopDetectorProcessor(settings, [self._events, self._metrics])
-        self._provider = TracerProvider(ALWAYS_ON, Resource({SERVICE_NAME: "demo-shop"}))
+        self._processor = LoopDetectorProcessor(settings, [self._events, *loaded])
+        resource = Resource({SERVICE_NAME: "demo-shop", SERVICE_INSTANCE_ID: "demo-1"})
+        self._provider = TracerProvider(ALWAYS_ON, resource)
         self._provider.add_span_processor(self._processor)
 
     def play(self, save: Path | None) -> None:
@@ -58,22 +73,21 @@ class Show:
         self._console.print(
             "The model in this demo is a script. The tools, the OpenTelemetry SDK and Spinwatch are real."
         )
-        with tempfile.TemporaryDirectory() as folder:
-            scenes = Scenes(self._provider.get_tracer("spinwatch.demo"), Path(folder))
-            for title, scene in scenes.programme():
-                self._console.print(f"\n{title}", style="bold")
-                scene()
-                self._provider.force_flush()
-                rows = [*self._news(), *self._refusal(spans.get_finished_spans()[-1])]
-                print_rows(self._console, rows or [(plain("quiet", "green"), "no finding")])
-            self._print_metrics()
-            spans.shutdown()
-            if save is not None:
-                from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans  # noqa: PLC0415
+        scenes = Scenes(self._provider.get_tracer("spinwatch.demo"), self._folder)
+        for title, scene in scenes.programme():
+            self._console.print(f"\n{title}", style="bold")
+            scene()
+            self._provider.force_flush()
+            rows = [*self._news(), *self._refusal(spans.get_finished_spans()[-1])]
+            print_rows(self._console, rows or [(plain("quiet", "green"), "no finding")])
+        self._print_metrics()
+        spans.shutdown()
+        if save is not None:
+            from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans  # noqa: PLC0415
 
-                save.write_bytes(encode_spans(spans.get_finished_spans()).SerializeToString())
-            if self._address:
-                self._go_on(scenes)
+            save.write_bytes(encode_spans(spans.get_finished_spans()).SerializeToString())
+        if self._address:
+            self._go_on(scenes)
 
     def close(self) -> None:
         self._provider.shutdown()
@@ -108,20 +122,27 @@ class Show:
                 self._console.print(f"  {series} {float(value):.0f}", soft_wrap=True)
 
     def _go_on(self, scenes: Scenes) -> None:
-        url = f"http://{str(self._address).rpartition(':')[0] or '127.0.0.1'}:{self._metrics.port}"
-        self._console.print(
-            f"\nServing {url}/metrics and {url}/runs, with a runaway every ten minutes. Ctrl-C ends it."
-        )
-        while True:
-            with closing(scenes.searches()) as runaway:
-                for _ in range(_RUNAWAY_STEPS):
-                    next(runaway)
-                    self._pass_time(scenes)
+        own = f"http://{str(self._address).rpartition(':')[0] or '127.0.0.1'}:{self._metrics.port}"
+        url = (self._view.url or own).rstrip("/")
+        self._console.print(f"\nThe live view is at {url}/ and the metrics at {url}/metrics.", style="bold")
+        self._console.print(f"Sign in with any name and the token {self._view.token}", style="bold")
+        self._console.print("The dollars are at a made-up price. Ctrl-C ends the demo.")
+        for number in count(1):
+            self._console.print("\nA run is going round in circles. Open it, and press Stop.", style="bold")
+            # This guard leaves the loop to a person. By default it would stop a critical run by itself.
+            guard = Guard(max_seconds=_RUNAWAY_SECONDS, stop_on=None, tracer_provider=self._provider)
+            handoff = scenes.runaway(guard, f"chat-{number}", lambda: self._pass_time(scenes, url))
+            if handoff is not None:
+                summary = handoff.to_markdown().partition("\n\n## ")[0]
+                self._console.print(f"\n{summary}\n\nThe next runaway starts in {_QUIET_STEPS * _STEP_SECONDS} s.")
             for _ in range(_QUIET_STEPS):
-                self._pass_time(scenes)
+                self._pass_time(scenes, url)
 
-    def _pass_time(self, scenes: Scenes) -> None:
+    def _pass_time(self, scenes: Scenes, url: str) -> None:
         # In an empty context, so that these runs do not become part of the open runaway.
-        Context().run(scenes.ordinary, 4)
+        Context().run(scenes.ordinary, 2)
         time.sleep(_STEP_SECONDS)
+        flagged = {event.trace_id for event in self._events.events if event.name == events.LOOP_DETECTED}
         print_rows(self._console, self._news())
+        for trace_id in flagged:
+            self._console.print(f"  {url}/runs/{trace_id}", soft_wrap=True)

@@ -12,13 +12,14 @@ from msgspec import Struct
 
 from spinwatch.bounded import BoundedDict
 from spinwatch.engine.report import RunReport
-from spinwatch.model.actions import Action, RunId
+from spinwatch.model.actions import Action, RunId, standing_mark
 from spinwatch.model.findings import Finding, Severity, most_severe_first
 
 _ENDED_RUNS = 500
-RUNS_WITH_ACTIONS = 5_000
+_RUNS_WITH_ACTIONS = 5_000
 # Of more actions on one run, the first and the last are kept.
 _ACTIONS_AT_EACH_END = 10
+_GUARDS = 10_000
 
 
 class Reporting(Protocol):
@@ -61,13 +62,27 @@ class Looping(Struct, frozen=True, kw_only=True):
         return now - self.last_step_at <= max(slow_step_seconds, 2 * self.slowest_step)
 
 
+class GuardSeen(Struct, frozen=True, kw_only=True):
+    """A guard that is there to obey a stop."""
+
+    trace_id: int
+    span_id: int
+    # The spans around the work that it guards, nearest first. One of them may be the root of a job.
+    enclosing: tuple[int, ...]
+    # When it last asked, in seconds since the epoch.
+    time: float
+    # Whether it is in another process.
+    remote: bool
+
+
 class Board:
-    """The flagged runs of one engine, and people's actions on runs."""
+    """The flagged runs of one engine, people's actions on runs, and the guards that can obey them."""
 
     def __init__(self) -> None:
         self._looping: dict[Reporting, Looping] = {}
         self._ended: BoundedDict[RunId, RunReport] = BoundedDict(_ENDED_RUNS)
-        self._actions: BoundedDict[RunId, tuple[Action, ...]] = BoundedDict(RUNS_WITH_ACTIONS)
+        self._actions: BoundedDict[RunId, tuple[Action, ...]] = BoundedDict(_RUNS_WITH_ACTIONS)
+        self._guards: BoundedDict[tuple[int, int], GuardSeen] = BoundedDict(_GUARDS)
 
     def update(self, run: Reporting, now: float) -> None:
         """Call after an active run has taken in a step or an evaluation."""
@@ -107,8 +122,27 @@ class Board:
         del actions[_ACTIONS_AT_EACH_END:-_ACTIONS_AT_EACH_END]
         self._actions.put(action.run, tuple(actions))
 
+    def add_guard(self, guard: GuardSeen) -> None:
+        self._guards.put((guard.trace_id, guard.span_id), guard)
+
+    def remove_guard(self, trace_id: int, span_id: int) -> None:
+        self._guards.pop((trace_id, span_id), None)
+
+    def guards(self) -> list[GuardSeen]:
+        return list(self._guards.values())
+
     def looping(self) -> list[Looping]:
         return list(self._looping.values())
+
+    def runaways(self, now: float, slow_step_seconds: float) -> list[Looping]:
+        """The critical runs that are still spending, and that nobody has marked."""
+        return [
+            each
+            for each in self._looping.values()
+            if each.critical
+            and each.is_spending(now, slow_step_seconds)
+            and not standing_mark(self.actions_on(each.id))
+        ]
 
     def ended(self) -> dict[RunId, RunReport]:
         """The latest flagged runs that are over."""
@@ -118,8 +152,8 @@ class Board:
         """Oldest first."""
         return self._actions.get(run, ())
 
-    def actions(self) -> dict[RunId, tuple[Action, ...]]:
-        return dict(self._actions)
+    def actions(self) -> list[Action]:
+        return [action for actions in self._actions.values() for action in actions]
 
 
 def leading(findings: Iterable[Finding]) -> Finding:

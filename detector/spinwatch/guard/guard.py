@@ -17,6 +17,7 @@ from spinwatch.dialects.remedies import remedy
 from spinwatch.errors import GuardError
 from spinwatch.guard.handoff import Handoff
 from spinwatch.guard.handoff_writer import Stop
+from spinwatch.guard.stops import Stops
 from spinwatch.guard.watch import Watch
 from spinwatch.model.findings import Severity
 from spinwatch.sdk.live import Node
@@ -28,6 +29,7 @@ _PATIENCE_SECONDS = 30
 # The share of a budget from which the model is warned.
 _NEARLY = 0.8
 _ADVICE = "Try a different approach, or stop and say what is blocking you."
+_StopReason = Literal["budget", "no_progress", "requested"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,11 +37,11 @@ class Ruling:
     """A guard's answer."""
 
     # Why to stop, or None to continue.
-    reason: Literal["passed", "budget", "no_progress"] | None = None
+    reason: Literal["passed"] | _StopReason | None = None
     explanation: str = ""
     # A sentence for the model, while a stop is near.
     warning: str | None = None
-    # On a stop for budget or no progress.
+    # On every stop but a pass.
     handoff: Handoff | None = None
 
     @property
@@ -80,10 +82,13 @@ class Guard:
     """Bounds the work done inside its `with` block. Call `check()` between steps, and stop when it says so.
 
     A round is a piece of work that was evaluated and did not pass. None lifts a limit. Nothing can
-    change the limits afterwards, and a stop for budget or no progress is final.
+    change the limits afterwards, and every stop but a pass is final. A person can stop the run from the live view.
     """
 
-    __slots__ = ("_budget", "_exit", "_final", "_node", "_processor", "_provider", "_start", "_task", "_type", "_watch")
+    __slots__ = (
+        "_budget", "_exit", "_final", "_node", "_processor", "_provider", "_start", "_stops", "_task", "_type",
+        "_watch",
+    )  # fmt: skip
 
     def __init__(
         self,
@@ -128,7 +133,9 @@ class Guard:
             self._processor, self._node = _watching(real_provider(provider), span)
             worker = worker_of(self._processor)
             span_id = span.get_span_context().span_id
+            self._stops = Stops(worker.detector, span.get_span_context().trace_id, span_id)
             worker.put(self._begin, always=True)
+            stack.callback(worker.put, self._stops.leave, always=True)
             stack.callback(worker.put, partial(worker.detector.pipeline.watchers.pop, span_id, None), always=True)
             self._exit = stack.pop_all()
         return self
@@ -153,7 +160,7 @@ class Guard:
 
         For the handoff, `output` names the work that was just evaluated, and `account` is what the agent says of it.
         """
-        return self._ask(partial(self._rule, output, account, stop_on_pass=True))
+        return self._check(output, account, stop_on_pass=True)
 
     async def acheck(self, *, output: str | None = None, account: str | None = None) -> Ruling:
         """`check`, without blocking the event loop."""
@@ -161,13 +168,25 @@ class Guard:
 
         return await asyncio.to_thread(self.check, output=output, account=account)
 
-    def _ask(self, rule: Callable[[Node], Ruling]) -> Ruling:
+    def _check(self, output: str | None, account: str | None, *, stop_on_pass: bool) -> Ruling:
         if self._exit is None:
             raise GuardError("check() belongs inside the guard's `with` block")
         current = open_node(self._processor, trace.get_current_span().get_span_context().span_id)
         node = current if current is not None and current.is_below(self._node) else self._node
+        ruling = self._ask(partial(self._rule, output, account, node, stop_on_pass=stop_on_pass))
+        if ruling.stop:
+            return ruling
+        enclosing = self._watch.enclosing
+        request = self._stops.here(enclosing) or self._stops.elsewhere(enclosing)
+        if request is None:
+            return ruling
+        ruling = self._ask(partial(self._stop, "requested", request.explanation, account))
+        request.confirm()
+        return ruling
+
+    def _ask(self, rule: Callable[[], Ruling]) -> Ruling:
         try:
-            return worker_of(self._processor).ask(partial(rule, node), time.monotonic() + _PATIENCE_SECONDS)
+            return worker_of(self._processor).ask(rule, time.monotonic() + _PATIENCE_SECONDS)
         except TimeoutError:
             raise GuardError("the detector did not answer; it is shut down or overloaded") from None
 
@@ -177,6 +196,7 @@ class Guard:
         span = pipeline.reader.step(worker.live_spans.convert(self._node.span, self._node))
         self._watch = Watch(worker.detector, span, worker.live_spans.lineage(self._node))
         pipeline.watchers[span.span_id] = self._watch
+        self._stops.here(self._watch.enclosing)
 
     def _rule(self, output: str | None, account: str | None, node: Node, *, stop_on_pass: bool) -> Ruling:
         if self._final is not None:
@@ -189,17 +209,17 @@ class Guard:
         if watch.passed and stop_on_pass:
             return Ruling("passed", "the latest work passed every evaluation")
         spending = self._spending(seconds, must_pass=stop_on_pass)
-        reason: Literal["budget", "no_progress"]
         if over := [plural(limit, unit) for limit, spent, unit in spending if spent >= limit]:
-            reason = "budget"
-            explanation = f"the budget of {over[0]} is spent"
-        elif stuck := [each for each in watch.findings if self._budget.stop_on in (each.severity, "warning")]:
-            reason = "no_progress"
-            explanation = stuck[0].summary
-        else:
-            return Ruling(warning=_warning(watch, spending))
-        handoff = watch.hand_off(Stop(reason, explanation, seconds, task=self._task, account=account))
-        self._final = Ruling(reason, explanation, handoff=handoff)
+            return self._stop("budget", f"the budget of {over[0]} is spent", account)
+        if stuck := [each for each in watch.findings if self._budget.stop_on in (each.severity, "warning")]:
+            return self._stop("no_progress", stuck[0].summary, account)
+        return Ruling(warning=_warning(watch, spending))
+
+    def _stop(self, reason: _StopReason, explanation: str, account: str | None) -> Ruling:
+        if self._final is None:
+            seconds = time.monotonic() - self._start
+            handoff = self._watch.hand_off(Stop(reason, explanation, seconds, task=self._task, account=account))
+            self._final = Ruling(reason, explanation, handoff=handoff)
         return self._final
 
     def _spending(self, seconds: float, *, must_pass: bool) -> list[tuple[float, float, str]]:
@@ -214,7 +234,7 @@ class Guard:
 
 def handoff_if_stopped(guard: Guard) -> Handoff | None:
     """For frameworks, whose agents end by themselves: a pass is no reason to cut one off."""
-    return guard._ask(partial(guard._rule, None, None, stop_on_pass=False)).handoff  # noqa: SLF001 - for this package
+    return guard._check(None, None, stop_on_pass=False).handoff  # noqa: SLF001 - for this package
 
 
 def _watching(provider: Any, span: Any) -> tuple[LoopDetectorProcessor, Node]:

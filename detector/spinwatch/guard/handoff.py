@@ -10,6 +10,7 @@ from itertools import groupby
 from typing import Any
 
 from spinwatch.model.events import SCHEMA_VERSION
+from spinwatch.report.prices import money
 from spinwatch.text.basics import plural, printable
 
 
@@ -44,7 +45,7 @@ class Handoff:
 
     trace_id: str
     task_type: str
-    # "budget" or "no_progress".
+    # "budget", "no_progress" or "requested".
     reason: str
     explanation: str
     task: str | None
@@ -103,7 +104,8 @@ def _markdown(handoff: Handoff) -> Iterator[str]:
     yield f"# Handoff: {_inline(handoff.task_type)}"
     yield f"**Stopped:** {_inline(handoff.explanation)}."
     calls = f"{plural(int(cost['model_calls']), 'model call')} and {plural(int(cost['tool_calls']), 'tool call')}"
-    yield f"**Cost:** {cost['tokens']:,} tokens, {calls} in {cost['seconds']:g} s. Trace `{handoff.trace_id}`."
+    dollars = f" ({money(cost['usd'])})" if "usd" in cost else ""
+    yield f"**Cost:** {cost['tokens']:,} tokens{dollars}, {calls} in {cost['seconds']:g} s. Trace `{handoff.trace_id}`."
     yield "## Task"
     yield _block(handoff.task)
     if best is not None and last is not None and best.number != last.number:

@@ -12,6 +12,7 @@ from spinwatch.guard.attempts import Attempts, Work
 from spinwatch.guard.handoff import Attempt, Handoff, Review
 from spinwatch.model.findings import most_severe_first
 from spinwatch.model.spans import trace_hex
+from spinwatch.report.prices import Dollars
 from spinwatch.signals.base import Score
 from spinwatch.text.basics import clip, plural
 
@@ -29,7 +30,7 @@ class Stop:
     account: str | None
 
 
-def write_handoff(stop: Stop, run: RunReport, attempts: Attempts) -> Handoff:
+def write_handoff(stop: Stop, run: RunReport, attempts: Attempts, dollars: Dollars | None) -> Handoff:
     shown, count = attempts.shown()
     task = stop.task or attempts.task
     account = stop.account or _last_remark(run, shown)
@@ -55,6 +56,7 @@ def write_handoff(stop: Stop, run: RunReport, attempts: Attempts) -> Handoff:
             "model_calls": run.model_calls,
             "tool_calls": run.tool_calls,
             "seconds": round(stop.seconds, 1),
+            **({"usd": round(dollars.usd, 6)} if dollars and dollars.complete else {}),
         },
         findings=tuple(finding.to_dict() for finding in findings),
         account=account and clip(account, attempts.max_chars),

@@ -13,6 +13,7 @@ from spinwatch.guard.handoff_writer import Stop, shared_family_notes, write_hand
 from spinwatch.model.events import HANDOFF
 from spinwatch.model.findings import Finding, most_severe_first
 from spinwatch.model.steps import Ancestor, Evaluation, Step
+from spinwatch.report.prices import cost_of
 from spinwatch.runtime.detector import Detector
 
 _BLIND_CHECKS = 3
@@ -29,7 +30,10 @@ class Watch:
         self._detector = detector
         self._span = span
         self._checks = 0
-        self._enclosing = {0, *(each.span_id for each in ancestors)}
+        self._above = [each.span_id for each in ancestors]
+        self._around_latest_step: Sequence[Ancestor] = ()
+        # The spans around the guard and around its latest step, as they were at the latest check.
+        self.enclosing = self._above
         self.attempts = Attempts()
         self._run = Run(span, detector.engine.context.apart(), history=self.attempts)
         self._run.name_after(span, ancestors)
@@ -38,10 +42,11 @@ class Watch:
         self.attempts.settings = self.report.settings.verifier
 
     def add(self, step: Step, ancestors: Sequence[Ancestor]) -> None:
+        self._around_latest_step = ancestors
         self._run.add(step, self._since_start(ancestors))
 
     def evaluate(self, evaluation: Evaluation) -> None:
-        ours = evaluation.span_id in self._enclosing or self._run.has_span(evaluation.span_id)
+        ours = evaluation.span_id in (0, *self._above) or self._run.has_span(evaluation.span_id)
         if ours and evaluation.trace_id == self._run.trace_id:
             self._run.evaluate([evaluation])
 
@@ -52,6 +57,7 @@ class Watch:
         self.report = self._run.report()
         self.attempts.settings = self.report.settings.verifier
         self.attempts.asked = True
+        self.enclosing = list(dict.fromkeys(each.span_id for each in (*self._around_latest_step, *ancestors)))
         self._checks += 1
         if self._checks == _BLIND_CHECKS and not (self.report.steps or self.report.evaluations):
             self._detector.errors.once("blind guard", _BLIND)
@@ -73,7 +79,8 @@ class Watch:
 
     def hand_off(self, stop: Stop) -> Handoff:
         """Make the handoff, and emit its event."""
-        handoff = write_handoff(stop, self.report, self.attempts)
+        dollars = self._detector.errors.attempt("prices", cost_of, self.report.by_model, self.report.settings.prices)
+        handoff = write_handoff(stop, self.report, self.attempts, dollars)
         events = self._detector.engine.events
         data = as_data(handoff, events.redact or (lambda _: None))
         events.emit(HANDOFF, self.report, (self._span.span_id,), {**data, "scope": self.report.scope})

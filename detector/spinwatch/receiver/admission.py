@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import hmac
 import math
 import time
 from collections.abc import Callable, Iterator
@@ -19,7 +18,7 @@ from spinwatch.formats import otlp_json, otlp_protobuf
 from spinwatch.formats.batch import Batch, DecodeError
 from spinwatch.receiver.reorder_buffer import ReorderBuffer
 from spinwatch.runtime.detector import Detector
-from spinwatch.text.basics import encode
+from spinwatch.view.access import bears_token
 
 Outcome = Literal["accepted", "malformed", "unauthorized", "too_large", "unsupported", "slow", "busy"]
 Kind = Literal["traces", "logs"]
@@ -57,9 +56,8 @@ class Admission:
         detector.requests.update(dict.fromkeys(product(("http", "grpc"), get_args(Outcome)), 0))
 
     def authorize(self, header: str | bytes | None) -> None:
-        scheme, _, given = str(header or "").partition(" ")
         token = self.settings.token
-        if token and not (scheme.lower() == "bearer" and hmac.compare_digest(encode(given.strip()), encode(token))):
+        if token and not bears_token(header, token):
             raise RefusalError("unauthorized", "send the header Authorization: Bearer <token>")
 
     @contextmanager
@@ -80,6 +78,8 @@ class Admission:
             self.authorize(authorization)
             if self.draining:
                 raise RefusalError("busy", "shutting down; retry")
+            if self._detector.backlogged:
+                raise RefusalError("busy", "entries are waiting to be stored or exported; retry")
             yield reserve
         except RefusalError as refusal:
             self._detector.requests[transport, refusal.outcome] += 1

@@ -1,10 +1,11 @@
-"""OTLP over HTTP, and the routes for operators."""
+"""OTLP over HTTP, the health checks, and the way to the live view."""
 
 from __future__ import annotations
 
 import asyncio
+import math
 import zlib
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from http import HTTPStatus
 
@@ -14,9 +15,13 @@ from google.protobuf import json_format
 from google.protobuf.message import Message
 from google.rpc import code_pb2, status_pb2
 
+from spinwatch.model.verdicts import VERDICTS_PATH
 from spinwatch.receiver.admission import RETRY_SECONDS, Admission, Kind, RefusalError
+from spinwatch.receiver.verdicts import answer_verdicts
 from spinwatch.runtime.detector import Detector
 from spinwatch.text.basics import printable
+from spinwatch.view.exchange import MAX_BODY_BYTES, Request
+from spinwatch.view.routes import LiveView
 
 _JSON = "application/json"
 _PROTOBUF = "application/x-protobuf"
@@ -31,7 +36,7 @@ _ANSWERS = {
 }
 
 
-def otlp_routes(admission: Admission) -> list[web.RouteDef]:
+def otlp_routes(admission: Admission, detector: Detector) -> list[web.RouteDef]:
     async def export(kind: Kind, request: web.Request) -> web.Response:
         try:
             with admission.request("http", request.headers.get("Authorization")) as reserve:
@@ -40,7 +45,18 @@ def otlp_routes(admission: Admission) -> list[web.RouteDef]:
         except RefusalError as refusal:
             return _refuse(request, refusal)
 
-    return [web.post("/v1/traces", partial(export, "traces")), web.post("/v1/logs", partial(export, "logs"))]
+    async def verdicts(request: web.Request) -> web.Response:
+        try:
+            with admission.request("http", request.headers.get("Authorization")) as reserve:
+                return await answer_verdicts(detector, await _read(request, admission, reserve))
+        except RefusalError as refusal:
+            return _refuse(request, refusal)
+
+    return [
+        web.post("/v1/traces", partial(export, "traces")),
+        web.post("/v1/logs", partial(export, "logs")),
+        web.post(VERDICTS_PATH, verdicts),
+    ]
 
 
 def health_routes(admission: Admission) -> list[web.RouteDef]:
@@ -53,24 +69,25 @@ def health_routes(admission: Admission) -> list[web.RouteDef]:
     return [web.get("/healthz", healthy), web.get("/readyz", ready)]
 
 
-def operator_routes(
-    admission: Admission, detector: Detector, render: Callable[[str], tuple[bytes, str]]
-) -> list[web.RouteDef]:
-    async def metrics(request: web.Request) -> web.Response:
-        body, content_type = await asyncio.to_thread(render, request.headers.get("Accept", ""))
-        return web.Response(body=body, headers={"Content-Type": content_type})
+def view_route(view: LiveView, path: str, patience_seconds: float) -> web.RouteDef:
+    """Hands the requests for `path` to the live view, on a thread, since it may wait for the disk."""
 
-    async def runs(_: web.Request) -> web.Response:
-        return web.json_response((await asyncio.to_thread(detector.snapshot)).looping_runs(content=True))
-
-    async def guarded(handler: Callable[[web.Request], Awaitable[web.Response]], request: web.Request) -> web.Response:
+    async def answer(request: web.Request) -> web.Response:
+        if request.body_exists and (request.content_length or math.inf) > MAX_BODY_BYTES:
+            return web.Response(status=HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
         try:
-            admission.authorize(request.headers.get("Authorization"))
-        except RefusalError as refusal:
-            return _refuse(request, refusal)
-        return await handler(request)
+            body = await asyncio.wait_for(request.read(), patience_seconds)
+        except TimeoutError:
+            return web.Response(status=HTTPStatus.REQUEST_TIMEOUT)
+        except (ConnectionError, HttpProcessingError, web.RequestPayloadError):
+            return web.Response(status=HTTPStatus.BAD_REQUEST)
+        headers = {name.lower(): value for name, value in request.headers.items()}
+        method = "GET" if request.method == "HEAD" else request.method
+        asked = Request(method=method, target=request.raw_path, headers=headers, body=body)
+        response = await asyncio.to_thread(view.answer, asked)
+        return web.Response(status=response.status, headers=response.headers, body=response.body)
 
-    return [web.get("/metrics", partial(guarded, metrics)), web.get("/runs", partial(guarded, runs))]
+    return web.route("*", path, answer)
 
 
 async def _read(request: web.Request, admission: Admission, reserve: Callable[[int], None]) -> bytes:

@@ -13,6 +13,7 @@ from contextlib import AsyncExitStack, suppress
 from typing import Any
 
 from aiohttp import web
+from msgspec.structs import replace
 
 from spinwatch.errors import UserError
 from spinwatch.receiver import over_grpc, over_http
@@ -20,8 +21,11 @@ from spinwatch.receiver.admission import Admission
 from spinwatch.runtime import exporters
 from spinwatch.runtime.baseline_sync import store_for
 from spinwatch.runtime.detector import Detector
+from spinwatch.runtime.reloading import reload_settings
 from spinwatch.settings import Server, Settings, split_address
 from spinwatch.text.embeddings import similarity_for
+from spinwatch.view.protocol import GUARD_PATH
+from spinwatch.view.routes import LiveView
 
 _TICK_SECONDS = 0.1
 # Together these stay under the 30 s that Kubernetes allows after SIGTERM.
@@ -29,31 +33,47 @@ _REQUEST_GRACE_SECONDS = 5
 _EXPORT_GRACE_SECONDS = 10
 
 
-async def serve(settings: Settings, metrics_address: str, say: Callable[[str], None]) -> None:
-    """`settings` must not ask the Prometheus exporter for a port of its own."""
+async def serve(load_settings: Callable[[], Settings], settings: Settings, say: Callable[[str], None]) -> None:
+    """`settings` are what `load_settings` gave at the start. It is called again on SIGHUP."""
     server = settings.server
-    stop = asyncio.Event()
     tls = _tls(server)
     similarity_for(settings)  # refuses a model that cannot be loaded
-    loaded: list[Any] = exporters.load(["prometheus", *settings.exporters, *exporters.implied_by(settings)], settings)
+    # The metrics are served below, with TLS, so the exporter must open no port of its own.
+    portless = replace(settings, prometheus=replace(settings.prometheus, address="off"))
+    loaded: list[Any] = exporters.load(["prometheus", *settings.exporters, *exporters.implied_by(settings)], portless)
     detector = Detector(settings, loaded, store_for(settings))
     admission = Admission(detector)
-    for number in (signal.SIGTERM, signal.SIGINT):
-        with suppress(NotImplementedError):  # on Windows, Ctrl-C cancels this task instead
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    view = LiveView(detector, loaded[0].render, trusted=True)
+
+    def drain() -> None:
+        admission.draining = True
+
+    def reload() -> None:
+        if reload_settings(detector, load_settings):
+            say("reloaded the settings")
+
+    with suppress(NotImplementedError):  # on Windows, Ctrl-C cancels this task instead
+        loop = asyncio.get_running_loop()
+        loop.add_signal_handler(signal.SIGTERM, drain)
+        loop.add_signal_handler(signal.SIGINT, drain)
+        loop.add_signal_handler(signal.SIGHUP, reload)
     # A malformed request is counted, and would otherwise be logged with a traceback.
     logging.getLogger("aiohttp.server").addFilter(_is_ours)
+    health = over_http.health_routes(admission)
+    # A guard can ask where its spans go, and so reaches the receiver that has its run.
+    guards = over_http.view_route(view, GUARD_PATH, server.read_timeout_seconds)
+    all_else = over_http.view_route(view, "/{path:.*}", server.read_timeout_seconds)
     sites = [
-        ("OTLP/HTTP", server.otlp_http, over_http.otlp_routes(admission)),
-        ("/metrics and /runs", metrics_address, over_http.operator_routes(admission, detector, loaded[0].render)),
+        ("OTLP/HTTP", server.otlp_http, [*health, *over_http.otlp_routes(admission, detector), guards]),
+        ("the live view and /metrics", settings.prometheus.address, [*health, all_else]),
     ]
     async with AsyncExitStack() as stack:
         detector.start()
         stack.push_async_callback(_drain, admission, detector)
         listening = []
-        for name, address, own in sites:
+        for name, address, routes in sites:
             if address != "off":
-                listener = _Listener([*own, *over_http.health_routes(admission)], server)
+                listener = _Listener(routes, server)
                 stack.push_async_callback(listener.close)
                 listening.append(f"{name} on {_shown(address, await listener.start(address, tls))}")
         if server.otlp_grpc != "off":
@@ -61,10 +81,9 @@ async def serve(settings: Settings, metrics_address: str, say: Callable[[str], N
             stack.push_async_callback(grpc_server.stop, _REQUEST_GRACE_SECONDS)
             listening.append(f"OTLP/gRPC on {_shown(server.otlp_grpc, port)}")
         say(f"listening{' with TLS' if tls else ''}: {'; '.join(listening)}")
-        while not stop.is_set():
+        while not admission.draining:
             await admission.tick()
             await asyncio.sleep(_TICK_SECONDS)
-        admission.draining = True
 
 
 class _Listener:

@@ -1,31 +1,55 @@
-"""The report as one self-contained page. It has no script, and the template escapes every value."""
+"""A scan's report as one self-contained page."""
 
 from __future__ import annotations
 
 import heapq
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any
+
+from msgspec import Struct
 
 from spinwatch.analysis.incidents import Incident
 from spinwatch.engine.counters import Counters
 from spinwatch.engine.history import HistoryStep
 from spinwatch.engine.report import RunReport
-from spinwatch.model.spans import trace_hex
-from spinwatch.report import charts
+from spinwatch.engine.timeline import TimelineScore
+from spinwatch.model.actions import RunId
+from spinwatch.report.card import RunCard, card_of_report
+from spinwatch.report.prices import Dollars, cost_of
 from spinwatch.report.summary import Summary
-from spinwatch.report.terminal import cost_line, gate_line
+from spinwatch.report.templating import render
 from spinwatch.settings import Content
-from spinwatch.signals.base import Score
-from spinwatch.text.basics import printable
+from spinwatch.text.basics import clip
 from spinwatch.text.redaction import Redactor
 
-_SHOWN_CHARS = 240
+_EXCERPT_CHARS = 240
+_FULL_CHARS = 20_000
 # More than is shown, so that a secret at the cut is still recognised.
-HISTORY_CHARS = 3 * _SHOWN_CHARS
+HISTORY_CHARS = _FULL_CHARS + 500
+# Of full texts in all, which go to the most wasteful runs first. A browser opens a page of this size at once.
+_PAGE_CHARS = 10_000_000
 _RUNS = 200
 _INCIDENTS = 20
-_SCORE_CHARTS = 3
+
+
+class StepText(Struct, frozen=True):
+    """A step's arguments or its result."""
+
+    excerpt: str
+    # The whole text, if it is longer and the page has room for it.
+    full: str | None = None
+    # Instead of that, an earlier step that had the same text.
+    same_as: int | None = None
+
+
+class Section(Struct, frozen=True, kw_only=True):
+    """One run on the page."""
+
+    card: RunCard
+    steps: Sequence[HistoryStep]
+    scores: Sequence[TimelineScore]
+    # For each step, its arguments and its result.
+    texts: Sequence[tuple[StepText, StepText]]
+    trace_url: str | None
 
 
 class HtmlReport:
@@ -33,78 +57,80 @@ class HtmlReport:
 
     def __init__(self, content: Content) -> None:
         # A page gets passed around, so secrets are taken out.
-        self._redact = Redactor(Content(max_chars=_SHOWN_CHARS, redact=content.redact))
+        self._excerpt = Redactor(Content(max_chars=_EXCERPT_CHARS, redact=content.redact))
+        self._full = Redactor(Content(max_chars=_FULL_CHARS, redact=content.redact))
         self._worst: list[tuple[int, int, RunReport]] = []
         self._flagged = 0
+        self._room = _PAGE_CHARS
+        self._usd = 0.0
+        self._wasted_usd = 0.0
+        self._all_priced = True
 
     def add(self, run: RunReport) -> None:
+        self._add_dollars(run)
         if run.findings:
             self._flagged += 1
             push = heapq.heappush if len(self._worst) < _RUNS else heapq.heappushpop
             push(self._worst, (run.wasted_tokens, -self._flagged, run))
 
     def render(self, summary: Summary, counters: Counters, incidents: Sequence[Incident]) -> str:
-        from jinja2 import Environment, PackageLoader, StrictUndefined  # noqa: PLC0415 - only for --html
-
-        environment = Environment(
-            loader=PackageLoader("spinwatch.report", "."),
-            autoescape=True,
-            undefined=StrictUndefined,
-            finalize=lambda value: printable(value, lines=True) if type(value) is str else value,
-            trim_blocks=True,
-            lstrip_blocks=True,
-        )
-        environment.filters |= {"count": "{:,}".format, "excerpt": self._redact, "hex": trace_hex}
         runs = [run for _, _, run in sorted(self._worst, reverse=True)]
-        return environment.get_template("page.html").render(
+        sections = [self._section(run) for run in runs]
+        return render(
+            "scan.html",
             summary=summary,
+            dollars=Dollars(self._usd, self._all_priced) if self._usd else None,
+            wasted_dollars=Dollars(self._wasted_usd, self._all_priced),
             abilities=[each for each in summary.abilities(counters) if each.works != "yes"] if summary.runs else [],
             notes=summary.notes(counters),
             incidents=incidents[:_INCIDENTS],
-            shown={run.trace_id for run in runs},
-            cards=map(_card, runs),
+            excerpt=self._excerpt,
+            shown={run.trace_id: RunId(run.trace_id, run.job_id) for run in reversed(runs)},
+            sections=sections,
             left_out=self._flagged - len(runs),
-            box=charts,
+            texts_left_out=self._room <= 0,
         )
 
+    def _add_dollars(self, run: RunReport) -> None:
+        dollars = cost_of(run.by_model, run.settings.prices)
+        if dollars is not None:
+            self._usd += dollars.usd
+            self._wasted_usd += dollars.share(run.wasted_tokens, run.tokens.total).usd
+        if run.tokens.total and not (dollars and dollars.complete):
+            self._all_priced = False
 
-def _card(run: RunReport) -> dict[str, Any]:
-    steps = run.history
-    return {
-        "run": run,
-        "severity": run.peak_severity,
-        "alarms": {finding.step: finding for finding in run.findings},
-        "steps": steps,
-        "charts": [*_token_chart(run, steps), *_score_charts(steps)],
-        "cost": cost_line(run),
-        "gate": gate_line(run),
-    }
+    def _section(self, run: RunReport) -> Section:
+        first_step_with: dict[str, int] = {}
+        texts = [
+            (
+                self._text(step.arguments or "", step.number, first_step_with),
+                self._text(step.output or "", step.number, first_step_with),
+            )
+            for step in run.history
+        ]
+        return Section(
+            card=card_of_report(run, run.settings, self._excerpt, is_open=False),
+            steps=run.history,
+            scores=list(_scores(run.history)),
+            texts=texts,
+            trace_url=run.settings.view.trace_url,
+        )
+
+    def _text(self, text: str, step: int, first_step_with: dict[str, int]) -> StepText:
+        if len(text) <= _EXCERPT_CHARS or self._room <= 0:
+            return StepText(self._excerpt(text))
+        if text in first_step_with:
+            return StepText(self._excerpt(text), same_as=first_step_with[text])
+        first_step_with[text] = step
+        full = self._full(text)
+        self._room -= len(full)
+        return StepText(clip(full, _EXCERPT_CHARS), full)
 
 
-def _token_chart(run: RunReport, steps: Sequence[HistoryStep]) -> Iterator[charts.Chart]:
-    if not (steps and run.tokens.total):
-        return
-    levels = [(run.median, f"median {charts.short(run.median)}")] if run.median else []
-    multiple = run.settings.cost.multiple
-    if run.median and run.tokens.total > run.median * multiple / 2:
-        levels.append((run.median * multiple, f"{multiple:g} × median"))
-    title = "Cumulative tokens" + ("" if run.median else " (no median yet)")
-    yield charts.chart(title, [(step.number, step.tokens) for step in steps], levels, unit="step", from_zero=True)
-
-
-def _plotted(score: Score) -> float:
-    """A verdict with no score is drawn as 1 or 0."""
-    return float(bool(score.passed)) if score.evaluation.score is None else score.evaluation.score
-
-
-def _score_charts(steps: Sequence[HistoryStep]) -> Iterator[charts.Chart]:
-    series: defaultdict[str, list[Score]] = defaultdict(list)
-    for score in (each for step in steps for each in step.scores):
-        if score.evaluation.score is not None or score.passed is not None:
-            series[score.evaluation.name].append(score)
-    for name, rounds in sorted(series.items(), key=lambda item: -len(item[1]))[:_SCORE_CHARTS]:
-        scores = [_plotted(each) for each in rounds]
-        mark = rounds[-1].evaluation.pass_mark
-        levels = [] if mark is None else [(mark, f"pass mark {mark:g}")]
-        title = f"Scores of {name}" + (" (no pass mark known)" if mark is None else "")
-        yield charts.chart(title, list(enumerate(scores, 1)), levels, unit="round", from_zero=False)
+def _scores(steps: Sequence[HistoryStep]) -> Iterator[TimelineScore]:
+    for step in steps:
+        for score in step.scores:
+            given = score.evaluation
+            yield TimelineScore(
+                step=step.number, name=given.name, score=given.score, pass_mark=given.pass_mark, passed=score.passed
+            )

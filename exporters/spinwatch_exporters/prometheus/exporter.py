@@ -7,6 +7,8 @@ import os
 import time
 import weakref
 from collections.abc import Callable, Iterator
+from functools import partial
+from http import HTTPStatus
 
 from msgspec.structs import replace
 from prometheus_client import CollectorRegistry, Metric
@@ -17,10 +19,15 @@ from spinwatch import Event, Settings
 from spinwatch.bounded import BoundedDict
 from spinwatch.engine.snapshot import Snapshot
 from spinwatch.error_log import ErrorLog
-from spinwatch.model.events import LOOP_RESOLVED
-from spinwatch.model.steps import Usage
-from spinwatch.report.prices import dollars
+from spinwatch.model.events import LOOP_DETECTED, LOOP_RESOLVED
+from spinwatch.report.prices import cost_of, dollars
+from spinwatch.runtime.detector import Detector
+from spinwatch.view.desk import Desk
+from spinwatch.view.exchange import Request, Response
+from spinwatch.view.routes import LiveView
 from spinwatch_exporters.prometheus.families import families
+from spinwatch_exporters.prometheus.fingerprints import Fingerprints
+from spinwatch_exporters.prometheus.runaways import runaway_families
 from spinwatch_exporters.prometheus.server import MetricsServer
 
 _ENDED_RUNAWAYS = 1_024
@@ -30,7 +37,10 @@ _registered: weakref.WeakKeyDictionary[CollectorRegistry, weakref.ref[Collector]
 
 
 class PrometheusExporter(Collector):
-    """Adds Spinwatch's metrics to `registry`, by default a new one, and serves it if given an `address`."""
+    """Adds Spinwatch's metrics to `registry`, by default a new one.
+
+    Given an `address`, it serves them there, and the live view beside them.
+    """
 
     def __init__(
         self,
@@ -43,6 +53,9 @@ class PrometheusExporter(Collector):
         self._linger = linger_seconds
         self._errors = ErrorLog()
         self._snapshot: Callable[[], Snapshot] | None = None
+        self._view: LiveView | None = None
+        self._desk: Desk | None = None
+        self._fingerprints = Fingerprints()
         self._started = time.time()
         self._pid = os.getpid()
         # Runaways that ended, by trace: when, their task type and their waste.
@@ -51,7 +64,7 @@ class PrometheusExporter(Collector):
             self.registry.unregister(earlier)
         self.registry.register(self)
         _registered[self.registry] = weakref.ref(self)
-        self._server = None if address is None else MetricsServer.listen(address, self.render, self._current)
+        self._server = None if address is None else MetricsServer.listen(address, self._answer)
 
     @property
     def port(self) -> int | None:
@@ -63,11 +76,16 @@ class PrometheusExporter(Collector):
         encode, content_type = choose_encoder(accept)
         return encode(self.registry), content_type
 
+    def attach(self, detector: Detector) -> None:
+        self._view = LiveView(detector, self.render)
+        self._desk = Desk(detector)
+
     def watch(self, snapshot: Callable[[], Snapshot]) -> None:
         self._snapshot = snapshot
         if self._pid != os.getpid():
             self._started = time.time()
             self._ended.clear()
+            self._fingerprints = Fingerprints()
             if self._server is not None:
                 self._server.socket.close()
 
@@ -78,10 +96,14 @@ class PrometheusExporter(Collector):
                 "spinwatch: this forked process is missing from its parent's /metrics; "
                 "a pre-fork server should send its spans to `spinwatch serve`"
             )
+        if self._desk is not None:
+            self._desk.restore()
 
     def export(self, event: Event) -> None:
         data = event.data
-        if event.name == LOOP_RESOLVED and data["severity"] == "critical" and data["reason"] != "progress":
+        if event.name == LOOP_DETECTED:
+            self._fingerprints.add(event)
+        elif event.name == LOOP_RESOLVED and data["severity"] == "critical" and data["reason"] != "progress":
             self._ended.put(event.trace_id, (time.monotonic(), event.task_type, data["wasted_tokens"]))
 
     def shutdown(self) -> None:
@@ -96,23 +118,28 @@ class PrometheusExporter(Collector):
     def collect(self) -> Iterator[Metric]:
         """Never raises, since in the user's registry that would fail the host's own scrape."""
         try:
-            if (snapshot := self._current()) is not None:
-                snapshot = replace(snapshot, faults={**snapshot.faults, **self._errors.counts})
-                since = time.monotonic() - self._linger
-                ended = [(task_type, waste) for when, task_type, waste in list(self._ended.values()) if when > since]
-                yield from families(snapshot, ended, self._started, self._price)
+            if self._snapshot is not None:
+                yield from self._families(self._snapshot())
         except Exception as error:  # noqa: BLE001 - this is the host's scrape
             self._errors.caught("metrics", error)
 
-    def _price(self, model: str, usage: Usage) -> float | None:
-        try:
-            return dollars(model, usage, {})
-        except Exception as error:  # noqa: BLE001 - the other metrics still hold
-            self._errors.caught("prices", error)
-            return None
+    def _families(self, snapshot: Snapshot) -> Iterator[Metric]:
+        snapshot = replace(snapshot, faults={**snapshot.faults, **self._errors.counts})
+        since = time.monotonic() - self._linger
+        ended = [(task_type, waste) for when, task_type, waste in list(self._ended.values()) if when > since]
+        own = snapshot.settings.prices
+        # If the price package is broken, the other metrics still hold.
+        priced = partial(self._errors.attempt, "prices")
+        yield from families(snapshot, ended, self._started, lambda model, usage: priced(dollars, model, usage, own))
+        yield from runaway_families(snapshot, lambda run: priced(cost_of, run.by_model, own))
+        yield self._fingerprints.family(snapshot)
 
-    def _current(self) -> Snapshot | None:
-        return self._snapshot() if self._snapshot else None
+    def _answer(self, request: Request) -> Response:
+        if self._view is not None:
+            return self._view.answer(request)
+        # With no detector yet, there is only what the user's own registry holds.
+        body, content_type = self.render(request.header("accept"))
+        return Response(HTTPStatus.OK, {"Content-Type": content_type}, body)
 
 
 def from_settings(settings: Settings) -> PrometheusExporter:

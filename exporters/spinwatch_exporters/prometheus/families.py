@@ -1,4 +1,7 @@
-"""Every metric, made from a snapshot. Each series exists from its task type's first step, at zero."""
+"""The metrics of task types and of the detector, made from a snapshot.
+
+Each series exists from its task type's first step, at zero.
+"""
 
 from __future__ import annotations
 
@@ -18,9 +21,9 @@ from spinwatch.model.findings import Reason, Severity
 from spinwatch.model.spans import trace_hex
 from spinwatch.model.steps import Usage
 from spinwatch.signals import SIGNALS
+from spinwatch_exporters.prometheus.samples import Row, metric
 
 _SEVERITIES = get_args(Severity)
-Row = tuple[Mapping[str, str], float]
 Pricing = Callable[[str, Usage], float | None]
 
 
@@ -34,14 +37,6 @@ def families(
     yield from _health(snapshot, started)
 
 
-def _metric(name: str, text: str, rows: Iterable[Row] = ()) -> Metric:
-    """A counter if its name ends in `_total`, else a gauge."""
-    family = Metric(f"spinwatch_{name.removesuffix('_total')}", text, "counter" if name.endswith("_total") else "gauge")
-    for labels, value in rows:
-        family.add_sample(f"spinwatch_{name}", dict(labels), value)
-    return family
-
-
 def _each(tasks: Mapping[str, TaskCounters], value: Callable[[TaskCounters], float], **labels: str) -> list[Row]:
     return [({"task_type": name, **labels}, value(task)) for name, task in tasks.items()]
 
@@ -52,42 +47,43 @@ def _by(label: str, known: Iterable[str], counts: Mapping[str, int]) -> list[Row
 
 def _runs(snapshot: Snapshot, ended_runaways: Sequence[tuple[str, int]]) -> Iterator[Metric]:
     tasks = snapshot.tasks
-    looping = Counter((run.label, run.severity) for run in snapshot.looping)
+    looping = Counter((snapshot.label(each.run.task_type), each.severity) for each in snapshot.looping)
     seconds = dict.fromkeys(tasks, 0.0)
     waste = dict.fromkeys(tasks, 0.0)
-    for run in snapshot.looping:
-        if run.severity == "critical":
-            seconds[run.label] = max(seconds.get(run.label, 0), run.critical_seconds)
-            waste[run.label] = max(waste.get(run.label, 0), run.wasted_tokens)
+    for each in snapshot.looping:
+        if each.critical:
+            label = snapshot.label(each.run.task_type)
+            seconds[label] = max(seconds.get(label, 0), each.critical_seconds)
+            waste[label] = max(waste.get(label, 0), each.run.stalled_tokens)
     for task_type, tokens in ended_runaways:
-        label = task_type if task_type in tasks else counters.OTHER
+        label = snapshot.label(task_type)
         waste[label] = max(waste.get(label, 0), tokens)
-    yield _metric("runs_total", "Runs that ended.", _each(tasks, lambda task: task.runs))
-    yield _metric("runs_flagged_total", "Runs that had a finding.", _each(tasks, lambda task: task.flagged_runs))
-    yield _metric("runs_open", "Runs that are going now.", _by("task_type", tasks, snapshot.open_runs))
-    yield _metric(
+    yield metric("runs_total", "Runs that ended.", _each(tasks, lambda task: task.runs))
+    yield metric("runs_flagged_total", "Runs that had a finding.", _each(tasks, lambda task: task.flagged_runs))
+    yield metric("runs_open", "Runs that are going now.", _by("task_type", tasks, snapshot.open_runs))
+    yield metric(
         "runs_looping",
         "Open runs with a finding that still holds, by their highest severity.",
         (({"task_type": name, "severity": level}, looping[name, level]) for name, level in product(tasks, _SEVERITIES)),
     )
-    yield _metric(
+    yield metric(
         "critical_run_duration_seconds",
         "The longest time that an open run has gone on taking steps since it became critical.",
         (({"task_type": name}, value) for name, value in seconds.items()),
     )
-    yield _metric(
+    yield metric(
         "critical_run_wasted_tokens",
         "The most tokens without progress in one critical run that is open or has just ended.",
         (({"task_type": name}, value) for name, value in waste.items()),
     )
     models = _each(tasks, lambda t: t.model_calls, kind="model")
     tools = _each(tasks, lambda t: t.tool_calls, kind="tool")
-    yield _metric("steps_total", "Model calls and tool calls, each counted once.", models + tools)
+    yield metric("steps_total", "Model calls and tool calls, each counted once.", models + tools)
 
 
 def _findings(tasks: Mapping[str, TaskCounters]) -> Iterator[Metric]:
-    total = _metric("findings_total", "Findings raised. An escalation counts again, as critical.")
-    last = _metric("last_finding_timestamp_seconds", "When the latest finding was raised.")
+    total = metric("findings_total", "Findings raised. An escalation counts again, as critical.")
+    last = metric("last_finding_timestamp_seconds", "When the latest finding was raised.")
     for (name, task), key in product(tasks.items(), product(SIGNALS, _SEVERITIES)):
         labels = {"signal": key[0], "severity": key[1], "task_type": name}
         example = None
@@ -104,14 +100,14 @@ def _cost(snapshot: Snapshot, dollars: Pricing) -> Iterator[Metric]:
     tasks = snapshot.tasks
     inputs = _each(tasks, lambda task: task.input_tokens, direction="input")
     outputs = _each(tasks, lambda task: task.output_tokens, direction="output")
-    yield _metric("tokens_total", "Tokens, cached ones included.", inputs + outputs)
+    yield metric("tokens_total", "Tokens, cached ones included.", inputs + outputs)
     estimated = _each(tasks, lambda t: t.estimated_tokens)
     wasted = _each(tasks, lambda t: t.wasted_tokens)
-    yield _metric("estimated_tokens_total", "Tokens that were estimated because a span had no count.", estimated)
-    yield _metric("wasted_tokens_total", "Tokens that flagged runs spent since their last progress.", wasted)
-    yield _metric(
+    yield metric("estimated_tokens_total", "Tokens that were estimated because a span had no count.", estimated)
+    yield metric("wasted_tokens_total", "Tokens that flagged runs spent since their last progress.", wasted)
+    yield metric(
         "spend_usd_total",
-        "US dollars at list prices. Needs genai-prices; a model with no known price has no series.",
+        "US dollars, at the user's prices or genai-prices' list prices. A model with no known price has no series.",
         (
             ({"task_type": name, "model": model}, price)
             for name, task in tasks.items()
@@ -122,11 +118,11 @@ def _cost(snapshot: Snapshot, dollars: Pricing) -> Iterator[Metric]:
     yield _ratios(tasks)
     baselines = [({"service": each.service, "task_type": each.label}, each) for each in snapshot.baselines]
     medians = ((labels, each.median) for labels, each in baselines if each.median is not None)
-    yield _metric("baseline_median_tokens", "The median that runs are held to, once it is ready.", medians)
+    yield metric("baseline_median_tokens", "The median that runs are held to, once it is ready.", medians)
     runs = ((labels, each.runs) for labels, each in baselines)
-    yield _metric("baseline_runs", "Finished runs behind the median. Older runs and runaways count less.", runs)
+    yield metric("baseline_runs", "Finished runs behind the median. Older runs and runaways count less.", runs)
     ready = ((labels, float(each.median is not None)) for labels, each in baselines)
-    yield _metric("baseline_ready", "1 if the median is in use, 0 while it is warming up.", ready)
+    yield metric("baseline_ready", "1 if the median is in use, 0 while it is warming up.", ready)
 
 
 def _ratios(tasks: Mapping[str, TaskCounters]) -> Metric:
@@ -146,7 +142,7 @@ def _ratios(tasks: Mapping[str, TaskCounters]) -> Metric:
 
 
 def _gate(tasks: Mapping[str, TaskCounters]) -> Iterator[Metric]:
-    yield _metric(
+    yield metric(
         "gate_decisions_total",
         "Decisions of the reflection gate. A late verdict that changes one counts again.",
         (
@@ -156,8 +152,8 @@ def _gate(tasks: Mapping[str, TaskCounters]) -> Iterator[Metric]:
     )
     withdrawals = _each(tasks, lambda t: t.withdrawals)
     unconfirmed = _each(tasks, lambda t: t.unconfirmed)
-    yield _metric("gate_withdrawals_total", "Entries that a late verdict overturned.", withdrawals)
-    yield _metric(
+    yield metric("gate_withdrawals_total", "Entries that a late verdict overturned.", withdrawals)
+    yield metric(
         "unconfirmed_failures_total",
         "Runs with a finding or a failing verdict that nobody independent judged.",
         unconfirmed,
@@ -166,22 +162,22 @@ def _gate(tasks: Mapping[str, TaskCounters]) -> Iterator[Metric]:
 
 def _health(snapshot: Snapshot, started: float) -> Iterator[Metric]:
     blind = _by("reason", counters.BLIND_SPOTS, snapshot.blind)
-    yield _metric("blind_spots_total", "Steps that lacked what a signal needs; samplers that drop spans.", blind)
+    yield metric("blind_spots_total", "Steps that lacked what a signal needs; samplers that drop spans.", blind)
     drops = _by("reason", counters.DROPS, snapshot.drops)
-    yield _metric("dropped_total", "Spans and evaluations that were lost before they were judged.", drops)
+    yield metric("dropped_total", "Spans and evaluations that were lost before they were judged.", drops)
     evictions = _by("kind", counters.EVICTIONS, snapshot.evictions)
-    yield _metric("evictions_total", "Open runs and baselines that were let go at a limit.", evictions)
-    yield _metric("errors_total", "ErrorLog inside Spinwatch.", _by("component", counters.FAULTS, snapshot.faults))
-    yield _metric("exported_events_total", "Events handed to an exporter.", _by("exporter", (), snapshot.exported))
-    yield _metric(
+    yield metric("evictions_total", "Open runs and baselines that were let go at a limit.", evictions)
+    yield metric("errors_total", "Faults inside Spinwatch.", _by("component", counters.FAULTS, snapshot.faults))
+    yield metric("exported_events_total", "Events handed to an exporter.", _by("exporter", (), snapshot.exported))
+    yield metric(
         "export_failures_total",
         "Events that an exporter failed to deliver, or had no room for.",
         (({"exporter": name, "reason": reason}, count) for (name, reason), count in snapshot.export_failures.items()),
     )
-    yield _metric("duplicate_spans_total", "Spans that were resent or recorded twice.", [({}, snapshot.duplicates)])
-    yield _metric("queued_spans", "Spans that wait to be judged.", [({}, snapshot.queued)])
+    yield metric("duplicate_spans_total", "Spans that were resent or recorded twice.", [({}, snapshot.duplicates)])
+    yield metric("queued_spans", "Spans that wait to be judged.", [({}, snapshot.queued)])
     if snapshot.requests:
         rows = (({"transport": way, "outcome": outcome}, count) for (way, outcome), count in snapshot.requests.items())
-        yield _metric("receiver_requests_total", "OTLP requests, by how the receiver answered.", rows)
-    yield _metric("start_time_seconds", "When this detector started.", [({}, started)])
-    yield _metric("build_info", "Spinwatch's version.", [({"version": __version__}, 1)])
+        yield metric("receiver_requests_total", "OTLP requests, by how the receiver answered.", rows)
+    yield metric("start_time_seconds", "When this detector started.", [({}, started)])
+    yield metric("build_info", "Spinwatch's version.", [({"version": __version__}, 1)])

@@ -1,8 +1,7 @@
-"""`/metrics` and `/runs` inside the host's process."""
+"""The metrics port inside the host's process."""
 
 from __future__ import annotations
 
-import json
 import logging
 import socket
 import socketserver
@@ -12,33 +11,34 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from typing import Any
 
-from spinwatch.engine.snapshot import Snapshot
 from spinwatch.settings import split_address
+from spinwatch.view.exchange import MAX_BODY_BYTES, Request, Response
 
-Render = Callable[[str], tuple[bytes, str]]
-_CONNECTIONS = 16
+# A browser keeps up to six open, beside the scrapers.
+_CONNECTIONS = 32
 _log = logging.getLogger("spinwatch")
 
 
 class MetricsServer(socketserver.ThreadingTCPServer):
-    """Serves the metrics and the looping runs from inside a host, on threads of its own."""
+    """Hands each request to `answer`, on threads of its own."""
 
-    allow_reuse_address = daemon_threads = True
+    allow_reuse_address = True
+    daemon_threads = True
     block_on_close = False
+    request_queue_size = _CONNECTIONS
 
-    def __init__(self, address: str, render: Render, snapshot: Callable[[], Snapshot | None]) -> None:
+    def __init__(self, address: str, answer: Callable[[Request], Response]) -> None:
         host, port = split_address(address)
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        self.render = render
-        self.snapshot = snapshot
+        self.answer = answer
         self._room = threading.BoundedSemaphore(_CONNECTIONS)
         super().__init__((host, port), _Handler)
 
     @classmethod
-    def listen(cls, address: str, render: Render, snapshot: Callable[[], Snapshot | None]) -> MetricsServer | None:
+    def listen(cls, address: str, answer: Callable[[Request], Response]) -> MetricsServer | None:
         """Start serving, or log why that is not possible."""
         try:
-            server = cls(address, render, snapshot)
+            server = cls(address, answer)
         except OSError as error:
             _log.error(
                 "spinwatch: cannot serve /metrics on %s (%s), so no alert can fire; detection goes on. "
@@ -64,8 +64,8 @@ class MetricsServer(socketserver.ThreadingTCPServer):
             self._room.release()
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        """A scraper that hangs up is no reason to write to the host's stderr."""
-        _log.debug("spinwatch: a scrape failed", exc_info=True)
+        """A client that hangs up is no reason to write to the host's stderr."""
+        _log.debug("spinwatch: a request to the metrics port failed", exc_info=True)
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -75,21 +75,24 @@ class _Handler(BaseHTTPRequestHandler):
     timeout = 10
 
     def do_GET(self) -> None:
-        path = self.path.partition("?")[0]
-        if path in ("/", "/metrics"):
-            body, content_type = self.server.render(self.headers.get("Accept", ""))
-        elif path == "/runs" and (snapshot := self.server.snapshot()):
-            # This port has no token, so it never shows content.
-            body = json.dumps(snapshot.looping_runs(content=False)).encode()
-            content_type = "application/json"
+        self._answer(b"")
+
+    def do_POST(self) -> None:
+        length = self.headers.get("Content-Length", "0")
+        if length.isascii() and length.isdigit() and len(length) < 10 and int(length) <= MAX_BODY_BYTES:
+            self._answer(self.rfile.read(int(length)))
         else:
-            self.send_error(HTTPStatus.NOT_FOUND)
-            return
-        self.send_response(HTTPStatus.OK)
-        self.send_header("Content-Type", content_type)
-        self.send_header("Content-Length", str(len(body)))
+            self.send_error(HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
+
+    def _answer(self, body: bytes) -> None:
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        response = self.server.answer(Request(method=self.command, target=self.path, headers=headers, body=body))
+        self.send_response(response.status)
+        for name, value in response.headers.items():
+            self.send_header(name, value)
+        self.send_header("Content-Length", str(len(response.body)))
         self.end_headers()
-        self.wfile.write(body)
+        self.wfile.write(response.body)
 
     def log_message(self, *_: Any) -> None:
-        """Scrapes are not logged."""
+        """Requests are not logged."""

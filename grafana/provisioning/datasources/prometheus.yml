@@ -7,6 +7,8 @@ datasources:
     url: http://prometheus:9090
     isDefault: true
     jsonData:
+      # Prometheus' scrape interval, or any longer time. A minute is its default.
+      timeInterval: 60s
       # Where an exemplar leads: here, Jaeger. For Tempo, replace `url` with its `datasourceUid`.
       exemplarTraceIdDestinations:
         - name: trace_id

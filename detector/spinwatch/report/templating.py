@@ -1,0 +1,67 @@
+"""The templates that the live view and `scan --html` share. They escape every value and load nothing."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+from datetime import datetime
+from functools import cache
+from importlib.resources import files
+from typing import TYPE_CHECKING, Any
+
+from spinwatch.model.events import iso_time
+from spinwatch.report import charts
+from spinwatch.text.basics import plural, printable
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+
+def render(template: str, **values: Any) -> str:
+    return _environment().get_template(template).render(values)
+
+
+def duration(seconds: float) -> str:
+    """To the precision that a person wants: 40 s, 12 min, 3 h or 5 days."""
+    for size, unit in ((86_400, "days"), (3_600, "h"), (60, "min")):
+        if seconds >= 2 * size:
+            return f"{seconds // size:,.0f} {unit}"
+    return f"{max(seconds, 0):.0f} s"
+
+
+def _moment(seconds: float) -> str:
+    return f"{datetime.fromisoformat(iso_time(seconds)):%Y-%m-%d %H:%M:%S} UTC"
+
+
+@cache
+def _environment() -> Environment:
+    from jinja2 import Environment, PackageLoader, StrictUndefined  # noqa: PLC0415 - only once a page is wanted
+
+    environment = Environment(
+        loader=PackageLoader("spinwatch.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=lambda value: printable(value, lines=True) if type(value) is str else value,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.filters |= {
+        "count": "{:,.0f}".format,
+        "plural": plural,
+        "duration": duration,
+        "moment": _moment,
+        "iso": iso_time,
+    }
+    environment.globals |= {"asset": _asset, "asset_hash": _asset_hash, "charts": charts}
+    return environment
+
+
+@cache
+def _asset(name: str) -> str:
+    return files("spinwatch.report").joinpath("templates", name).read_text("utf-8")
+
+
+def _asset_hash(name: str) -> str:
+    """For the page's security policy, under which no other script or style runs."""
+    return f"sha256-{base64.b64encode(hashlib.sha256(_asset(name).encode()).digest()).decode()}"

@@ -1,0 +1,203 @@
+"""Find and list runs: those that are looping now, and those that are over.
+
+The detector's lock is held only to copy a list of frozen values, so that a search never holds up detection.
+"""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Sequence
+from http import HTTPStatus
+from operator import attrgetter
+from typing import Any
+
+from msgspec import Struct
+
+from spinwatch.engine.report import RunReport
+from spinwatch.engine.summary import RunSummary
+from spinwatch.error_log import describe
+from spinwatch.errors import UserError
+from spinwatch.model.actions import RunId
+from spinwatch.model.events import SCHEMA_VERSION
+from spinwatch.report.card import Redact, RunCard, card_of_report, card_of_summary
+from spinwatch.runtime.detector import Detector
+from spinwatch.storage.run_history import Query, RunHistory
+from spinwatch.view.detail import Row
+from spinwatch.view.exchange import RequestError
+from spinwatch.view.query import ListQuery
+
+_SORT_KEYS = {"wasted": attrgetter("wasted_tokens"), "tokens": attrgetter("tokens.total"), "ended": attrgetter("end")}
+_RUNS_IN_JSON = 500
+# One tool that returns nothing is not a blind spot worth a warning.
+_BLIND_SHARE = 0.2
+
+
+class Listing(Struct, frozen=True, kw_only=True):
+    """One page of the looping runs, and one of the history."""
+
+    looping: Sequence[Row]
+    # How many looping runs match, on all pages.
+    looping_count: int
+    next_skip: int | None
+    # For a search by trace id: its runs that are in neither list, such as open ones with no finding.
+    others: Sequence[Row]
+    history: Sequence[Row]
+    next_after: str | None
+    has_journal: bool
+    # Why the lists may be empty though something is wrong.
+    warnings: Sequence[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "schema_version": SCHEMA_VERSION,
+            "looping": [row.to_dict() for row in self.looping],
+            "looping_count": self.looping_count,
+            "next_skip": self.next_skip,
+            "others": [row.to_dict() for row in self.others],
+            "history": [row.to_dict() for row in self.history],
+            "next_after": self.next_after,
+            "warnings": list(self.warnings),
+        }
+
+
+class Catalogue:
+    """The runs of one detector. Any thread may call it, and it may wait for the disk."""
+
+    def __init__(self, detector: Detector) -> None:
+        self._detector = detector
+        self._engine = detector.engine
+        self._context = detector.engine.context
+        self._history = RunHistory(detector.journal) if detector.journal else None
+
+    def find(self, run_id: RunId, redact: Redact | None) -> RunCard:
+        with self._detector.lock:
+            report, is_open = self._engine.find(run_id) or (self._context.board.ended().get(run_id), False)
+        if self._history is not None and not is_open:
+            # Only the journal knows of a verdict that another process gave.
+            summary = self._history.get(*run_id)
+            if summary is not None and (report is None or summary.end >= report.end):
+                return self._stored_card(summary, redact)
+        if report is None:
+            message = f"run {run_id} is not known here; it may be too old, or belong to another instance"
+            raise RequestError(HTTPStatus.NOT_FOUND, message)
+        return card_of_report(report, self._context.settings, redact, is_open=is_open)
+
+    def listing(self, query: ListQuery) -> Listing:
+        warnings = self._warnings()
+        matching = _matching(self._looping(), query.search)
+        looping = self._rows(_page(matching, query, query.sort or "wasted", query.skip), is_open=True)
+        try:
+            history, next_after = self._ended(query)
+        except (UserError, OSError) as error:
+            # A damaged journal must not hide the runs that are looping now.
+            history = []
+            next_after = None
+            warnings.append(f"The history cannot be read: {describe(error)}.")
+        next_skip = query.skip + query.limit
+        return Listing(
+            looping=looping,
+            looping_count=len(matching),
+            next_skip=next_skip if next_skip < len(matching) else None,
+            others=self._others(query, listed={row.card.id for row in (*looping, *history)}),
+            history=history,
+            next_after=next_after,
+            has_journal=self._history is not None,
+            warnings=warnings,
+        )
+
+    def looping_runs(self, redact: Redact | None) -> dict[str, Any]:
+        """The answer of `/runs`, where a run's waste and findings are only those since its last progress."""
+        looping = self._looping()
+        runs = []
+        for run in heapq.nlargest(_RUNS_IN_JSON, looping, key=attrgetter("stalled_tokens")):
+            card = card_of_report(run, self._context.settings, redact, is_open=True)
+            data = self._row(card).to_dict()
+            data["findings"] = [finding for finding in data["findings"] if finding["holds"]]
+            data["wasted_tokens"] = run.stalled_tokens
+            data["wasted_usd"] = card.dollars and round(card.dollars.share(run.stalled_tokens, run.tokens.total).usd, 6)
+            runs.append(data)
+        return {"schema_version": SCHEMA_VERSION, "looping": len(looping), "runs": runs}
+
+    def _looping(self) -> list[RunReport]:
+        with self._detector.lock:
+            looping = self._context.board.looping()
+        return [each.run for each in looping]
+
+    def _ended(self, query: ListQuery) -> tuple[list[Row], str | None]:
+        if self._history is None:
+            return self._remembered(query)
+        asked = Query(
+            search=query.search or None,
+            only="flagged" if query.flagged_only else "all",
+            sort=query.sort or "ended",
+            descending=query.descending,
+            after=query.after,
+            limit=query.limit,
+        )
+        page = self._history.page(asked)
+        return [self._row(self._stored_card(run, redact=None)) for run in page.runs], page.next
+
+    def _remembered(self, query: ListQuery) -> tuple[list[Row], str | None]:
+        """With no journal, the history is the few hundred flagged runs that the board keeps."""
+        after = query.after or "0"
+        if not (after.isascii() and after.isdigit() and len(after) < 10):
+            raise UserError(f"{after[:40]!r} is not the start of a page")
+        with self._detector.lock:
+            ended = list(self._context.board.ended().values())
+        matching = _matching(ended, query.search)
+        rows = self._rows(_page(matching, query, query.sort or "ended", int(after)), is_open=False)
+        next_start = int(after) + query.limit
+        return rows, str(next_start) if next_start < len(matching) else None
+
+    def _others(self, query: ListQuery, listed: set[RunId]) -> list[Row]:
+        wanted = RunId.parse(query.search)
+        if wanted is None or query.skip or query.after:
+            return []
+        with self._detector.lock:
+            job_ids = [wanted.job_id] if wanted.job_id else self._engine.job_ids(wanted.trace_id)
+            found = [self._engine.find(RunId(wanted.trace_id, job_id)) for job_id in job_ids[-query.limit :]]
+        settings = self._context.settings
+        cards = [card_of_report(run, settings, None, is_open=is_open) for run, is_open in filter(None, found)]
+        return [self._row(card) for card in cards if card.id not in listed]
+
+    def _warnings(self) -> list[str]:
+        counters = self._engine.counters
+        with self._detector.lock:
+            steps = counters.steps
+            blind = dict(counters.blind)
+        if not steps:
+            return ["No step of an agent has reached this detector yet."]
+        reasons = [reason for reason, count in blind.items() if count >= _BLIND_SHARE * steps or reason == "sampled"]
+        if reasons:
+            return [f"Loops may go unnoticed ({', '.join(reasons)}). This process has logged the remedy."]
+        return []
+
+    def _rows(self, runs: Sequence[RunReport], *, is_open: bool) -> list[Row]:
+        return [self._row(card_of_report(run, self._context.settings, None, is_open=is_open)) for run in runs]
+
+    def _row(self, card: RunCard) -> Row:
+        return Row(card, self._context.board.actions_on(card.id))
+
+    def _stored_card(self, run: RunSummary, redact: Redact | None) -> RunCard:
+        return card_of_summary(run, self._context.settings_for(run.task_type), redact)
+
+
+def _matching(runs: list[RunReport], search: str) -> list[RunReport]:
+    if not search:
+        return runs
+    wanted = search.casefold()
+    trace = RunId.parse(search)
+    trace_id = trace.trace_id if trace and not trace.job_id else None
+    return [run for run in runs if run.trace_id == trace_id or _has_name(run, wanted)]
+
+
+def _has_name(run: RunReport, wanted: str) -> bool:
+    names = [run.task_type, run.conversation or "", *run.timeline.tools]
+    for finding in run.findings:
+        names.append(finding.evidence.subject)
+    return wanted in map(str.casefold, names)
+
+
+def _page(runs: Sequence[RunReport], query: ListQuery, sort: str, start: int) -> list[RunReport]:
+    first = heapq.nlargest if query.descending else heapq.nsmallest
+    return first(start + query.limit, runs, key=_SORT_KEYS[sort])[start:]

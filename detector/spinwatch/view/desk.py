@@ -1,0 +1,121 @@
+"""What people do about runs: record it, put it in force, and pass a stop on to the run's guard."""
+
+from __future__ import annotations
+
+import time
+from http import HTTPStatus
+
+from spinwatch.engine.board import GuardSeen
+from spinwatch.engine.report import RunReport
+from spinwatch.errors import UserError
+from spinwatch.model.actions import Action, ActionKind, RunId, first_of, was_stuck
+from spinwatch.model.events import STOP_REQUESTED, iso_time
+from spinwatch.runtime.detector import Detector
+from spinwatch.storage.actions import Actions
+from spinwatch.view.exchange import RequestError
+
+GUARD_NAME = "The guard"
+"""Who picks up a stop, in the record."""
+_ACTIONS_RESTORED = 20_000
+
+
+class Desk:
+    """The actions on one detector's runs. Any thread may call it, and those methods that say so wait for the disk."""
+
+    def __init__(self, detector: Detector) -> None:
+        self._detector = detector
+        self._engine = detector.engine
+        self._board = detector.engine.context.board
+        self._stored = Actions(detector.journal) if detector.journal else None
+
+    def restore(self) -> None:
+        """Put the actions from before a restart in force again. Waits for the disk."""
+        actions = self._detector.errors.attempt("state", self._read_all) or []
+        with self._detector.lock:
+            for action in actions[-_ACTIONS_RESTORED:]:
+                if action not in self._board.actions_on(action.run):
+                    self._board.add_action(action)
+
+    def record(self, run: RunId, kind: ActionKind, by: str, note: str = "") -> bool:
+        """Put an action in force, and then wait for the disk. Returns False if the journal could not take it."""
+        action = Action(run=run, kind=kind, by=by, time=time.time(), note=note)
+        with self._detector.lock:
+            happens_once = kind in ("stop", "picked_up")
+            if happens_once and first_of(kind, self._board.actions_on(run)):
+                return True
+            if kind == "stop":
+                self._announce(action)
+            self._board.add_action(action)
+        if self._stored is None:
+            return True
+        try:
+            self._stored.add(action)
+        except (UserError, OSError) as error:
+            self._detector.errors.caught("state", error)
+            return False
+        return True
+
+    def actions_on(self, run: RunId) -> list[Action]:
+        """Oldest first, with those of other processes that share the journal. Waits for the disk."""
+        stored = self._stored and self._detector.errors.attempt("state", self._stored.of_run, run)
+        return sorted({*self._board.actions_on(run), *(stored or ())}, key=lambda action: action.time)
+
+    def labels(self) -> dict[int, bool]:
+        """By trace id: whether people took the run for stuck. Waits for the disk.
+
+        `calibrate` knows runs by their trace, so a trace whose jobs were judged both ways is left out.
+        """
+        with self._detector.lock:
+            in_force = self._board.actions()
+        by_run: dict[RunId, list[Action]] = {}
+        for action in sorted({*in_force, *self._read_all()}, key=lambda action: action.time):
+            by_run.setdefault(action.run, []).append(action)
+        by_trace: dict[int, set[bool]] = {}
+        for run, actions in by_run.items():
+            if (stuck := was_stuck(actions)) is not None:
+                by_trace.setdefault(run.trace_id, set()).add(stuck)
+        return {trace_id: said.pop() for trace_id, said in by_trace.items() if len(said) == 1}
+
+    def check_in(self, guard: GuardSeen) -> Action | None:
+        """Note that a guard is there, and return the stop that it must obey, if any."""
+        with self._detector.lock:
+            self._board.add_guard(guard)
+            for job_id in (*guard.enclosing, 0):
+                stop = first_of("stop", self._board.actions_on(RunId(guard.trace_id, job_id)))
+                if stop is not None and self._guards(guard, stop.run):
+                    return stop
+        return None
+
+    def guard_of(self, run: RunId) -> GuardSeen | None:
+        """Of a run's guards, the one that asked last."""
+        with self._detector.lock:
+            in_trace = [guard for guard in self._board.guards() if guard.trace_id == run.trace_id]
+            return next((guard for guard in reversed(in_trace) if self._guards(guard, run)), None)
+
+    def _guards(self, guard: GuardSeen, run: RunId) -> bool:
+        """A guard around one job of a trace does not guard the rest of that trace."""
+        if run.job_id:
+            return run.job_id in guard.enclosing
+        return not any(self._engine.find(RunId(run.trace_id, span_id)) for span_id in guard.enclosing if span_id)
+
+    def _announce(self, stop: Action) -> None:
+        report = self._open_run(stop.run)
+        data = {
+            "run": str(stop.run),
+            "by": stop.by,
+            "note": stop.note,
+            "requested_at": iso_time(stop.time),
+            "conversation": report.conversation,
+            "instance": report.instance,
+            "guarded": self.guard_of(stop.run) is not None,
+        }
+        self._engine.events.emit(STOP_REQUESTED, report, (stop.run.job_id,), data)
+
+    def _open_run(self, run: RunId) -> RunReport:
+        report, is_open = self._engine.find(run) or (None, False)
+        if report is None or not is_open:
+            raise RequestError(HTTPStatus.CONFLICT, "the run is not open here any more, so there is nothing to stop")
+        return report
+
+    def _read_all(self) -> list[Action]:
+        return [action for _, action in self._stored.since()] if self._stored else []

@@ -1,0 +1,124 @@
+"""A person's stop, from the live view in the guard's own process or from a receiver's."""
+
+import json
+from contextlib import contextmanager
+from contextvars import Context
+
+import pytest
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+
+from spinwatch import Guard
+from spinwatch.demo.agent import Agent, run
+from tests.support.judging import Host
+from tests.support.live_view import TOKEN, behind_otlp, in_process
+from tests.support.programs import Endpoint, free_address, until
+
+SIGNED = {"server": {"token": TOKEN}}
+
+
+def search(query):
+    return "No article matches."
+
+
+@contextmanager
+def here(folder):
+    with in_process(prices={"scripted-model": {"input": 3, "output": 15}}, **SIGNED) as served:
+        yield served, served.host.provider
+
+
+@contextmanager
+def at_a_receiver(folder):
+    with behind_otlp(folder, **SIGNED) as served:
+        url = f"http://{served.receiver.http}"
+        prices = {"scripted-model": {"input": 3, "output": 15}}
+        with Host(guard={"receivers": [url], "timeout_seconds": 60}, prices=prices, **SIGNED) as host:
+            exporter = OTLPSpanExporter(f"{url}/v1/traces", headers={"Authorization": f"Bearer {TOKEN}"})
+            host.provider.add_span_processor(SimpleSpanProcessor(exporter))
+            yield served, host.provider
+
+
+def go_round(agent, guard, times=8):
+    for _ in range(times):
+        agent.use(search, query="refunds")
+        assert not guard.check().stop
+
+
+def patient(provider, **options):
+    return Guard(stop_on=None, tracer_provider=provider, **options)
+
+
+@pytest.mark.parametrize("place", [here, at_a_receiver])
+def test_a_stop_ends_that_run_at_its_next_check_with_a_handoff_and_the_page_follows_it(place, tmp_path):
+    with place(tmp_path) as (served, provider):
+        tracer = provider.get_tracer("app")
+
+        def another_run():
+            with run(tracer, "support", "Help") as agent, patient(provider) as guard:
+                go_round(agent, guard, times=2)
+
+        with run(tracer, "support", "Help") as agent, patient(provider) as guard:
+            go_round(agent, guard)
+            (listed,) = until(lambda: served.json("/api/runs")["looping"])
+            path = f"/api/runs/{listed['id']}"
+            assert served.json(path)["guarded"]
+            assert "not picked up yet" in served.act(listed["id"], "stop", note="Too dear")[1]["stopping"]
+            Context().run(another_run)
+            assert served.json(path)["status"] == "stop requested"
+            ruling = guard.check()
+            assert guard.check() == ruling
+        assert (ruling.reason, ruling.explanation) == ("requested", "Ana asked for a stop (Too dear)")
+        assert len(ruling.handoff.attempts) == 8
+        assert ruling.handoff.cost["usd"] > 0
+        assert "tokens ($0.0" in ruling.handoff.to_markdown()
+        assert [action["action"] for action in served.json(path)["actions"]] == ["stop", "picked_up"]
+        assert "picked up the stop" in served.page(f"/runs/{listed['id']}")
+        assert until(lambda: served.events("stop.requested"))[0]["guarded"]
+
+
+def test_a_stop_of_one_job_leaves_the_rest_of_its_trace(tmp_path):
+    with here(tmp_path) as (served, provider):
+        tracer = provider.get_tracer("app")
+        reasons = []
+        with tracer.start_as_current_span("nightly batch"):
+            for number in range(2):
+                with patient(provider, task_type="job") as guard:
+                    go_round(Agent(tracer, "Help"), guard)
+                    if number == 0:
+                        (listed,) = served.json("/api/runs")["looping"]
+                        assert listed["id"] != listed["trace_id"]
+                        served.act(listed["id"], "stop")
+                    reasons.append(guard.check().reason)
+    assert reasons == ["requested", None]
+
+
+def test_a_guard_that_was_left_no_longer_counts(tmp_path):
+    with here(tmp_path) as (served, provider), run(provider.get_tracer("app"), "support", "Help") as agent:
+        with patient(provider) as guard:
+            go_round(agent, guard)
+        served.play()
+        (listed,) = served.json("/api/runs")["looping"]
+        assert not served.json(f"/api/runs/{listed['id']}")["guarded"]
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [
+        (None, "Connection refused"),
+        ((401, b""), "token is missing or wrong"),
+        ((302, b""), "HTTP 302"),
+        ((200, b"<html>"), "not Spinwatch's"),
+        ((200, json.dumps({"stop": 1}).encode()), "Expected"),
+    ],
+)
+def test_a_receiver_that_fails_is_logged_once_and_the_guards_own_limits_hold(answer, cause, caplog):
+    with Endpoint(lambda *_: answer) as endpoint:
+        url = endpoint.url if answer else f"http://{free_address()}"
+        with Host(guard={"receivers": [url], "timeout_seconds": 60}) as host:
+            with patient(host.provider, max_tokens=5_000) as guard:
+                agent = Agent(host.provider.get_tracer("app"), "Help")
+                while not (ruling := guard.check()).stop:
+                    agent.use(search, query="refunds")
+            assert host.snapshot.faults["guard"] >= 1
+    assert ruling.reason == "budget"
+    assert caplog.text.count(cause) == 1

@@ -1,0 +1,73 @@
+"""Marks, their record, and the labels that come of them."""
+
+import pytest
+
+from tests.support.live_view import PORTS, TOKEN, id_of, in_process
+from tests.support.programs import until
+from tests.support.traces import healthy, loop
+
+SIGNED = {"server": {"token": TOKEN}}
+
+
+@pytest.mark.parametrize("port", PORTS)
+@pytest.mark.parametrize("mark", ["acknowledge", "false_alarm", "confirm"])
+def test_a_mark_ends_one_runs_page_and_outlives_a_restart(port, mark, tmp_path):
+    marked = loop(20)
+    other = loop(20)
+    with port(tmp_path, state_dir=str(tmp_path), **SIGNED) as served:
+        served.play(marked, other, leave_open=True)
+        assert served.paging() == {id_of(marked), id_of(other)}
+        status, answer = served.act(id_of(marked), mark, note="On it")
+        assert (status, answer["stored"], served.paging()) == (200, True, {id_of(other)})
+    with port(tmp_path, state_dir=str(tmp_path), **SIGNED) as served:
+        served.play(marked, other, leave_open=True)
+        assert served.paging() == {id_of(other)}
+        (action,) = served.json(f"/api/runs/{id_of(marked)}")["actions"]
+        assert action == {"action": mark, "by": "Ana", "note": "On it", "time": answer["actions"][0]["time"]}
+        served.act(id_of(marked), "reopen")
+        assert served.paging() == {id_of(marked), id_of(other)}
+
+
+@pytest.mark.parametrize("port", PORTS)
+def test_a_stop_of_a_run_with_no_guard_is_one_event_and_the_page_says_that_nothing_picks_it_up(port, tmp_path):
+    trace = loop(20)
+    with port(tmp_path, **SIGNED) as served:
+        served.play(trace, leave_open=True)
+        assert "has no guard" in served.page(f"/runs/{id_of(trace)}")
+        answers = [served.act(id_of(trace), "stop", note="Too dear") for _ in range(2)]
+        assert all(status == 200 and "no guard to pick it up" in answer["stopping"] for status, answer in answers)
+        assert served.paging() == {id_of(trace)}
+        (event,) = until(lambda: served.events("stop.requested"))
+    assert (event["trace_id"], event["by"], event["note"], event["guarded"]) == (id_of(trace), "Ana", "Too dear", False)
+
+
+def test_an_action_that_can_do_nothing_is_refused():
+    over = loop()
+    quiet = healthy()
+    with in_process(**SIGNED) as served:
+        served.play(over, quiet)
+        assert served.act(id_of(over), "stop")[0] == 409
+        assert served.act(id_of(quiet), "false_alarm")[0] == 409
+        assert served.act("f" * 32, "acknowledge")[0] == 404
+        assert not served.events("requested")
+
+
+def test_labels_are_what_people_said_last():
+    said = {
+        ("false_alarm",): "healthy",
+        ("confirm",): "stuck",
+        ("stop",): "stuck",
+        ("stop", "false_alarm"): "healthy",
+        ("false_alarm", "acknowledge"): "healthy",
+        ("acknowledge",): None,
+        ("confirm", "reopen"): None,
+    }
+    expected = {}
+    with in_process(**SIGNED) as served:
+        for kinds, label in said.items():
+            trace = loop()
+            served.play(trace, leave_open=True)
+            assert all(served.act(id_of(trace), kind)[0] == 200 for kind in kinds)
+            if label is not None:
+                expected[id_of(trace)] = label
+        assert {label["trace_id"]: label["label"] for label in served.json("/api/labels")["labels"]} == expected
