@@ -182,7 +182,8 @@ class RunCalls:
 
     def close(self) -> None:
         self._last_tool = None
-        self._tools = []
+        # A log record of one of the last calls may still come.
+        self._tools = self._tools[-_RECENT_CALLS:]
         self._requested = ()
         self.sight.settle()
 

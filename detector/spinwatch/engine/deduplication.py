@@ -35,7 +35,7 @@ class RecentCalls:
         self._tool_calls: deque[Outline] = deque(maxlen=_TOOL_CALLS)
 
     def add(self, known: KnownCall) -> None:
-        for key in (known.outline.call_id, known.outline.usage):
+        for key in _keys(known.outline):
             if key is not None:
                 self._model_calls.put(key, known)
 
@@ -44,7 +44,7 @@ class RecentCalls:
 
     def find(self, new: Outline) -> KnownCall | None:
         """The model call of which this is a further record."""
-        for key in (new.call_id, new.usage):
+        for key in _keys(new):
             known = self._model_calls.get(key)
             if known is not None and is_same_call(known.outline, new):
                 return known
@@ -58,3 +58,8 @@ class RecentCalls:
         """The trace and span of the call that got this response."""
         known = self._model_calls.get(response_id)
         return None if known is None else (known.outline.trace_id, known.outline.span_id)
+
+
+def _keys(outline: Outline) -> tuple[object, object]:
+    """Not every record of a call says how much of its input was cached."""
+    return outline.call_id, outline.usage and (outline.usage.input, outline.usage.output)

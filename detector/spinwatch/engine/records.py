@@ -17,7 +17,7 @@ _TOGETHER_SECONDS = 0.05
 _AFTERWARDS_SECONDS = 1.0
 _MAX_RECORDS = 8
 
-S = TypeVar("S", ModelCall, Prompt, ToolCall)
+S = TypeVar("S", ModelCall, Prompt, ToolCall, Usage)
 
 
 class Outline(Struct, gc=False):
@@ -113,7 +113,10 @@ def merged_step(earlier: Step, later: Step) -> Step:
 
 
 def merged_model_call(main: ModelCall, other: ModelCall) -> ModelCall:
-    return replace(filled(main, other), prompt=filled(main.prompt, other.prompt))
+    merged = replace(filled(main, other), prompt=filled(main.prompt, other.prompt))
+    if main.usage and other.usage and main.usage.input == other.usage.input:
+        return replace(merged, usage=filled(main.usage, other.usage))
+    return merged
 
 
 def filled(main: S, other: S) -> S:

@@ -66,8 +66,8 @@ def _rows(value: Any, wrappings: int) -> Iterator[Any]:
     if not isinstance(value, dict) or not wrappings or any(form.recognises(value) for _, form in _ROW_FORMS):
         yield value
         return
-    inside = next((value[key] for key in _LISTS if isinstance(value.get(key), list | dict)), None)
-    inside = flat.transposed(value) if inside is None else inside
+    listed = (value[key] for key in _LISTS if isinstance(value.get(key), list | dict))
+    inside = flat.transposed(value) or next(listed, None)
     if inside is None:
         yield value
     else:

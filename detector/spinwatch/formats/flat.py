@@ -33,7 +33,7 @@ def recognises(row: dict[str, Any]) -> bool:
 
 def transposed(columns: dict[str, Any]) -> list[dict[str, Any]] | None:
     """The rows of a data frame that was saved by columns, as pandas does by default. None for anything else."""
-    span_ids = field(columns, *_SPAN_ID)
+    span_ids = field(columns, *_SPAN_ID, "spans")
     if not isinstance(span_ids, dict):
         return None
     rows: dict[str, dict[str, Any]] = {index: {} for index in span_ids}
