@@ -16,7 +16,7 @@ from spinwatch.testing import InMemoryExporter
 from tests.dialects.captures import STREAMS
 from tests.support.judging import Host, capture_files, judge, judge_batch, read, verdicts_of
 from tests.support.programs import spinwatch
-from tests.support.traces import Trace, message
+from tests.support.traces import START, Trace, message
 
 CHAT = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "m"}
 WORDS = "I am sorry, I could not finish that. Let me try the same thing once more."
@@ -59,7 +59,7 @@ def test_calls_side_by_side_with_equal_counts_stay_apart():
 
 def test_litellms_asynchronous_call_is_a_model_call():
     trace = Trace()
-    trace.add("litellm_request", {"gen_ai.operation.name": "acompletion", "litellm.call_id": "1"})
+    trace.add("litellm_request", {"gen_ai.operation.name": "acompletion", "llm.request.type": "acompletion"})
     assert judge(trace).run["model_calls"] == 1
 
 
@@ -138,3 +138,17 @@ def test_logs_alone_are_enough(case, scenario):
     logs = read(*capture_files(f"{case}/{scenario}.otlp.jsonl.gz")).logs
     run = judge_batch(Batch(logs=[replace(log, trace_id=0, span_id=0) for log in logs])).run
     assert (run["model_calls"], run["tool_calls"], bool(run["findings"])) == (13, 12, scenario == "loop")
+
+
+def test_a_client_loop_whose_history_stays_on_the_server_is_one_run():
+    spans = []
+    given = [{"role": "user", "content": "Help me."}]
+    for number in range(10):
+        call_id = f"call_{number:024}"
+        reply = [{"type": "function_call", "call_id": call_id, "name": "search", "arguments": '{"query": "refunds"}'}]
+        content = {"gen_ai.input.messages": json.dumps(given), "gen_ai.output.messages": json.dumps(reply)}
+        trace = Trace(start=START + number)
+        spans.append(trace.add("chat", CHAT | content, root=True, parent_id=0))
+        given = [{"type": "function_call_output", "call_id": call_id, "output": "No article matches."}]
+    (run,) = judge_batch(Batch(spans)).runs
+    assert run["findings"][0]["summary"].startswith("search")

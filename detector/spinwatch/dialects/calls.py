@@ -13,7 +13,7 @@ from spinwatch.dialects.messages.response import finish_reason
 from spinwatch.dialects.names import without_prose
 from spinwatch.dialects.values import as_text, first
 from spinwatch.model.spans import Span
-from spinwatch.model.steps import ModelCall, Prompt, ToolCall
+from spinwatch.model.steps import UNNAMED_TOOL, ModelCall, Prompt, ToolCall
 from spinwatch.text.basics import label
 
 _MAX_REQUESTED = 256
@@ -109,7 +109,7 @@ def _bare(call: ToolCall, dialect: Dialect) -> ToolCall:
 
 def _tool_in_name(name: str) -> str:
     name = name.removeprefix("execute_tool ").removeprefix("tools/call ").removesuffix(".__call__")
-    return label(without_prose(name)) or "tool"
+    return label(without_prose(name)) or UNNAMED_TOOL
 
 
 def _error_text(span: Span) -> str | None:

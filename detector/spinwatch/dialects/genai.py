@@ -34,9 +34,11 @@ _MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user",
 _DETAILS_EVENTS = ("gen_ai.client.inference.operation.details", "gen_ai.content.prompt", "gen_ai.content.completion")
 CONTENT_EVENTS = frozenset({*_DETAILS_EVENTS, _CHOICE_EVENT, *_MESSAGE_EVENTS})
 
-_MODEL_OPERATIONS = ("chat", "generate_content", "text_completion", "completion", "llm_call", "chat.completions")
+# LiteLLM names an operation after the function that was called, with an `a` in front if it is asynchronous.
+_FUNCTIONS = ("completion", "text_completion", "generate_content", "responses", "anthropic_messages")
+MODEL_OPERATIONS = ("chat", "llm_call", "chat.completions", *_FUNCTIONS, *(f"a{name}" for name in _FUNCTIONS))
 _ROLES = {
-    **dict.fromkeys(_MODEL_OPERATIONS, Role.MODEL),
+    **dict.fromkeys(MODEL_OPERATIONS, Role.MODEL),
     **dict.fromkeys(("execute_tool", "tool_call"), Role.TOOL),
     **dict.fromkeys(("invoke_agent", "agent_call"), Role.AGENT),
 }

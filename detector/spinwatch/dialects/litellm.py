@@ -2,15 +2,10 @@
 
 from __future__ import annotations
 
-from spinwatch.dialects.genai import OPERATION, GenAI
+from spinwatch.dialects.genai import GenAI
 from spinwatch.dialects.messages.response import Response, read_response
 from spinwatch.dialects.values import unflatten
 from spinwatch.model.spans import Span
-from spinwatch.model.steps import Role
-
-# An operation is named after the function that was called, with an `a` in front if it is asynchronous.
-_FUNCTIONS = ("completion", "text_completion", "responses", "anthropic_messages", "generate_content")
-_OPERATIONS = (*_FUNCTIONS, *(f"a{function}" for function in _FUNCTIONS))
 
 
 class LiteLLM(GenAI):
@@ -22,10 +17,6 @@ class LiteLLM(GenAI):
     content_remedy = (
         "leave litellm.turn_off_message_logging off, and under a parent span set USE_OTEL_LITELLM_REQUEST_SPAN=true"
     )
-
-    def role(self, span: Span) -> Role:
-        operation = span.attributes.get(OPERATION) or span.attributes.get("llm.request.type")
-        return Role.MODEL if operation in _OPERATIONS else super().role(span)
 
     def response(self, span: Span) -> Response:
         response = super().response(span)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from spinwatch.dialects.genai import OPERATION, GenAI
+from spinwatch.dialects.genai import MODEL_OPERATIONS, OPERATION, GenAI
 from spinwatch.dialects.langgraph import subgraph
 from spinwatch.dialects.values import first
 from spinwatch.model.spans import Attributes, Span
@@ -32,7 +32,7 @@ class OpenLLMetry(GenAI):
         if OPERATION in attributes:
             return super().role(span)
         if "llm.request.type" in attributes:
-            return Role.MODEL if attributes["llm.request.type"] in ("chat", "completion") else Role.OTHER
+            return Role.MODEL if attributes["llm.request.type"] in MODEL_OPERATIONS else Role.OTHER
         return _ROLES.get(str(attributes.get(_KIND))) or super().role(span)
 
     def agent(self, span: Span, role: Role) -> object:

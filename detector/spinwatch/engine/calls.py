@@ -12,8 +12,8 @@ from spinwatch.engine.counters import Counters, TaskCounters
 from spinwatch.engine.deduplication import KnownCall, RecentCalls
 from spinwatch.engine.records import Outline, filled, has_reply, has_result, is_same_call, is_same_tool, outline_of
 from spinwatch.engine.sight import Sight
-from spinwatch.engine.tokens import TokenCounter
-from spinwatch.model.steps import ModelCall, Prompt, Role, Step, ToolCall, Usage
+from spinwatch.engine.tokens import CountedCall, TokenCounter
+from spinwatch.model.steps import UNNAMED_TOOL, ModelCall, Prompt, Role, Step, ToolCall, Usage
 
 _RECENT_CALLS = 6
 _PARALLEL_CALLS = 128
@@ -36,6 +36,7 @@ class _KnownTool(Struct):
 
     outline: Outline
     has_result: bool
+    failed: bool = False
 
 
 class RunCalls:
@@ -43,7 +44,7 @@ class RunCalls:
 
     __slots__ = (
         "_counters", "_has_arguments", "_has_tool_spans", "_index", "_last_tool", "_models", "_requested", "_run",
-        "_since_tool", "_tools", "_wants_tools", "sight", "tokens", "tool_calls",
+        "_since_tool", "_tools", "_unpublished", "_wants_tools", "sight", "tokens", "tool_calls",
     )  # fmt: skip
 
     def __init__(self, run: object, index: RecentCalls, counters: Counters) -> None:
@@ -57,6 +58,7 @@ class RunCalls:
         self._tools: list[_KnownTool] = []
         self._has_tool_spans = False
         self._has_arguments = False
+        self._unpublished: CountedCall | None = None
         # The tool calls that the model last asked for.
         self._requested: tuple[ToolCall, ...] = ()
         # The latest tool call, and the span around it, which may record the same call again.
@@ -71,7 +73,6 @@ class RunCalls:
             return None  # the agent's own calls were seen, so this is their total
         outline = outline_of(step)
         known = self._find(outline)
-        self._requested = call.requested or self._requested
         if known is None:
             return None if step.supplement else self._count_model_call(step, call, outline, task)
         if step.span_id != known.outline.parent_id:
@@ -101,11 +102,15 @@ class RunCalls:
             self.sight.doubt("unknown_dialect", step.dialect, lambda: not self.tokens.calls)
         elif not (self.tokens.calls or self.tool_calls):
             self.sight.doubt("no_steps", step.dialect, lambda: not (self.tokens.calls or self.tool_calls))
+        elif _is_answer_without_order(step.tool) and self._since_tool >= _CALLS_WITHOUT_TOOLS:
+            # Agents that only talk are compared by what each was told, as well as by what it answered.
+            self.sight.count("no_content", step.dialect)
 
     def correct_usage(self, known: KnownCall, usage: Usage | None, task: TaskCounters) -> None:
         known.outline.usage = known.outline.usage or usage
         self.tokens.correct(known.counted, usage)
-        self.tokens.publish(task, known.counted.model)
+        if not known.counted.estimated:
+            self.tokens.publish(task, known.counted.model)
 
     def add_tool_record(self, step: Step, call: ToolCall, owner: int, task: TaskCounters) -> ToolCall | None:
         """The call as the signals are to see it. None if the record adds nothing."""
@@ -137,21 +142,24 @@ class RunCalls:
         if known.outline is not outline:
             known.outline.include(outline)
         known.has_result = known.has_result or has_result(call)
+        known.failed = known.failed or call.failed
         self._last_tool = owner, call
         return call
 
     def results_in(self, step: Step, prompt: Prompt, task: TaskCounters) -> Iterator[ToolCall]:
         """The results in a model call's input that no tool span has shown."""
-        for call in prompt.results:
+        for result in prompt.results:
+            call = self._with_requested_arguments(result) if result.arguments is None else result
             if self._has_tool_spans:
                 known = self._awaiting(call)
                 if known is None or not has_result(call):
                     continue
+                call = replace(call, failed=call.failed or known.failed)
             else:
                 # With no recorder, a tool span that comes late is taken for a further record.
                 outline = replace(outline_of(step), is_tool=True, name=call.name, call_id=call.call_id, recorders=())
                 known = self._count_tool_call(replace(outline, end=step.start), task)
-                if not has_result(call):
+                if not has_result(call) or call.arguments is None:
                     self.sight.count("no_content", step.dialect)
             known.has_result = has_result(call)
             yield call
@@ -159,7 +167,10 @@ class RunCalls:
     def check_model_call(self, step: Step, news: ModelNews) -> None:
         """Note what repetition could not see of a new model call, once the results in its input were taken."""
         call = news.call
-        if call is None or call.failed or not news.is_first or step.identity.role is not Role.MODEL:
+        if call is None:
+            return
+        self._requested = call.requested or self._requested
+        if call.failed or not news.is_first or step.identity.role is not Role.MODEL:
             return
         known = news.known
         tool_calls = self.tool_calls
@@ -180,12 +191,17 @@ class RunCalls:
         if still_lacking():
             self.sight.doubt("no_content", step.dialect, still_lacking)
 
-    def close(self) -> None:
+    def settle(self, task: TaskCounters) -> None:
+        """No further record is expected."""
+        self._publish(task)
+        self.sight.settle()
+
+    def close(self, task: TaskCounters) -> None:
         self._last_tool = None
         # A log record of one of the last calls may still come.
         self._tools = self._tools[-_RECENT_CALLS:]
         self._requested = ()
-        self.sight.settle()
+        self.settle(task)
 
     def _find(self, outline: Outline) -> KnownCall | None:
         indexed = self._index.find(outline) if outline.call_id else None
@@ -202,9 +218,13 @@ class RunCalls:
         return None if outline.call_id else self._index.find(outline)
 
     def _count_model_call(self, step: Step, call: ModelCall, outline: Outline, task: TaskCounters) -> ModelNews:
+        self._publish(task)
         counted = self.tokens.count(step, call)
         task.model_calls += 1
-        self.tokens.publish(task, counted.model)
+        # Totals cannot go down, so an estimate waits for the record that may replace it.
+        self._unpublished = counted
+        if step.root or not counted.estimated:
+            self._publish(task)
         known = KnownCall(outline, counted, has_prompt=_has_prompt(call), has_reply=has_reply(call), run=self._run)
         self._index.add(known)
         models = self._models
@@ -216,6 +236,11 @@ class RunCalls:
         if counted.estimated and not (call.failed or step.dropped_attributes):
             self.sight.doubt("no_tokens", step.dialect, lambda: counted.estimated)
         return ModelNews(known, call, is_first=True)
+
+    def _publish(self, task: TaskCounters) -> None:
+        if self._unpublished is not None:
+            self.tokens.publish(task, self._unpublished.model)
+            self._unpublished = None
 
     def _count_tool_call(self, outline: Outline, task: TaskCounters) -> _KnownTool:
         self.tool_calls += 1
@@ -230,7 +255,10 @@ class RunCalls:
         """A tool call with the arguments that the model gave it, where only the model's reply recorded them."""
         by_id = [each for each in self._requested if each.call_id and each.call_id == call.call_id]
         same = by_id or [each for each in self._requested if each.name == call.name and not call.call_id]
-        return replace(call, arguments=same[0].arguments) if len(same) == 1 else call
+        if len(same) != 1:
+            return call
+        name = same[0].name if call.name == UNNAMED_TOOL else call.name
+        return replace(call, name=name, arguments=same[0].arguments)
 
     def _awaiting(self, call: ToolCall) -> _KnownTool | None:
         """The tool span that recorded this call without its result."""
@@ -249,6 +277,10 @@ class RunCalls:
 
 def adds_content(known: KnownCall, call: ModelCall) -> bool:
     return (has_reply(call) and not known.has_reply) or (_has_prompt(call) and not known.has_prompt)
+
+
+def _is_answer_without_order(delegation: ToolCall | None) -> bool:
+    return delegation is not None and delegation.result is not None and delegation.arguments is None
 
 
 def _has_prompt(call: ModelCall) -> bool:

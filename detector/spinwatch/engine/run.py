@@ -139,7 +139,7 @@ class Run:
     def close(self, reason: str) -> list[Change]:
         """Resolve the findings, and let go of what only a live run needs."""
         self._judge_unjudged()
-        self._calls.close()
+        self._calls.close(self._task)
         return self._signals.close(reason)
 
     def reopen(self, lead: Agent) -> None:
@@ -356,7 +356,7 @@ class Run:
 
     def _add_root(self, step: Step) -> None:
         if step.root and step.identity.role is not Role.MODEL:
-            self._calls.sight.settle()
+            self._calls.settle(self._task)
             names = self._names
             self._signals.root_ended(names.service, names.task_type, self._observation(None, step.start, step.end))
 

@@ -18,6 +18,8 @@ class Role(StrEnum):
     OTHER = "other"
 
 
+UNNAMED_TOOL = "tool"
+
 FinishReason = Literal["stop", "tool_calls", "length", "content_filter", "error"]
 
 
@@ -69,7 +71,7 @@ class Prompt(Struct, frozen=True):
     characters: int = 0
     # A digest of a new user message, with its attachments and, at the start of a history, the instructions.
     turn: int | None = None
-    # The same as `continues`, for a call before it whose reply was recorded without ids, or not at all.
+    # The same as `continues`, where one of the two calls has only part of the reply between them.
     continues_loosely: tuple[int, ...] = ()
     # Whether the input holds an earlier reply of the model. None if the input is unknown.
     has_history: bool | None = None

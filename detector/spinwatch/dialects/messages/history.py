@@ -59,6 +59,8 @@ class Tail(Struct):
     news: list[Message] = []
     reply: Message | None = None
     before_reply: Message | None = None
+    # Whether a new message lacks its role or its body, so that what the user said is not fully known.
+    has_gaps: bool = False
 
 
 def read_request(value: object, instructions: object = None) -> Request:
@@ -87,7 +89,10 @@ def read_tail(request: Request) -> Tail:
         elif replies:
             tail.before_reply = message
             break
-        elif message.role is not None:
+        elif message.role is None:
+            tail.has_gaps = tail.has_gaps or bool(message.texts)
+        else:
+            tail.has_gaps = tail.has_gaps or (message.role == USER and not message.has_body)
             tail.news.append(message)
     tail.news.reverse()
     if replies:
@@ -97,28 +102,23 @@ def read_tail(request: Request) -> Tail:
 
 def read_prompt(request: Request, tail: Tail, *, with_results: bool) -> Prompt:
     user_text, turn = _user_turn(request, tail)
-    if tail.reply is None:
-        results = tuple(_answered([], tail.news)) if with_results else ()
-        return Prompt(
-            user_text=user_text,
-            results=results,
-            characters=request.characters,
-            turn=turn,
-            has_history=False if tail.news else None,
-        )
+    calls = tail.reply.calls if tail.reply else []
+    result_ids = tuple(call_id(result) for message in tail.news for result in message.results)
     continues = None
-    loosely: tuple[int, ...] = ()
-    if tail.before_reply is not None:
+    # Where the server keeps the history, an input has only the results, with the ids of the calls that they answer.
+    loosely = [hash(result_ids)] if result_ids else []
+    if tail.reply is not None and tail.before_reply is not None:
         continues = joint(tail.before_reply, tail.reply)
-        loosely = joint(tail.before_reply, tail.reply, by_name=True), joint(tail.before_reply, Message())
+        loosely += joint(tail.before_reply, tail.reply, by_name=True), joint(tail.before_reply, Message())
+    is_known = tail.reply is not None or bool(tail.news)
     return Prompt(
         user_text=user_text,
-        results=tuple(_answered(tail.reply.calls, tail.news)) if with_results else (),
+        results=tuple(_answered(calls, tail.news)) if with_results else (),
         continues=continues,
-        continues_loosely=loosely,
+        continues_loosely=tuple(loosely),
         characters=request.characters,
         turn=turn,
-        has_history=True,
+        has_history=(tail.reply is not None or bool(result_ids)) if is_known else None,
     )
 
 
@@ -193,7 +193,7 @@ def _user_turn(request: Request, tail: Tail) -> tuple[str | None, int | None]:
     """The new user messages' words, and a digest of all that they ask."""
     # Words beside a tool's result are the framework's notes on that result.
     asked = [message for message in tail.news if message.role == USER and not message.results]
-    if not asked:
+    if not asked or tail.has_gaps:
         return None, None
     user_text = joined(asked).text or None
     attachments = [part for message in asked for part in message.attachments]

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from spinwatch.dialects.content import arguments_text, known
 from spinwatch.dialects.values import as_items, as_structure, first, is_table
-from spinwatch.model.steps import ToolCall
+from spinwatch.model.steps import UNNAMED_TOOL, ToolCall
 from spinwatch.text.basics import label
 
 ASSISTANT = "assistant"
@@ -109,7 +109,7 @@ def call_name(part: Any) -> str | None:
 
 def requested_call(part: Any) -> ToolCall:
     arguments = arguments_text(first(_function(part), *_ARGUMENT_KEYS))
-    return ToolCall(name=call_name(part) or "tool", call_id=call_id(part), arguments=arguments)
+    return ToolCall(name=call_name(part) or UNNAMED_TOOL, call_id=call_id(part), arguments=arguments)
 
 
 def result_value(part: Any) -> object:
