@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from spinwatch.dialects import DIALECTS
 
 _REMEDIES = {
-    "no_content": "steps carry no messages, arguments or results, so repetition cannot be seen; {content}; "
+    "no_content": "no content: steps carry no messages, arguments or results, so repetition cannot be seen; {content}; "
     "if content travels as log records, pass those on too",
     "no_tool_results": "the model asks for tools, but no span or history has their results, "
     "so repetition cannot be seen; trace the tool calls, or {content}",

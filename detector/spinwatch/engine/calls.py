@@ -180,6 +180,9 @@ class RunCalls:
             self.sight.doubt("no_tool_results", step.dialect, lambda: self.tool_calls == tool_calls)
         if step.dropped_attributes:
             return  # that is the blind spot, and has its own remedy
+        if call.prompt.has_gaps and not tool_calls:
+            self.sight.doubt("no_content", step.dialect, lambda: not self.tool_calls)
+            return
         in_a_row = self._since_tool >= _CALLS_WITHOUT_TOOLS
         # Tool calls tell enough, unless a lone call needs its content to be joined to the next.
         needed = in_a_row or (step.root and not step.identity.conversation)

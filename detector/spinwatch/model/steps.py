@@ -75,6 +75,8 @@ class Prompt(Struct, frozen=True):
     continues_loosely: tuple[int, ...] = ()
     # Whether the input holds an earlier reply of the model. None if the input is unknown.
     has_history: bool | None = None
+    # Whether a new message was recorded without its role or its body.
+    has_gaps: bool = False
 
 
 class ModelCall(Struct, frozen=True):

@@ -64,7 +64,7 @@ class Summary:
         unseen = "; ".join(remedy(reason, counters.blind_dialect) for reason, _ in self._unseen.most_common(1))
         unjudged = self.decisions["not_evaluated"] + self.decisions["not_independent"]
         return [
-            self._ability("repetition", self.unseen_runs, f"no content: {unseen}"),
+            self._ability("repetition", self.unseen_runs, unseen),
             self._cost_ability(),
             self._ability(
                 "verifier", lacking["scores"], "no scores; record them with spinwatch.record_evaluation(...)"

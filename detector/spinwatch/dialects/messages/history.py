@@ -119,6 +119,7 @@ def read_prompt(request: Request, tail: Tail, *, with_results: bool) -> Prompt:
         characters=request.characters,
         turn=turn,
         has_history=(tail.reply is not None or bool(result_ids)) if is_known else None,
+        has_gaps=tail.has_gaps,
     )
 
 
