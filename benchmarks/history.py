@@ -130,7 +130,8 @@ def main(many: int) -> None:
             times = 5 if "batch" in name else _TIMES
             pairs = [(milliseconds(with_few), milliseconds(with_many[name])) for _ in range(times)]
             few, more = (statistics.median(column) for column in zip(*pairs, strict=True))
-            row(f"{name}, against {_FEW:,} runs", f"{more / few:.2f} × ({more:.2f} ms against {few:.2f})", "about 1 ×")
+            target = "" if "batch" in name else "about 1 ×"
+            row(f"{name}, against {_FEW:,} runs", f"{more / few:.2f} × ({more:.2f} ms against {few:.2f})", target)
 
 
 if __name__ == "__main__":

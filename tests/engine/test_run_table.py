@@ -53,13 +53,16 @@ def test_a_verdict_after_the_run_ended_still_reaches_the_gate():
     assert bench.after(2) == ["entry"]
 
 
-def test_a_late_pass_withdraws_the_entry():
+def test_a_late_pass_withdraws_the_entry_for_good_and_a_later_failure_gives_a_new_one():
     bench, trace = Bench(), failed_run()
     bench.feed(trace.spans)
     bench.after(2)
     bench.late(trace, label="pass")
     assert bench.after(2) == ["entry", "withdrawn"]
-    assert bench.events[1].data["entry_id"] == bench.events[0].id
+    bench.late(trace, label="fail")
+    assert bench.after(2) == ["entry", "withdrawn", "entry"]
+    first, withdrawal, second = bench.events
+    assert withdrawal.data["entry_id"] == second.data["replaces"] == first.id != second.id
 
 
 def test_a_run_sent_again_after_it_was_forgotten_yields_no_second_entry():

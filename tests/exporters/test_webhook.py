@@ -1,10 +1,12 @@
 import threading
+from dataclasses import replace
 
 import pytest
 
 from spinwatch.errors import UserError
 from spinwatch.storage.journal import Journal
 from spinwatch_exporters.webhook import WebhookExporter
+from tests.support.history import sqlite_steps
 from tests.support.judging import Host, judge
 from tests.support.programs import Endpoint, until
 from tests.support.traces import failed_run, loop
@@ -56,3 +58,27 @@ def test_without_a_usable_journal_an_entry_is_still_sent(tmp_path):
     with Endpoint() as hook:
         WebhookExporter(hook.url, journal=Journal(tmp_path)).export(judge(failed_run()).events[0])
     assert len(hook.accepted) == 1
+
+
+def test_a_delivery_takes_as_many_steps_with_a_large_backlog_as_with_a_small_one(tmp_path, monkeypatch):
+    def steps_to_claim(backlog):
+        journal = Journal(tmp_path / str(backlog))
+        events = (replace(EVENT, id=str(number), trace_id=str(number)) for number in range(backlog))
+        with journal.transaction(write=True) as db:
+            journal.add_events(db, events, owed=True)
+        with sqlite_steps(monkeypatch) as steps:
+            journal.delivered(journal.claim(60)[0])
+        return len(steps)
+
+    assert 0 < steps_to_claim(5_000) <= 1.2 * steps_to_claim(50)
+
+
+def test_entries_wait_in_the_journal_and_not_in_the_queue_while_the_webhook_hangs(tmp_path):
+    release = threading.Event()
+    with Endpoint(lambda *_: (release.wait() and 200, b"")) as hook:
+        with Host(WebhookExporter(hook.url, timeout_seconds=0.3, journal=Journal(tmp_path))) as host:
+            host.play(*(failed_run() for _ in range(200)))
+            entries = {event.id for event in host.events}
+            release.set()
+            until(lambda: {body["id"] for body in hook.accepted} == entries)
+        assert len(entries) == 200

@@ -181,3 +181,172 @@ def test_an_entry_holds_observations_and_no_content():
     assert entry["independence"] == "the evaluator is a program that the agent did not write"
     assert "expected 180" not in str(entry)
     assert judge(trace).named("entry")[0]["id"] == entry["id"]
+
+
+@pytest.mark.parametrize(
+    ("worker", "judge_model", "reason"),
+    [
+        ("deepseek-r1:70b", "llama3.3:70b", "not_independent"),
+        ("deepseek-r1:70b", "qwen3:8b", "admitted"),
+        ("ollama/deepseek-r1:8b", "qwen3:8b", "not_independent"),
+        ("deepseek-r1:8b", "llama3.1:8b", "not_independent"),
+        ("deepseek-r1:latest", "qwen3:8b", "not_independent"),
+        ("deepseek-r1:671b", "qwen3:8b", "admitted"),
+        ("deepseek-ai/DeepSeek-R1", "meta-llama/Llama-3.3-70B-Instruct", "admitted"),
+        ("qwen3:8b", "deepseek-r1:32b", "not_independent"),
+        ("gpt-4o-distilled-7b", "claude-opus-4", "not_independent"),
+        ("us.anthropic.claude-sonnet-4-5-v1:0", "openai/o3", "admitted"),
+        ("ft:gpt-4o-mini:acme::9x", "models/gemini-2.5-pro", "admitted"),
+    ],
+)
+def test_a_model_belongs_to_its_base_family_too(worker, judge_model, reason):
+    assert verdicts({"label": "fail", "by": "llm_judge", "model": judge_model}, worker=worker) == reason
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "TheBloke/zephyr-7B-beta-GPTQ",
+        "llamafile/local-model",
+        "zephyr.llamafile",
+        "llama.cpp",
+        "meta-llama/unnamed",
+        "ollama/local",
+        "gpt4all-falcon",
+        "EleutherAI/gpt-j-6b",
+        "profile/x8k2mfw7b5o3",
+        "deployment-o3",
+        "Helsinki-NLP/opus-mt-en-de",
+        "command-line-helper",
+        "titanic-qa",
+    ],
+)
+def test_stray_letters_name_no_family(name):
+    assert verdicts({"label": "fail", "by": "llm_judge", "model": "qwen3:8b"}, worker=name) == "not_independent"
+
+
+@pytest.mark.parametrize(
+    ("gate", "reason"),
+    [
+        ({"model_families": {"acme": "mistral"}}, "admitted"),
+        ({"model_families": {"acme": "Claude"}}, "admitted"),
+        ({"model_families": {"acme": "Llama"}}, "not_independent"),
+        ({"model_families": {"acme": "lama"}}, "not_independent"),
+        ({"model_families": {"acme": "in-house"}, "own_families": ["in-house"]}, "admitted"),
+    ],
+)
+def test_a_declared_family_must_be_a_known_one(gate, reason):
+    assert verdicts({"label": "fail", "by": "llm_judge", "model": "llama3.3"}, worker="acme-ft", gate=gate) == reason
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "We are sorry. Returns are free for a whole month after delivery, so send it back whenever suits.",
+        "Sorry for the wait, returns are free for a whole month after delivery. Let me know if that helps.",
+        "We cannot refund a used item, but returns are free for a whole month after its delivery.",
+        "I could not fix the tone. Returns are free for a whole month after delivery, so send it back whenever suits.",
+    ],
+)
+def test_a_polite_word_does_not_make_a_draft_a_closing_message(reply):
+    trace = Trace()
+    trace.model("Dear customer, you can return the kettle within ten days, and we will pay for the postage.")
+    trace.score(**FAIL)
+    trace.model(reply)
+    assert decide(trace) == "stale"
+
+
+@pytest.mark.parametrize(
+    ("later", "reason"),
+    [
+        ({"label": "pass", "by": "human"}, "conflicting"),
+        ({"label": "fail", "by": "human"}, "admitted"),
+        ({"label": "pass", "by": "llm_judge", "model": "gpt-4o"}, "admitted"),
+    ],
+)
+def test_a_persons_pass_of_the_whole_run_outweighs_a_failed_part(later, reason):
+    trace = healthy(1)
+    with trace.agent("formatter"):
+        trace.model("The order as a table, with one row for the kettle and a column for its price and weight.")
+    trace.score("schema", **FAIL)
+    trace.score_run("task_success", **later)
+    assert decide(trace) == reason
+
+
+def test_a_persons_overall_pass_answers_every_check():
+    assert verdicts(FAIL, {"name": "overall", "label": "pass", "by": "human"}) == "conflicting"
+
+
+def test_a_verdict_is_not_stale_for_being_late():
+    trace = healthy()
+    trace.score_late(after=10 * 86_400, **FAIL)
+    assert decide(trace) == "admitted"
+
+
+PATCH = "*** Begin Patch\n*** Update File: orders.py\n@@\n*** Add File: tests/test_orders.py\n+assert 1"
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "wrote_it"),
+    [
+        ("write_file", {"path": "test_orders.py", "content": "x"}, True),
+        ("Write", {"content": "import orders.py", "file_path": "/repo/tests/test_orders.py"}, True),
+        ("editFile", {"path": "C:\\repo\\test_orders.py"}, True),
+        ("str_replace_editor", {"command": "create", "path": "test_orders.py"}, True),
+        ("apply_patch", {"input": PATCH}, True),
+        ("bash", {"command": "cat > tests/test_orders.py <<EOF\nassert 1\nEOF"}, True),
+        ("bash", {"command": "sed -i 's/180/190/' test_orders.py"}, True),
+        ("python", {"code": "open('test_orders.py', 'w').write(code)"}, True),
+        ("write_file", {"path": "orders.py", "content": "# see test_orders.py"}, False),
+        ("write_file", {"path": "test_refunds.py"}, False),
+        ("str_replace_editor", {"command": "view", "path": "test_orders.py"}, False),
+        ("read_file", {"path": "test_orders.py"}, False),
+        ("bash", {"command": "cat test_orders.py > /tmp/copy.txt"}, False),
+    ],
+)
+@pytest.mark.parametrize(
+    ("command", "result"),
+    [("pytest tests/test_orders.py::test_total", "1 failed"), ("make test", "ok\nFAILED tests/test_orders.py::total")],
+)
+def test_a_test_file_that_the_agent_wrote_is_not_independent(tool, arguments, wrote_it, command, result):
+    trace = Trace()
+    trace.call(tool, arguments, "ok")
+    trace.call("bash", {"command": command}, result)
+    trace.score(**FAIL)
+    assert decide(trace) == ("not_independent" if wrote_it else "admitted")
+
+
+@pytest.mark.parametrize(
+    ("name", "fields", "evaluators", "reason"),
+    [
+        ("unit_tests", {}, {}, "not_independent"),
+        ("unit_tests", {"why": "FAILED test_refunds.py"}, {}, "admitted"),
+        ("unit_tests", {}, {"unit_tests": {"held_out": True}}, "admitted"),
+        ("unit_tests", {"by": "human"}, {}, "admitted"),
+        ("ledger_balances", {}, {}, "admitted"),
+    ],
+)
+def test_a_suite_that_names_no_file_may_hold_the_agents(name, fields, evaluators, reason):
+    trace = Trace()
+    trace.call("write_file", {"path": "src/orders.test.ts"}, "saved")
+    trace.call("run_tests", {}, "1 failed")
+    trace.score_late(name, **(FAIL | fields))
+    assert decide(trace, evaluators=evaluators) == reason
+
+
+def test_reading_another_test_file_does_not_hide_the_agents_own():
+    trace = Trace()
+    trace.call("write_file", {"path": "test_orders.py"}, "saved")
+    trace.call("bash", {"command": "python test_orders.py"}, "AssertionError")
+    trace.call("read_file", {"path": "tests/test_refunds.py"}, "assert 1")
+    trace.score_run(**FAIL)
+    assert decide(trace, tools={"read_file": {"read_only": True}}) == "not_independent"
+
+
+def test_a_later_check_of_something_else_is_independent_of_the_agents_tests():
+    trace = Trace()
+    trace.call("write_file", {"path": "test_orders.py"}, "saved")
+    trace.call("pytest", {}, "1 passed")
+    trace.call("deploy", {}, "HTTP 500")
+    trace.score("health", **FAIL)
+    assert decide(trace) == "admitted"

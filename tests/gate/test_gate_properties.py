@@ -1,4 +1,4 @@
-"""No sequence of spans yields an entry without an independent, fresh, failing verdict, and none yields two."""
+"""No sequence of spans yields an entry without an independent, fresh, failing verdict, and none leaves two."""
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -75,12 +75,9 @@ def test_no_order_repeat_or_delay_leaves_an_undeserved_or_second_entry(script, l
             engine.add(reader.step(item))
     engine.close("ended")
     names = [event.name for event in events if "reflection" in event.name]
-    assert names in (
-        [],
-        ["spinwatch.reflection.entry"],
-        ["spinwatch.reflection.entry", "spinwatch.reflection.withdrawn"],
-    )
+    in_turn = ["spinwatch.reflection.entry", "spinwatch.reflection.withdrawn"] * len(names)
+    assert names == in_turn[: len(names)]
     if names:
         assert any(independent and not passed for _, _, independent, passed, _ in given_verdicts)
-    if len(names) == 1:
+    if len(names) % 2:
         assert deserves_entry(given_verdicts)

@@ -9,6 +9,7 @@ from spinwatch.errors import UserError
 from spinwatch.reflections.workflow import Workflow
 from spinwatch.storage.journal import Journal
 from tests.support.judging import judge
+from tests.support.programs import python
 from tests.support.traces import failed_run
 
 ENTRY = judge(failed_run()).events[0]
@@ -65,3 +66,22 @@ def test_a_journal_from_a_later_release_is_refused(tmp_path):
     sqlite3.connect(tmp_path / "journal.sqlite3").execute("PRAGMA user_version = 3")
     with pytest.raises(UserError, match="format version 3"):
         Journal(tmp_path).add(ENTRY)
+
+
+def test_a_child_that_is_forked_during_a_write_can_use_the_journal(tmp_path):
+    source = """
+import os, sys, threading, time
+from spinwatch.storage.journal import Journal
+journal, writing = Journal(sys.argv[1], busy_seconds=2), threading.Event()
+def write():
+    with journal.transaction(write=True):
+        writing.set()
+        time.sleep(0.1)
+threading.Thread(target=write).start()
+writing.wait()
+if pid := os.fork():
+    sys.exit(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+with journal.transaction(write=True):
+    os._exit(0)
+"""
+    python(source, tmp_path)

@@ -1,4 +1,5 @@
 import json
+from contextlib import contextmanager
 
 import pytest
 from hypothesis import given
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 from spinwatch.engine.baselines import Baselines
 from spinwatch.errors import UserError
 from spinwatch.storage.stores import FileStore
+from tests.support.programs import free_address, program, running
 
 KEY = ("shop", "support")
 
@@ -38,3 +40,40 @@ def test_a_file_from_a_later_release_is_left_alone(tmp_path):
     with pytest.raises(UserError, match="format version 2"):
         FileStore(tmp_path, 10).exchange({KEY: {300: 1.0}})
     assert json.loads((tmp_path / "baselines.json").read_text()) == {"version": 2}
+
+
+def in_memory(folder):
+    held = Baselines(20)
+
+    def exchange(learned):
+        for key, buckets in learned.items():
+            held.learn(key, 1_000, sum(buckets.values()))
+        return {key: sketch.buckets for key, sketch in held.items()}
+
+    yield exchange
+
+
+def in_a_file(folder):
+    yield FileStore(folder, 20).exchange
+
+
+def in_redis(folder):
+    from spinwatch.storage.redis_store import RedisStore
+
+    address = free_address()
+    options = "--bind", "127.0.0.1", "--port", address.rpartition(":")[2], "--save", "", "--dir", folder
+    with running(program("valkey-server", "redis-server"), *options, address=address):
+        yield RedisStore(f"redis://{address}", 20).exchange
+
+
+@pytest.mark.parametrize("store", [in_memory, in_a_file, pytest.param(in_redis, marks=pytest.mark.integration)])
+def test_a_noisy_service_crowds_out_no_task_type_old_or_new(store, tmp_path):
+    with contextmanager(store)(tmp_path) as exchange:
+        exchange({("quiet", "rare"): {300: 1.0}, ("noisy", "established"): {300: 50.0}})
+        for round_ in range(30):
+            tickets = {("noisy", f"ticket {round_}.{number}"): {300: 1.0} for number in range(5)}
+            newcomers = {("noisy", "new"): {300: 1.0}, ("late", "new"): {300: 1.0}} if round_ >= 10 else {}
+            shared = exchange(tickets | newcomers)
+    runs = {key: sum(buckets.values()) for key, buckets in shared.items() if "ticket" not in key[1]}
+    assert runs == {("quiet", "rare"): 1, ("noisy", "established"): 50, ("noisy", "new"): 20, ("late", "new"): 20}
+    assert len(shared) <= 20

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from spinwatch import __version__
-from spinwatch.cli import reflections
+from spinwatch.cli import reflections, runs
 from spinwatch.cli.calibrate import calibrate
 from spinwatch.cli.common import say
 from spinwatch.cli.compare import compare
@@ -27,6 +27,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 for command in (demo, scan, doctor, calibrate, serve, monitoring, verdict, compare):
     app.command()(command)
 app.add_typer(reflections.app, name="reflections")
+app.add_typer(runs.app, name="runs")
 
 
 def _print_version(asked: bool) -> None:

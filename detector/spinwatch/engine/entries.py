@@ -42,8 +42,6 @@ class Standings:
         known = self._known.get((run.trace_id, run.job_id))
         if known is None:
             outcome = acted_on(run, reason_before)
-        elif known.withdrawals:
-            return Outcome(run, run.decision.reason, None)
         elif reason_before is None and run.decision.reason not in ("admitted", "passed", "conflicting"):
             return Outcome(run, run.decision.reason, None)  # a part that was sent again overturns nothing
         else:
@@ -94,7 +92,5 @@ class Entries:
 
     def _began_unseen(self, run: Run) -> bool:
         """Whether the run was going before this process was, with time for steps before the first that came here."""
-        first_step = run.gate.first_start
-        start = run.report().start
-        spans_the_restart = start < self._began < run.end + _RETRY_SECONDS
-        return spans_the_restart and first_step - start > _UNSEEN_STEP_SECONDS
+        spans_the_restart = run.start < self._began < run.end + _RETRY_SECONDS
+        return spans_the_restart and run.gate.first_start - run.start > _UNSEEN_STEP_SECONDS

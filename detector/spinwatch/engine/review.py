@@ -64,14 +64,16 @@ def joined(stored: RunSummary, new: RunSummary) -> RunSummary:
 
     Its decision is out of date until it is `reviewed`.
     """
-    starts_later = new.gate.freshness.first_start > stored.gate.freshness.first_start
-    first = stored if starts_later else new
+    delay = new.gate.freshness.first_start - stored.gate.freshness.first_start
     last = stored if stored.end > new.end else new
-    earlier = stored.earlier_totals if stored.gate.spans.overlaps(new.gate.spans) else stored.totals
-    totals = earlier + new.totals if starts_later or earlier is stored.totals else new.totals
+    if stored.gate.spans.overlaps(new.gate.spans):
+        earlier = stored.earlier_totals
+        totals = earlier + new.totals if delay > 0 else new.totals
+    else:
+        earlier = stored.totals
+        totals = earlier + new.totals
     findings = {(each.signal, each.severity, each.span_id): each for each in (*stored.findings, *new.findings)}
     episodes = {(each.first.signal, each.first.span_id): each for each in (*stored.episodes, *new.episodes)}
-    same_start = new.gate.freshness.first_start == stored.gate.freshness.first_start
     return replace(
         last,
         root_id=new.root_id or stored.root_id,
@@ -79,7 +81,8 @@ def joined(stored: RunSummary, new: RunSummary) -> RunSummary:
         conversation=new.conversation or stored.conversation,
         start=min(stored.start, new.start),
         finished=last.finished or (stored.finished and stored.end >= new.end),
-        missed_start=first.missed_start and (stored.missed_start or not same_start),
+        # The start was missed unless a summary that begins first has it.
+        missed_start=(stored.missed_start or delay < 0) and (new.missed_start or delay > 0),
         totals=max(totals, stored.totals, key=lambda each: each.steps),
         earlier_totals=earlier,
         findings=tuple(sorted(findings.values(), key=lambda each: each.time))[-MAX_FINDINGS:],

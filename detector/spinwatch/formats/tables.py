@@ -125,11 +125,13 @@ def _parsed(text: str, place: str) -> Any:
 
 def _json_rows(text: str, path: Path) -> Iterator[Row | UserError]:
     """Of a list, of JSON Lines, or of the `data` in the answers of an API."""
-    is_one_value = text.lstrip().startswith("[") or text.lstrip().partition("\n")[0].strip() == "{"
-    if is_one_value:
+    lines = io.StringIO(text, newline="").readlines()
+    first = next(line for line in lines if line.strip())
+    # No line of JSON Lines ends with an opening bracket.
+    if first.lstrip().startswith("[") or first.rstrip().endswith(("{", "[")):
         yield from _json_items(_parsed(text, str(path)), str(path))
         return
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(lines, 1):
         try:
             if line.strip():
                 yield from _json_items(_parsed(line, f"{path} line {number}"), f"{path} line {number}")

@@ -49,8 +49,12 @@ _ASKS_IF_GOOD = re.compile(
     r"|valid|accura(?:te|cy)|(?:re)?solved|approved|accepted|thumbs(?:_up)?|feedback|overall)"
 )
 _DAY_AND_MONTH = re.compile(r"(\d\d?)([./-])(\d\d?)\2(\d{4}|\d\d)\b,?(.*)")
+_MONTH_BY_NAME = re.compile(r"(\d\d?)[ -]([A-Za-z]{3})[a-z]*[ -](.*)")
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _CLOCKS = ("", "%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p")
 _YEAR_2001 = 1e9
+_DAY = 86_400
+_DAYS_BEFORE_1970 = 25_569
 _MAX_EXPLANATION_CHARS = 4_000
 
 
@@ -202,6 +206,8 @@ def _time(text: str | None) -> float:
         while seconds >= 1_000 * _YEAR_2001:  # milliseconds, microseconds or nanoseconds
             seconds /= 1_000
         return seconds
+    if re.fullmatch(r"\d{5}(?:[.,]\d+)?", text):  # a spreadsheet's count of days
+        return round((float(text.replace(",", ".")) - _DAYS_BEFORE_1970) * _DAY)
     try:
         moment = datetime.fromisoformat(_in_iso_form(text.removesuffix(" UTC")))
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
@@ -211,6 +217,8 @@ def _time(text: str | None) -> float:
 
 def _in_iso_form(text: str) -> str:
     """A spreadsheet writes dates in its user's order."""
+    if (named := _MONTH_BY_NAME.fullmatch(text)) and named[2].lower() in _MONTHS:
+        text = f"{named[1]}.{_MONTHS.index(named[2].lower()) + 1}.{named[3]}"
     parts = _DAY_AND_MONTH.fullmatch(text)
     if parts is None:
         return text.replace("/", "-")

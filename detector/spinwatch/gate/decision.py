@@ -200,4 +200,5 @@ class RunGate:
         until = evaluation.time if span is None else span.end
         if span is None and root is not None and until > root.end:
             until = -math.inf  # it was given after the run, by something that no span shows
-        return self._own_tests.may_include(evaluation.name, given.test_files, until, partial=self.missed_start)
+        since = self._freshness.last_work
+        return self._own_tests.may_include(evaluation.name, given.test_files, since, until, partial=self.missed_start)

@@ -15,7 +15,7 @@ _READ_CHARS = 16_000
 _FILES = 64
 _TEST_RUNS = 4
 
-_MARKS = ("test", "spec", "check", "verif", "valid", "repro")
+_MARKS = ("test", "spec", "check", "verif", "valid", "repro", "jest", "mocha", "tox", "phpunit")
 _TEST_WORD = r"tests?|specs?|conftest|check|verify|validate|repro(?:duce)?"
 _TEST_FILE = re.compile(rf"(?i:(?<![a-z])(?:{_TEST_WORD})(?![a-z]))|[a-z](?:Tests?|Spec)\.")
 _FILE = re.compile(
@@ -25,6 +25,7 @@ _ABOUT_TESTS = re.compile(r"(?<![a-z])(?:(?:py|unit|doc|vi|c)?tests?|r?specs?|je
 _WRITING_TOOL = re.compile(
     r"write|creat|edit|patch|save|replace|insert|append|updat|modif|upload|(?:add|new|put)_?file"
 )
+_INTERPRETER = re.compile(r"\b(?:python[\d.]*|node|deno|bun|npx|ruby|php|bash|sh|go|java)\b")
 _ONLY_VIEWS = re.compile(r"""["']command["']: ?["']view""")
 _PATH_ARGUMENT = re.compile(r"""["']\w{0,20}(?:path|file|name|target)["']: ?["']([^"'\n]{1,300})""", re.I)
 # Each is followed by the file that it writes, whichever tool is given it.
@@ -68,7 +69,7 @@ class OwnTests(Struct, frozen=True, omit_defaults=True):
         if writes and not _ONLY_VIEWS.search(arguments):
             paths += _PATH_ARGUMENT.findall(arguments) or _FILE.findall(arguments)[:1]
         new = OwnTests(written=frozenset(_test_files(" ".join(paths))))
-        if not writes and (runs_tests or _ABOUT_TESTS.search(arguments) or _test_files(arguments)):
+        if not writes and (runs_tests or _runs_tests(arguments)):
             new = OwnTests(written=new.written, runs=(_TestRun(end, _files_run(arguments, call.result)),))
         return self.merged(new)
 
@@ -80,18 +81,19 @@ class OwnTests(Struct, frozen=True, omit_defaults=True):
             runs=tuple(sorted({*self.runs, *other.runs})[-_TEST_RUNS:]),
         )
 
-    def may_include(self, name: str, files: Iterable[int], until: float, *, partial: bool) -> bool:
+    def may_include(self, name: str, files: Iterable[int], since: float, until: float, *, partial: bool) -> bool:
         """Whether the check called `name` may have run a test that the agent wrote.
 
-        `files` are those that its evaluation names, and it may rest on the last test run that ended by `until`.
-        `partial` says that the start of the run was not seen.
+        `files` are those that its evaluation names. It may rest on the last test run that ended from `since` to
+        `until`, or on an earlier one if its name speaks of tests. `partial` says that the run's start was not seen.
         """
-        runs = [run for run in self.runs if run.end <= until]
+        about_tests = _ABOUT_TESTS.search(name) is not None
+        runs = [run for run in self.runs if run.end <= until and (about_tests or run.end >= since)]
         named = set(files) or set(runs[-1].files if runs else ())
         if named:
             return partial or self.overflowed or not named.isdisjoint(self.written)
         # A whole suite holds whatever was added to it.
-        return bool(self.written and (runs or _ABOUT_TESTS.search(name)))
+        return bool(self.written and (runs or about_tests))
 
 
 def files_named_by(evaluation: Evaluation) -> tuple[int, ...]:
@@ -103,6 +105,12 @@ def _kind_of_tool(name: str) -> tuple[bool, bool]:
     """Whether its name says that it writes, and whether that it runs tests."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
     return _WRITING_TOOL.search(words) is not None, _ABOUT_TESTS.search(words) is not None
+
+
+def _runs_tests(arguments: str) -> bool:
+    """Whether they name a test runner, or give a test file to an interpreter. Reading one is neither."""
+    command = _FILE.sub(" ", arguments)
+    return bool(_ABOUT_TESTS.search(command) or (_INTERPRETER.search(command) and _test_files(arguments)))
 
 
 def _files_run(arguments: str, result: str | None) -> tuple[int, ...]:

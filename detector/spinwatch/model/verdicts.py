@@ -25,7 +25,8 @@ _DIGITS = {"trace": 32, "span": 16}
 _PROBLEMS = {
     "no_verdict": "it says neither pass nor fail; a score needs --pass-mark, and a label of your own gate.fail_labels "
     "or gate.pass_labels",
-    "unknown_run": "no such run is in the history: it is still going, older than history.max_age_days, or elsewhere",
+    "unknown_run": "no such run is in the history: it may be past history.max_age_days or with another receiver; "
+    "if it is still going, the verdict waits for it",
     "several_runs": "the trace has several runs; name a span of the one that is meant",
 }
 

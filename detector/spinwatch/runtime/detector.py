@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 import time
 from collections import Counter
@@ -9,7 +10,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from spinwatch.dialects.remedies import remedy
+from spinwatch.dialects.remedies import remedies_to_log
 from spinwatch.engine.engine import Engine
 from spinwatch.engine.snapshot import Snapshot
 from spinwatch.error_log import ErrorLog, log
@@ -24,9 +25,6 @@ from spinwatch.storage.stores import Store
 from spinwatch.text.embeddings import similarity_for
 
 _STORE_PATIENCE_SECONDS = 2.0
-# One tool that returns nothing is not a blind spot worth a log line.
-_BLIND_STEPS = 3
-_BLIND_SHARE = 0.2
 # Logs and spans travel apart, so a verdict may be ahead of its run by a few of the SDK's batches.
 _VERDICT_PATIENCE_SECONDS = 30.0
 
@@ -88,9 +86,7 @@ class Detector:
             self._count_written()
             patience = min(_VERDICT_PATIENCE_SECONDS, self.settings.limits.late_seconds)
             self.engine.early_evaluations.advance(now, patience)
-            warnings = self.errors.attempt("engine", self._warnings) or {}
-        for reason, message in warnings.items():
-            self.errors.once(reason, message)
+        self._log_warnings()
 
     def flush(self, deadline: float) -> bool:
         """Wait until the exporters have every event so far."""
@@ -100,12 +96,13 @@ class Detector:
         """End every run, and tell the threads to finish their work and stop."""
         with self.lock:
             self.errors.attempt("engine", self.engine.close, "shutdown")
+        self._log_warnings()
         if self._sync is not None:
             self._sync.close()
         if self._history is None:
             self._close_queues()
         else:
-            self._history.close(self._close_queues)  # its last decisions still go to the exporters
+            self._history.close(self._after_history)
 
     def join(self, deadline: float) -> None:
         """Wait for the threads, and say what they did not get to."""
@@ -136,13 +133,15 @@ class Detector:
             requests=self.requests.copy(),
         )
 
+    def _log_warnings(self) -> None:
+        with self.lock:
+            warnings = self.errors.attempt("engine", self._warnings) or {}
+        for reason, message in warnings.items():
+            self.errors.once(reason, message)
+
     def _warnings(self) -> dict[str, str]:
         counters = self.engine.counters
-        enough = max(_BLIND_STEPS, _BLIND_SHARE * counters.steps)
-        warnings = {}
-        for reason, count in counters.blind.items():
-            if count >= enough or reason in ("sampled", "dropped_attributes"):
-                warnings[reason] = remedy(reason, counters.blind_dialect)
+        warnings = remedies_to_log(counters.blind, counters.steps, counters.blind_dialect)
         for reason in self.drops.copy() + counters.evictions:
             warnings[reason] = f"a limit was reached and data was let go ({reason}); see [limits] in the settings"
         if counters.drops["unmatched_evaluation"]:
@@ -160,7 +159,7 @@ class Detector:
         self.engine.early_evaluations.history = self._history.put
 
     def _count_written(self) -> None:
-        """The history's thread never takes the lock, so its results are counted here."""
+        """The history's thread must not wait for the lock while spans come, so its results are counted here."""
         counters = self.engine.counters
         while self._history is not None and self._history.written:
             written = self._history.written.popleft()
@@ -174,6 +173,14 @@ class Detector:
                 task.withdrawals += event.name != REFLECTION_ENTRY
             counters.drops += Counter(unmatched_evaluation=written.handed_over.unmatched_verdicts)
             counters.evictions += Counter(history=written.evicted)
+
+    def _after_history(self) -> None:
+        """Its last decisions have gone to the exporters, and it has said which verdicts it has runs for."""
+        self._close_queues()
+        with self.lock:
+            self._count_written()
+            self.engine.early_evaluations.advance(math.inf, patience=0)
+        self._log_warnings()
 
     def _close_queues(self) -> None:
         for queue in self._queues:

@@ -33,9 +33,9 @@ Item = RunSummary | RootEnd | Evaluation | Event
 _BATCH = 500
 # A commit waits for the disk, so items gather for a moment.
 _GATHER_SECONDS = 0.1
-# How often it looks for what other processes left, and tries again after a failure.
+# How often it looks for what other processes left, and for runs that have grown too old.
 _POLL_SECONDS = 1.0
-_PRUNE_SECONDS = 60.0
+_MAX_PAUSE_SECONDS = 30.0
 _MAX_BYTES = 32 * 2**20
 
 
@@ -87,7 +87,8 @@ class HistoryWriter:
         self._bytes = 0
         # What a failed batch held. Its events have been announced.
         self._unwritten: list[Item] = []
-        self._pruned_at = -_PRUNE_SECONDS
+        self._retry_at = 0.0
+        self._has_written = False
         self._changed = threading.Condition()
         self._flushes = 0
         self._after_last: Callable[[], None] | None = None
@@ -151,34 +152,43 @@ class HistoryWriter:
         return len(self._items) >= _BATCH or self._flushes > 0 or self._after_last is not None
 
     def _take(self, batch: Sequence[Item]) -> None:
-        try:
-            written = self._write([*self._unwritten, *batch]) if batch or self._has_chores() else None
-        except (UserError, OSError) as error:
-            self.failures["error"] += 1
-            self._errors.once((self.name, type(error)), f"the journal exporter failed ({describe(error)})")
-            written = self._do_without_journal(batch)
+        written = self._try_to_write(batch)
         if written is None:
-            return
+            self.failures["error"] += bool(batch)
+            written = self._do_without_journal(batch)
         for event in (*(outcome.event for outcome in written.outcomes), *written.handed_over.events):
             if event is not None:
                 self._announce(event)
         self.written.append(written)
 
+    def _try_to_write(self, batch: Sequence[Item]) -> Written | None:
+        """None if the journal cannot be written."""
+        started = time.monotonic()
+        if started < self._retry_at and self._after_last is None:
+            return None
+        try:
+            if batch or self._unwritten or self._has_chores():
+                return self._write([*self._unwritten, *batch])
+        except (UserError, OSError) as error:
+            self._errors.once((self.name, type(error)), f"the journal exporter failed ({describe(error)})")
+            # Each try repeats all that is unwritten, so trying gets a tenth of the time at most.
+            now = time.monotonic()
+            self._retry_at = now + min(10 * (now - started), _MAX_PAUSE_SECONDS)
+            return None
+        return Written()
+
     def _has_chores(self) -> bool:
         journal = self._keeper.journal
-        if self._unwritten:
-            return True
         if not journal.exists:
             return False
-        if time.monotonic() - self._pruned_at >= _PRUNE_SECONDS:
-            return True
+        if not self._has_written:
+            return True  # it may need to be migrated
         with journal.transaction(write=False) as db:
-            return handover.is_waiting(db)
+            return handover.is_waiting(db) or RunRows(db).needs_pruning(self._settings().history, time.time())
 
     def _write(self, batch: Sequence[Item]) -> Written:
         keeper = self._keeper
         settings = self._settings()
-        self._pruned_at = time.monotonic()
         with keeper.journal.transaction(write=True) as db:
             written = Written(evicted=RunRows(db).prune(settings.history, time.time()))
             # First, so that an entry which another process gave is announced before its withdrawal.
@@ -186,7 +196,9 @@ class HistoryWriter:
             handover.leave_settings(db, settings)
             updates = RunUpdates(db, settings, time.time())
             events = [event for item in batch for event in self._write_one(item, updates, written)]
+            written.evicted += RunRows(db).prune(settings.history, time.time())
             added = keeper.journal.add_events(db, events, owed=keeper.owed)
+        self._has_written = True
         self.exported += len(added)
         # Those of a failed batch have been counted.
         counted = {(item.trace_id, item.job_id) for item in self._unwritten if isinstance(item, RunSummary)}

@@ -17,6 +17,7 @@ from spinwatch.errors import UserError
 from spinwatch.model import events
 from spinwatch.model.events import Event
 from spinwatch.settings import Settings
+from spinwatch.storage.forks import open_connections
 from spinwatch.storage.schema import VERSION, migrate, version_of
 
 FILE_NAME = "journal.sqlite3"
@@ -70,7 +71,7 @@ class Journal:
         else:
             self.must_exist()
         try:
-            with closing(self._connect(write=write)) as db:
+            with open_connections.one_more(), closing(self._connect(write=write)) as db:
                 db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
                 yield db
                 db.execute("COMMIT")

@@ -34,8 +34,7 @@ def give_verdicts(
             receipts = updates.add_verdicts([verdicts[index] for index in batch])
             changed = [outcome for outcome in updates.outcomes if outcome.event is not None]
             positions = journal.add_events(db, filter(None, (outcome.event for outcome in changed)), owed=False)
-            unmatched = sum(receipt.run is None for receipt in receipts)
-            handover.leave(db, positions, unmatched if count_unmatched else 0)
+            handover.leave(db, positions, updates.unmatched if count_unmatched else 0)
         runs_changed = {RunId(outcome.run.trace_id, outcome.run.job_id) for outcome in changed}
         answers |= {index: _answer(receipt, runs_changed) for index, receipt in zip(batch, receipts, strict=True)}
     return [answers[index] for index in range(len(verdicts))]

@@ -68,22 +68,25 @@ class RunRows:
         self._db.executemany("INSERT OR IGNORE INTO run_keys VALUES (?, ?, ?)", [(*key, position) for key in keys])
         return position
 
+    def needs_pruning(self, limits: History, now: float) -> bool:
+        return self._oldest_is_too_old(limits, now) or self._bytes() > limits.max_bytes
+
     def prune(self, limits: History, now: float) -> int:
         """Remove the oldest runs that are past a limit. Returns how many went for lack of room, before their time."""
-        (total,) = self._db.execute("SELECT value FROM notes WHERE name = 'run_bytes'").fetchone()
         early = 0
         for _ in range(_PRUNED_AT_ONCE):
-            oldest = self._db.execute("SELECT position, saved, size FROM runs ORDER BY position LIMIT 1").fetchone()
-            if oldest is None:
+            if not self.needs_pruning(limits, now):
                 break
-            position, saved, size = oldest
-            is_old = now - saved > limits.max_age_days * _DAY
-            if not is_old and total <= limits.max_bytes:
-                break
-            self._remove(position, size)
-            total -= size
-            early += not is_old
+            early += not self._oldest_is_too_old(limits, now)
+            self._remove(*self._db.execute("SELECT position, size FROM runs ORDER BY position LIMIT 1").fetchone())
         return early
+
+    def _oldest_is_too_old(self, limits: History, now: float) -> bool:
+        oldest = self._db.execute("SELECT saved FROM runs ORDER BY position LIMIT 1").fetchone()
+        return oldest is not None and now - oldest[0] > limits.max_age_days * _DAY
+
+    def _bytes(self) -> int:
+        return int(self._db.execute("SELECT value FROM notes WHERE name = 'run_bytes'").fetchone()[0])
 
     def _remove(self, position: int, size: int) -> None:
         try:

@@ -39,6 +39,8 @@ class RunUpdates:
 
     def __init__(self, db: sqlite3.Connection, settings: Settings, now: float) -> None:
         self.outcomes: list[Outcome] = []
+        # Verdicts that found no run, but for rows of a file that were waiting already.
+        self.unmatched = 0
         self._db = db
         self._rows = RunRows(db)
         self._settings = settings
@@ -70,7 +72,7 @@ class RunUpdates:
         for verdict in verdicts:
             found = self._run_of(verdict.evaluation)
             if not isinstance(found, StoredRun):
-                self._keep_waiting(verdict)
+                self.unmatched += self._keep_waiting(verdict)
                 fates.append((found, None))
                 continue
             runs[found.position] = found
@@ -137,23 +139,21 @@ class RunUpdates:
             self._by_task[run.task_type] = self._settings.for_task(run.task_type)
         return self._by_task[run.task_type]
 
-    def _keep_waiting(self, verdict: LateVerdict) -> None:
-        """Its run may be going on, here or in another process."""
+    def _keep_waiting(self, verdict: LateVerdict) -> bool:
+        """Its run may be going on, here or in another process. Returns whether it was not waiting already."""
         evaluation = verdict.evaluation
-        if not evaluation.trace_id:
-            return
         body = msgspec.json.encode(replace(verdict, evaluation=storable(evaluation, self._redact)))
         row = trace_hex(evaluation.trace_id), verdict.row or digest(body.decode()) >> 1, body
         added = self._db.execute("INSERT OR IGNORE INTO waiting VALUES (NULL, ?, ?, ?)", row)
         if added.rowcount:
             self._db.execute("DELETE FROM waiting WHERE position <= ?", ((added.lastrowid or 0) - _WAITING_VERDICTS,))
+        return added.rowcount > 0
 
     def _take_waiting(self, run: RunSummary) -> list[LateVerdict]:
         query = "SELECT position, body FROM waiting WHERE trace_id IN (?, ?) ORDER BY position"
+        traces = trace_hex(run.trace_id), trace_hex(run.last_trace_id or run.trace_id)
         taken = []
-        for position, body in self._db.execute(
-            query, (trace_hex(run.trace_id), trace_hex(run.last_trace_id))
-        ).fetchall():
+        for position, body in self._db.execute(query, traces).fetchall():
             verdict = msgspec.json.decode(body, type=LateVerdict)
             if _is_about(verdict.evaluation, run, alone=not run.job_id):
                 self._db.execute("DELETE FROM waiting WHERE position = ?", (position,))

@@ -30,7 +30,7 @@ _TO_VERSION_2 = (
     # The rows of verdict files that each run has taken, as digests.
     "CREATE TABLE imported (run INTEGER NOT NULL, row INTEGER NOT NULL, PRIMARY KEY (run, row)) WITHOUT ROWID",
     # Verdicts whose run is not here, and may still be going.
-    """CREATE TABLE waiting (position INTEGER PRIMARY KEY AUTOINCREMENT, trace_id TEXT NOT NULL, row INTEGER NOT NULL,
+    """CREATE TABLE waiting (position INTEGER PRIMARY KEY, trace_id TEXT NOT NULL, row INTEGER NOT NULL,
         body BLOB NOT NULL, UNIQUE (trace_id, row))""",
     # Events from a process with no exporters, which the next detector hands to its own.
     "CREATE TABLE unannounced (position INTEGER PRIMARY KEY)",

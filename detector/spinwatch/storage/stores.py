@@ -15,6 +15,7 @@ from msgspec import Meta, Struct
 
 from spinwatch.engine.baselines import MAX_BUCKET, Buckets, Key, merged, surplus
 from spinwatch.errors import UserError
+from spinwatch.storage.forks import open_connections
 
 VERSION = 1
 FILE_NAME = "baselines.json"
@@ -72,7 +73,7 @@ class FileStore:
         if not learned:
             return self._read_or_set_aside()
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        with _locked(self.path.with_suffix(".lock")):
+        with open_connections.one_more(), _locked(self.path.with_suffix(".lock")):
             shared = self._read_or_set_aside()
             for key, buckets in learned.items():
                 shared[key] = merged(shared.pop(key, {}), buckets)
