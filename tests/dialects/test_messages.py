@@ -135,9 +135,8 @@ def test_each_form_is_read_in_each_place(form, place):
     second = read_call([ASK, *reply, answer], body(reply), place)
     assert (first.text, first.finish_reason, first.prompt.user_text) == ("Looking.", "tool_calls", "Help me.")
     assert [(call.name, call.arguments) for call in first.requested] == [("search", TEXT)]
-    assert [(call.name, call.arguments, call.result) for call in second.prompt.results] == [
-        ("search", TEXT, "Nothing.")
-    ]
+    (answered,) = second.prompt.results
+    assert (answered.name, answered.arguments, answered.result) == ("search", TEXT, "Nothing.")
     assert (second.prompt.user_text, second.prompt.has_history) == (None, True)
     assert second.prompt.continues == first.continuation
 

@@ -71,7 +71,9 @@ class Reader:
         span, dialect, recognised = self._prepare(span)
         identity = identify(span, dialect)
         role = identity.role
-        model = tool = receipt = None
+        model = None
+        tool = None
+        receipt = None
         if role is Role.MODEL:
             model = calls.model_call(span, dialect, with_results=not self._results_in_spans.get(span.trace_id))
         elif role is Role.TOOL:

@@ -91,7 +91,8 @@ def merged_step(earlier: Step, later: Step) -> Step:
         keeps_place = later.parent_id == earlier.span_id or (earlier.root and not later.root)
     else:
         keeps_place = later.root
-    main, other = (earlier, later) if keeps_place else (later, earlier)
+    main = earlier if keeps_place else later
+    other = later if keeps_place else earlier
     identity = replace(
         main.identity,
         agent=main.identity.agent or other.identity.agent,

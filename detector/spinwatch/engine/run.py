@@ -397,13 +397,13 @@ class Run:
         if unjudged is not None:
             self._unjudged = None
             outline = unjudged.known.outline
-            self._judge(unjudged.call, unjudged.agent, outline.start, outline.end, unjudged.span_id)
+            self._judge(unjudged.call, unjudged.agent, outline.start, outline.end, span_id=unjudged.span_id)
 
     def _judge_tool_call(self, call: ToolCall, agent: Agent, start: float, end: float) -> None:
         self._gate.add_tool_call(call, start, end, self._settings)
         arguments = call.arguments or ""
         self._draft = digest(arguments) if len(arguments) > _MIN_DRAFT_CHARS else None
-        self._judge(call, agent, start, end, self._latest[1])
+        self._judge(call, agent, start, end, span_id=self._latest[1])
 
     def _judge(self, call: ModelCall | ToolCall, agent: Agent, start: float, end: float, span_id: int) -> None:
         measured = self._signals.observe(agent, self._observation(call, start, end))

@@ -49,15 +49,15 @@ class Sorter:
 
     def add(self, batch: Batch) -> None:
         for span in (*batch.spans, *self._logged_steps.spans(batch.logs)):
-            if self._insert(span.trace_id, span.span_id.to_bytes(8), span.end, inner_first(span), span):
+            if self._insert(span, span.end, rank=inner_first(span)):
                 self.spans += 1
                 self._db.execute(_SEEN, (_key(span.trace_id), 1, span.end))
                 for evaluation in self._reader.step(span).evaluations if span.links else ():
                     if evaluation.trace_id != span.trace_id:
-                        self._insert(evaluation.trace_id, None, evaluation.time, 0, evaluation)
+                        self._insert(evaluation, evaluation.time)
         for log in batch.logs:
             if log.event.name == evaluations.EVENT:
-                self._insert(log.trace_id, None, log.event.time, 0, log)
+                self._insert(log, log.event.time)
             elif log.event.name in LOG_EVENTS and log.span_id:
                 self._has_content = True
                 data = pickle.dumps(log)
@@ -95,8 +95,10 @@ class Sorter:
         row = self._db.execute(query, (_key(trace_id), span_id.to_bytes(8))).fetchone()
         return None if row is None else _load(row[0])
 
-    def _insert(self, trace_id: int, key: bytes | None, time: float, rank: float, item: object) -> bool:
-        row = _key(trace_id), key or xxhash.xxh3_128_digest(ascii(item).encode()), time, rank, pickle.dumps(item)
+    def _insert(self, item: Item, time: float, rank: float = 0) -> bool:
+        """Returns whether the item is new."""
+        key = item.span_id.to_bytes(8) if isinstance(item, Span) else xxhash.xxh3_128_digest(ascii(item).encode())
+        row = _key(item.trace_id), key, time, rank, pickle.dumps(item)
         return self._db.execute("INSERT OR IGNORE INTO items VALUES (?, ?, ?, ?, ?)", row).rowcount > 0
 
 

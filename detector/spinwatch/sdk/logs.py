@@ -37,7 +37,7 @@ class LogProcessor:
             if isinstance(name, str) and name in LOG_EVENTS:
                 when = (record.timestamp or record.observed_timestamp or time.time_ns()) * NANO
                 ids = record.trace_id or 0, record.span_id or 0
-                converted = spans.log_record(*ids, name, when, attributes, record.body)
+                converted = spans.log_record(*ids, name=name, time=when, attributes=attributes, body=record.body)
                 submit_log(self._processor, converted)
         except Exception as error:  # noqa: BLE001 - nothing reaches the host
             worker_of(self._processor).detector.errors.caught("processor", error)

@@ -112,7 +112,8 @@ class LoopDetectorProcessor(SpanProcessor):
         return None
 
     def _begin(self) -> Worker:
-        self._worker = worker = Worker(Detector(self._settings, self._exporters, self._store()))
+        worker = Worker(Detector(self._settings, self._exporters, self._store()))
+        self._worker = worker
         self._markers = worker.detector.pipeline.reader.markers
         self._counters = worker.detector.engine.counters
         weakref.finalize(self, worker.stop).atexit = False
