@@ -95,6 +95,8 @@ def scan(
         say("no agent runs in the input; try spinwatch doctor")
     elif summary.unseen_runs:
         say(f"{plural(summary.unseen_runs, 'run')} could not be checked for repetition; try spinwatch doctor")
+    if as_json and (unmatched := counters.drops["unmatched_evaluation"]):
+        say(f"{plural(unmatched, 'evaluation')} named no run in the input")
     if fail_on and (summary.flagged["critical"] or summary.flagged[fail_on]):
         raise typer.Exit(1)
 

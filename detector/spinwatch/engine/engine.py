@@ -139,7 +139,7 @@ class Engine:
         return [run.job_id for run in self._runs.in_trace(self._client_loops.first_trace(trace_id))]
 
     def snapshot(self) -> Snapshot:
-        return take_snapshot(self._runs, self.context, self.events)
+        return take_snapshot(self._runs, self.context)
 
     def _run_of_span(self, trace_id: int, span_id: int) -> Run | None:
         """Among the jobs of one trace, a span that is in none of them names no run."""
