@@ -91,6 +91,9 @@ def test_a_command_goes_by_the_detectors_gate_settings(tmp_path):
     with Station(tmp_path, tasks={"agent": {"gate": {"require_finding": True}}}) as station:
         station.play(trace)
         assert station.verdict(trace).reason == "no_finding"
+    with Station(tmp_path) as nightly_job:
+        late(nightly_job, trace, **FAIL)
+        assert nightly_job.run(trace).decision.reason == "no_finding"
 
 
 def test_a_verdict_on_a_run_that_is_still_going_waits_for_it(station):

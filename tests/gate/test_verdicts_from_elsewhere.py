@@ -105,7 +105,7 @@ def test_an_annotation_of_phoenix_finds_its_run_by_the_span_alone(traces, verdic
         for span_id in (traces[0].root_id, traces[1].steps[-1].span_id)
     )
     (tmp_path / "annotations.json").write_text(json.dumps({"data": list(rows), "next_cursor": None}))
-    assert verdict("--file", tmp_path / "annotations.json").returncode == 0
+    assert verdict(tmp_path / "annotations.json").returncode == 0
     assert standing(tmp_path) == [id_of(traces[0]), id_of(traces[1])]
 
 

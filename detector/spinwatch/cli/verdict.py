@@ -77,6 +77,9 @@ def verdict(
         lower_is_better=lower_is_better or None,
     )
     outcomes = passed + failed + (score is not None)
+    if file is None and run and not outcomes and Path(run).is_file():
+        file = Path(run)
+        run = None
     if file is not None and (run or outcomes or span or note):
         raise UserError("--file takes the place of TRACE_ID, --pass, --fail, --score, --span and --note")
     if file is not None:

@@ -60,7 +60,7 @@ class EarlyEvaluations:
             self._count_oldest()
 
     def give_up(self) -> None:
-        """No run will come. The history may yet find those that it was offered, so they are counted once it has answered."""
+        """No run will come. With a history, the rest are counted once it has answered."""
         while self._uncounted and self.history is None:
             self._count_oldest()
         self._waiting.clear()

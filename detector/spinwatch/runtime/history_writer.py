@@ -193,8 +193,10 @@ class HistoryWriter:
             written = Written(evicted=RunRows(db).prune(settings.history, time.time()))
             # First, so that an entry which another process gave is announced before its withdrawal.
             written.handed_over = handover.take(db, owed=keeper.owed)
-            handover.leave_settings(db, settings)
-            updates = RunUpdates(db, settings, time.time())
+            # A job that only gives verdicts goes by the settings under which the runs were judged.
+            if any(isinstance(item, RunSummary) for item in batch):
+                handover.leave_settings(db, settings)
+            updates = RunUpdates(db, handover.settings_in_force(db, settings), time.time())
             events = [event for item in batch for event in self._write_one(item, updates, written)]
             written.evicted += RunRows(db).prune(settings.history, time.time())
             added = keeper.journal.add_events(db, events, owed=keeper.owed)

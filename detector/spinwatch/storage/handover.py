@@ -37,7 +37,7 @@ def leave_settings(db: sqlite3.Connection, settings: Settings) -> None:
 
 
 def settings_in_force(db: sqlite3.Connection, own: Settings) -> Settings:
-    """`own` if they say anything about the gate; otherwise with the gate settings of the last detector to write."""
+    """`own` if they say anything about the gate; else with the gate settings of the last detector to store a run."""
     (body,) = db.execute("SELECT value FROM notes WHERE name = 'gate_settings'").fetchone()
     if body is None or _gate_part(own) != _gate_part(Settings()):
         return own
