@@ -46,8 +46,7 @@ class Show:
     def __init__(self, console: Console, folder: Path, address: str | None, view: View) -> None:
         settings = Settings(
             state_dir=str(folder / "state"),
-            # The script stands in for a model of some known family, which both works and judges.
-            gate=Gate(model_families={"scripted": "llama"}),
+            gate=Gate(model_families={"scripted": "scripted"}, own_families=("scripted",)),
             content=Content(capture=True),
             prometheus=Prometheus(address=address or "off"),
             view=replace(view, token=view.token or secrets.token_urlsafe(9)),

@@ -5,6 +5,7 @@ The run table keeps it up to date. Its values are frozen, so a reader copies a l
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable
 from typing import Protocol
 
@@ -14,6 +15,7 @@ from spinwatch.bounded import BoundedDict
 from spinwatch.engine.report import RunReport
 from spinwatch.model.actions import Action, RunId, standing_mark
 from spinwatch.model.findings import Finding, Severity, most_severe_first
+from spinwatch.model.spans import trace_hex
 
 _ENDED_RUNS = 500
 _RUNS_WITH_ACTIONS = 5_000
@@ -47,6 +49,8 @@ class Looping(Struct, frozen=True, kw_only=True):
     # The longest wait between two of its steps since it got a finding.
     slowest_step: float
     critical: Critical | None
+    # What a search finds it by.
+    names: frozenset[str]
 
     @property
     def id(self) -> RunId:
@@ -80,6 +84,7 @@ class Board:
 
     def __init__(self) -> None:
         self._looping: dict[Reporting, Looping] = {}
+        self._by_name: dict[str, dict[Reporting, None]] = {}
         self._ended: BoundedDict[RunId, RunReport] = BoundedDict(_ENDED_RUNS)
         self._actions: BoundedDict[RunId, tuple[Action, ...]] = BoundedDict(_RUNS_WITH_ACTIONS)
         self._guards: BoundedDict[tuple[int, int], GuardSeen] = BoundedDict(_GUARDS)
@@ -104,13 +109,21 @@ class Board:
             critical = None
         elif critical is None:
             critical = Critical(now, report.task_type, leading(report.active))
+        names = names_of(report)
+        self._index(run, before.names if before else frozenset(), names)
         self._looping[run] = Looping(
-            run=report, severity=severity, last_step_at=last_step_at, slowest_step=slowest_step, critical=critical
+            run=report,
+            severity=severity,
+            last_step_at=last_step_at,
+            slowest_step=slowest_step,
+            critical=critical,
+            names=names,
         )
 
     def remove(self, run: Reporting) -> None:
         """Call when a run stops being active."""
-        self._looping.pop(run, None)
+        if (before := self._looping.pop(run, None)) is not None:
+            self._index(run, before.names, frozenset())
 
     def add_ended(self, run: RunReport) -> None:
         """Call when the gate has decided on a run."""
@@ -131,7 +144,10 @@ class Board:
     def guards(self) -> list[GuardSeen]:
         return list(self._guards.values())
 
-    def looping(self) -> list[Looping]:
+    def looping(self, name: str = "") -> list[Looping]:
+        """All of them, or those with this trace id, conversation, task type or tool."""
+        if name:
+            return [self._looping[run] for run in self._by_name.get(name.casefold(), ())]
         return list(self._looping.values())
 
     def runaways(self, now: float, slow_step_seconds: float) -> list[Looping]:
@@ -154,6 +170,21 @@ class Board:
 
     def actions(self) -> list[Action]:
         return [action for actions in self._actions.values() for action in actions]
+
+    def _index(self, run: Reporting, old: frozenset[str], new: frozenset[str]) -> None:
+        for name in old - new:
+            del self._by_name[name][run]
+            if not self._by_name[name]:
+                del self._by_name[name]
+        for name in new - old:
+            self._by_name.setdefault(name, {})[run] = None
+
+
+def names_of(run: RunReport) -> frozenset[str]:
+    """What a search finds a run by, in lower case."""
+    subjects = [finding.evidence.subject for finding in run.findings]
+    names = [trace_hex(run.trace_id), run.conversation, run.task_type, *run.timeline.tools, *subjects]
+    return frozenset(sys.intern(name.casefold()) for name in names if name)
 
 
 def leading(findings: Iterable[Finding]) -> Finding:

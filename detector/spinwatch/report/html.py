@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 
 from spinwatch.analysis.incidents import Incident
+from spinwatch.bounded import BoundedDict
 from spinwatch.engine.counters import Counters
 from spinwatch.engine.history import HistoryStep
 from spinwatch.engine.report import RunReport
@@ -29,6 +30,7 @@ HISTORY_CHARS = _FULL_CHARS + 500
 _PAGE_CHARS = 10_000_000
 _RUNS = 200
 _INCIDENTS = 20
+_PRICED_RUNS = 20_000
 
 
 class StepText(Struct, frozen=True):
@@ -65,6 +67,8 @@ class HtmlReport:
         self._usd = 0.0
         self._wasted_usd = 0.0
         self._all_priced = True
+        # By trace: the average price of a flagged run's tokens.
+        self._token_prices: BoundedDict[int, float] = BoundedDict(_PRICED_RUNS)
 
     def add(self, run: RunReport) -> None:
         self._add_dollars(run)
@@ -84,6 +88,7 @@ class HtmlReport:
             abilities=[each for each in summary.abilities(counters) if each.works != "yes"] if summary.runs else [],
             notes=summary.notes(counters),
             incidents=incidents[:_INCIDENTS],
+            cost_of=self._cost_of,
             excerpt=self._excerpt,
             shown={run.trace_id: RunId(run.trace_id, run.job_id) for run in reversed(runs)},
             sections=sections,
@@ -96,8 +101,16 @@ class HtmlReport:
         if dollars is not None:
             self._usd += dollars.usd
             self._wasted_usd += dollars.share(run.wasted_tokens, run.tokens.total).usd
+            if run.findings and dollars.complete:
+                self._token_prices.put(run.trace_id, dollars.share(1, run.tokens.total).usd)
         if run.tokens.total and not (dollars and dollars.complete):
             self._all_priced = False
+
+    def _cost_of(self, incident: Incident) -> Dollars | None:
+        prices = [self._token_prices[each] for each in incident.trace_ids if each in self._token_prices]
+        if len(prices) < len(incident.trace_ids):
+            return None
+        return Dollars(incident.wasted_tokens * sum(prices) / len(prices))
 
     def _section(self, run: RunReport) -> Section:
         first_step_with: dict[str, int] = {}

@@ -12,6 +12,7 @@ import ipaddress
 import socket
 import time
 from fnmatch import fnmatchcase
+from functools import cache
 from http import HTTPStatus
 from urllib.parse import urlsplit
 
@@ -37,7 +38,8 @@ class Access:
         self._token = settings.view.token or settings.server.token
         public = urlsplit(settings.view.url or "")
         self._public_origin = f"{public.scheme}://{public.netloc}".lower()
-        names = ("localhost", "*.localhost", socket.gethostname(), public.hostname or "", *settings.view.hosts)
+        bound = _without_port(settings.prometheus.address)
+        names = ("localhost", "*.localhost", socket.gethostname(), bound, public.hostname, *settings.view.hosts)
         self._hosts = [name.lower() for name in names if name]
 
     @property
@@ -85,7 +87,7 @@ class Access:
         try:
             ipaddress.ip_address(name)
         except ValueError:
-            return any(fnmatchcase(name, known) for known in self._hosts)
+            return any(fnmatchcase(name, known) for known in self._hosts) or name == _full_name()
         return True
 
     def person(self, request: Request) -> str | None:
@@ -119,6 +121,12 @@ class Access:
 
     def _signature(self, claim: str) -> str:
         return hmac.new(encode(self._token or ""), encode(f"spinwatch session {claim}"), "sha256").hexdigest()
+
+
+@cache
+def _full_name() -> str:
+    """It may wait for DNS, so it is asked only when no other name fits."""
+    return socket.getfqdn().lower()
 
 
 def _without_port(host: str) -> str:

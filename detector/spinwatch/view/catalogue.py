@@ -13,6 +13,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from spinwatch.engine.board import names_of
 from spinwatch.engine.report import RunReport
 from spinwatch.engine.summary import RunSummary
 from spinwatch.error_log import describe
@@ -84,7 +85,7 @@ class Catalogue:
 
     def listing(self, query: ListQuery) -> Listing:
         warnings = self._warnings()
-        matching = _matching(self._looping(), query.search)
+        matching = self._looping(query.search)
         looping = self._rows(_page(matching, query, query.sort or "wasted", query.skip), is_open=True)
         try:
             history, next_after = self._ended(query)
@@ -118,9 +119,9 @@ class Catalogue:
             runs.append(data)
         return {"schema_version": SCHEMA_VERSION, "looping": len(looping), "runs": runs}
 
-    def _looping(self) -> list[RunReport]:
+    def _looping(self, search: str = "") -> list[RunReport]:
         with self._detector.lock:
-            looping = self._context.board.looping()
+            looping = self._context.board.looping(search)
         return [each.run for each in looping]
 
     def _ended(self, query: ListQuery) -> tuple[list[Row], str | None]:
@@ -144,7 +145,7 @@ class Catalogue:
             raise UserError(f"{after[:40]!r} is not the start of a page")
         with self._detector.lock:
             ended = list(self._context.board.ended().values())
-        matching = _matching(ended, query.search)
+        matching = [run for run in ended if not query.search or query.search.casefold() in names_of(run)]
         rows = self._rows(_page(matching, query, query.sort or "ended", int(after)), is_open=False)
         next_start = int(after) + query.limit
         return rows, str(next_start) if next_start < len(matching) else None
@@ -180,22 +181,6 @@ class Catalogue:
 
     def _stored_card(self, run: RunSummary, redact: Redact | None) -> RunCard:
         return card_of_summary(run, self._context.settings_for(run.task_type), redact)
-
-
-def _matching(runs: list[RunReport], search: str) -> list[RunReport]:
-    if not search:
-        return runs
-    wanted = search.casefold()
-    trace = RunId.parse(search)
-    trace_id = trace.trace_id if trace and not trace.job_id else None
-    return [run for run in runs if run.trace_id == trace_id or _has_name(run, wanted)]
-
-
-def _has_name(run: RunReport, wanted: str) -> bool:
-    names = [run.task_type, run.conversation or "", *run.timeline.tools]
-    for finding in run.findings:
-        names.append(finding.evidence.subject)
-    return wanted in map(str.casefold, names)
 
 
 def _page(runs: Sequence[RunReport], query: ListQuery, sort: str, start: int) -> list[RunReport]:

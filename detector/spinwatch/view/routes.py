@@ -228,7 +228,9 @@ class LiveView:
 
     def _page(self, template: str, request: Request, *, search: str = "", **values: Any) -> Response:
         frame = {"root": _root(request), "updates": True, "person": self._access.person(request), "search": search}
-        return as_html(render(template, now=time.time(), **frame, **values))
+        now = time.time()
+        silent_before = now - self._detector.settings.prometheus.slow_step_seconds
+        return as_html(render(template, now=now, silent_before=silent_before, **frame, **values))
 
     def _refusal(self, request: Request, status: HTTPStatus, message: str) -> Response:
         if "text/html" not in request.header("accept"):
