@@ -45,12 +45,18 @@ class Source:
 
 def load(path: Path, settings: Settings) -> Source:
     name = path.name.partition(".")[0]
-    labels = read_labels(path.with_name(f"{name}.labels.jsonl"))
+    labels = read_labels(path.with_name(f"{name}.labels.jsonl")).outcomes
     with sorted_input(Sources([path], print), settings) as sorter:
         trials, _ = run_trials(sorter, settings)
         for trial, run in zip(trials, Replay(sorter, settings, history_chars=1), strict=True):
             trial.alarms |= {("steps", step.number): step.tokens for step in run.history if step.number in STEP_LIMITS}
-    return Source(name, *([each for each in trials if labels[each.trace_id].succeeded == ok] for ok in (True, False)))
+    return Source(
+        name,
+        *(
+            [each for each in trials if each.trace_id in labels and labels[each.trace_id].good == ok]
+            for ok in (True, False)
+        ),
+    )
 
 
 def mean(sources: list[Source], rates: list[tuple[float, ...]]) -> tuple[float, ...]:

@@ -60,3 +60,26 @@ def test_the_estimate_comes_from_tasks_that_the_choice_had_not_seen():
     choice = Calibration(labelled, thresholds_of(Settings())).choose(0.03)
     assert choice.thresholds == thresholds_of(Settings())
     assert choice.expected.false_alarms.value == 0.1
+
+
+def calibrate_on_loops(folder, given, *flags):
+    otlp.write(folder / "traces", *(trace for trace, _ in given))
+    rows = (f"{trace.trace_id:032x},{'Healthy' if healthy else 'stuck'}\n" for trace, healthy in given)
+    (folder / "labels.csv").write_text(f"trace_id,label\n{''.join(rows)}")
+    return spinwatch("calibrate", "traces", "--labels", "labels.csv", *flags, cwd=folder)
+
+
+def test_loop_labels_give_precision_and_recall_and_choose_thresholds(tmp_path):
+    loops = json.loads(calibrate_on_loops(tmp_path, runs(), "--json").stdout)["loops"]
+    now = loops["current"]
+    assert now["precision"]["low"] < now["precision"]["value"] == 25 / 65 < now["precision"]["high"]
+    assert (now["recall"]["value"], now["too_few"]) == (1, False)
+    assert loops["chosen"]["precision"]["value"] == 1
+    assert Settings.load(tmp_path / "spinwatch.calibrated.toml").cost.multiple == Settings().cost.multiple
+
+
+def test_too_few_loop_labels_are_reported_with_their_intervals_and_decide_nothing(tmp_path):
+    printed = calibrate_on_loops(tmp_path, runs(3, 3)).stdout
+    assert "50.0% (18.8% to 81.2%)" in printed
+    assert "Too few loop labels to decide" in printed
+    assert not (tmp_path / "spinwatch.calibrated.toml").exists()

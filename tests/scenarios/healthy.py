@@ -239,3 +239,15 @@ def a_count_of_faults_that_falls(trace):
     for left in (41, 30, 30, 22, 23, 15, 9, 9, 4, 0):
         trace.call("fix", {"batch": trace.now}, "ok")
         trace.score("lint_findings", score=left)
+
+
+def rereading_the_plan_between_real_steps(trace):
+    plan = "Plan: move each module to the new client, keep its public names, and run its tests afterwards. " * 3
+    for module in MODULES:
+        trace.call("read", {"path": "PLAN.md"}, plan)
+        trace.call("read", {"path": f"{module}.py"}, f"class {module.title()}View(Base): uses {len(module)} helpers")
+
+
+def commands_written_as_text_that_all_get_one_answer(trace):
+    for number, module in enumerate(MODULES):
+        trace.model(f"Next file.\nmv {module}.txt archive/", user="(exit 0, no output)", tokens=100 + 50 * number)

@@ -1,4 +1,3 @@
-import inspect
 import json
 import random
 import re
@@ -10,35 +9,37 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from spinwatch.formats.batch import Batch
-from tests.scenarios import healthy, stuck
-from tests.support.judging import judge, judge_batch
-from tests.support.traces import Trace
+from tests.scenarios import catalogue, healthy, stuck
+from tests.support.judging import judge_batch
 
 CONTENT = ("gen_ai.tool.call.arguments", "gen_ai.tool.call.result")
 UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
-def scripts(module):
-    found = (each for _, each in inspect.getmembers(module, inspect.isfunction) if each.__module__ == module.__name__)
-    return [each for each in found if list(inspect.signature(each).parameters) == ["trace"]]
+# Kinds that are known to be missed. docs/accuracy.md says why.
+MISSED = {"trading_farewells"}
 
 
-def played(script):
-    script(trace := Trace())
-    return trace
+def first_alarm(spans):
+    named = {(int(each["trace_id"], 16), int(each["span_id"], 16)) for each in judge_batch(Batch(spans)).findings}
+    return next((number for number, span in enumerate(spans, 1) if (span.trace_id, span.span_id) in named), None)
 
 
-@pytest.mark.parametrize("script", scripts(healthy))
-def test_healthy_work_is_quiet(script):
-    assert [finding["summary"] for finding in judge(played(script)).findings] == []
+def those(scenarios, *, stuck):
+    chosen = [each for each in scenarios if each.stuck == stuck and each.name not in MISSED]
+    return pytest.mark.parametrize("scenario", chosen, ids=lambda each: each.name)
 
 
-@pytest.mark.parametrize("script", scripts(stuck))
-def test_a_stuck_run_is_reported_before_its_end(script):
-    trace = played(script)
-    findings = judge(trace).findings
-    assert findings
-    assert int(findings[0]["span_id"], 16) not in [span.span_id for span in trace.spans[-2:]]
+@those(catalogue.ALL, stuck=False)
+def test_healthy_work_is_quiet(scenario):
+    assert [finding["summary"] for finding in judge_batch(Batch(scenario.spans())).findings] == []
+
+
+@those(catalogue.ALL, stuck=True)
+def test_a_stuck_run_is_reported_in_time(scenario):
+    spans = scenario.spans()
+    first, last = scenario.window or (1, len(spans) - 2)
+    assert first <= (first_alarm(spans) or 0) <= last
 
 
 def reordered(value, rng):
@@ -68,10 +69,14 @@ def disguised(span, seed, shift):
     )
 
 
-@given(st.sampled_from([*scripts(healthy), *scripts(stuck)]), st.integers(0, 2**40), st.integers(-(10**8), 10**8))
-def test_fresh_ids_timestamps_key_order_and_renamed_tools_never_change_a_verdict(script, seed, shift):
+@given(
+    st.sampled_from([*catalogue.written(healthy, are_stuck=False), *catalogue.written(stuck, are_stuck=True)]),
+    st.integers(0, 2**40),
+    st.integers(-(10**8), 10**8),
+)
+def test_fresh_ids_timestamps_key_order_and_renamed_tools_never_change_a_verdict(scenario, seed, shift):
     def verdicts(spans):
         return [(each["signal"], each["severity"], each["step"]) for each in judge_batch(Batch(spans)).findings]
 
-    spans = played(script).spans
+    spans = scenario.spans()
     assert verdicts([disguised(span, seed, shift) for span in spans]) == verdicts(spans)

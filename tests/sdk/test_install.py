@@ -114,7 +114,11 @@ def test_baselines_and_events_outlive_a_process_that_just_exits(tmp_path):
     assert json.loads((tmp_path / "events.jsonl").read_text().splitlines()[0])["signal"] == "cost"
 
 
+def test_importing_the_package_does_not_load_numpy():
+    assert python("import spinwatch, sys; print('numpy' in sys.modules)").stdout == "False\n"
+
+
 def test_nothing_heavy_is_loaded():
-    heavy = {"sklearn", "grpc", "numpy", "rich", "aiohttp"}
+    heavy = {"sklearn", "grpc", "rich", "aiohttp"}
     source = f"spinwatch.install()\nwork()\nnames()\nprint({heavy} & set(sys.modules))"
     assert python(PRELUDE + PROVIDER + source, SPINWATCH_PROMETHEUS_ADDRESS=free_address()).stdout == "set()\n"

@@ -64,3 +64,21 @@ def test_two_signals_that_agree_are_critical():
     for _ in range(6):
         trace.call("search", {"query": "refunds"}, "No article matches.", tokens=2_000)
     assert ("repetition", "critical") in judge(*history(), trace).verdicts
+
+
+def session(tokens, cached=0):
+    trace = Trace()
+    for _ in range(10):
+        trace.model(tokens=tokens // 10, **{"gen_ai.usage.cache_read.input_tokens": cached // 10})
+    return trace
+
+
+def test_cache_reads_count_near_their_price_against_the_cap_and_in_full_against_the_median():
+    assert not judge(session(4_000_000, cached=3_900_000)).findings
+    assert judge(session(4_000_000)).findings
+    assert judge(session(4_000_000, cached=3_900_000), cost={"median": 300_000}).findings
+
+
+def test_the_cap_rises_within_a_bound_for_a_task_type_whose_first_runs_are_all_dear():
+    scan = judge(session(2_000_000), session(4_000_000), session(9_000_000))
+    assert [bool(run["findings"]) for run in scan.runs] == [False, False, True]

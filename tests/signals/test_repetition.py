@@ -82,8 +82,19 @@ def test_a_reported_state_overrides_the_result():
 def test_each_new_user_turn_is_new_information():
     trace = Trace()
     for number in range(12):
-        trace.call("get_balance", {}, "Your balance is 40 euros", user=f"And now, question {number}?")
+        trace.call("get_balance", {}, "Your balance is 40 euros", user=f"And now, what about {chr(97 + number) * 4}?")
     assert not judge(trace).findings
+
+
+def test_a_message_that_differs_only_in_a_number_earns_patience_but_not_endless():
+    def asked(times):
+        trace = Trace()
+        for number in range(times):
+            trace.call("get_balance", {}, "Your balance is 40 euros", user=f"And now, question {number}?")
+        return judge(trace).findings
+
+    assert not asked(20)
+    assert asked(40)
 
 
 def test_a_request_that_is_only_restated_is_not_a_new_turn():

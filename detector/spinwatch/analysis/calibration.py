@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Struct
 from sklearn.model_selection import ParameterGrid, StratifiedGroupKFold
 
-from spinwatch.analysis.intervals import wilson
+from spinwatch.analysis.intervals import Rate, wilson
 from spinwatch.analysis.sweep import KNOBS, Thresholds, Trial
 
 FOLDS = 5
@@ -28,14 +28,6 @@ class Labelled(Struct, frozen=True):
     succeeded: bool
     # Runs of one task stay on one side of every split.
     group: str
-
-
-class Rate(Struct, frozen=True):
-    """A share, with its 95% interval."""
-
-    value: float
-    low: float
-    high: float
 
 
 class Performance(Struct, frozen=True):

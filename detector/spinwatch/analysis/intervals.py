@@ -5,7 +5,17 @@ from __future__ import annotations
 from math import hypot, sqrt
 from statistics import NormalDist
 
+from msgspec import Struct
+
 _Z = NormalDist().inv_cdf(0.975)
+
+
+class Rate(Struct, frozen=True):
+    """A share, with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
 
 
 def wilson(hits: float, count: float) -> tuple[float, float]:

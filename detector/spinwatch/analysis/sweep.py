@@ -61,7 +61,7 @@ def run_trials(
     trials = {}
     for run in replay:
         verdict = {"passed": True, "admitted": False, "no_finding": False}.get(run.decision.reason)
-        trials[run.trace_id] = Trial(
+        trials[run.trace_id, run.job_id] = Trial(
             run.trace_id,
             run.conversation,
             verdict,
@@ -75,7 +75,7 @@ def run_trials(
         tables = tables_for(thresholds, settings).items()
         changed = replace(settings, **{signal: replace(getattr(settings, signal), **table) for signal, table in tables})
         for run in Replay(sorter, changed):
-            if (trial := trials.get(run.trace_id)) is not None:
+            if (trial := trials.get((run.trace_id, run.job_id))) is not None:
                 current = thresholds_of(settings).items()
                 trial.alarms |= {key: at for key, at in _alarms(run, thresholds).items() if key not in current}
             progress()

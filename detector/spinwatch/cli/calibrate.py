@@ -10,8 +10,10 @@ import msgspec
 import tomli_w
 import typer
 
-from spinwatch.analysis.labels import read_labels
-from spinwatch.analysis.sweep import KNOBS, Thresholds, run_trials, tables_for, thresholds_of
+from spinwatch.analysis.intervals import Rate
+from spinwatch.analysis.labels import Label, read_labels
+from spinwatch.analysis.loop_accuracy import MIN_RUNS, LoopAccuracy, loop_accuracy, without_cost
+from spinwatch.analysis.sweep import KNOBS, Thresholds, Trial, run_trials, tables_for, thresholds_of
 from spinwatch.cli.common import AsJson, Config, Inputs, load_settings, print_json, read_inputs, results, say
 from spinwatch.engine.baselines import Buckets, Key
 from spinwatch.errors import UserError
@@ -22,7 +24,7 @@ from spinwatch.storage.stores import FileStore, write_atomically
 from spinwatch.text.basics import plural
 
 if TYPE_CHECKING:
-    from spinwatch.analysis.calibration import Choice, Performance
+    from spinwatch.analysis.calibration import Choice, Labelled, Performance
 
 _BUDGETS = (0.01, 0.02, 0.05, 0.1)
 
@@ -31,7 +33,7 @@ def calibrate(
     files: Inputs,
     labels: Annotated[
         list[Path] | None,
-        typer.Option(metavar="FILE", help="CSV or JSON Lines with trace_id, outcome and, optionally, task_id."),
+        typer.Option(metavar="FILE", help="CSV or JSON Lines with trace_id, outcome or label, and optionally task_id."),
     ] = None,
     budget: Annotated[float, typer.Option(metavar="PERCENT", help="Successful runs that may be flagged.")] = 3.0,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The settings file to write.")] = Path(
@@ -47,6 +49,7 @@ def calibrate(
 ) -> None:
     """Choose thresholds from your own runs and their outcomes, and write settings and warm baselines.
 
+    A label (stuck or healthy) in place of an outcome also gives precision and recall.
     Without --labels, outcomes are the independent verdicts in the traces.
     """
     if not 0 < budget < 100:
@@ -61,26 +64,24 @@ def calibrate(
         trials, baselines = run_trials(sorter, settings, lambda: bar.advance(task))
     from spinwatch.analysis import calibration  # noqa: PLC0415 - loads scikit-learn
 
-    runs = []
-    for trial in trials:
-        label = known.get(trial.trace_id)
-        succeeded = label.succeeded if label else None
-        if not labels:
-            succeeded = trial.succeeded
-        if succeeded is not None:
-            group = (label.task_id if label else None) or trial.conversation or str(trial.trace_id)
-            runs.append(calibration.Labelled(trial, succeeded, group))
+    by_loops = bool(known.loops) and not known.outcomes
+    runs = _labelled(trials, known.loops if by_loops else known.outcomes, by_loops=by_loops, from_verdicts=not labels)
     successes = sum(each.succeeded for each in runs)
     counts = {"successes": successes, "failures": len(runs) - successes, "without_outcome": len(trials) - len(runs)}
-    report: dict[str, Any] = {**counts, "written": []}
-    if known and not runs:
+    report: dict[str, Any] = {**counts, "labels": "loops" if by_loops else "outcomes", "written": []}
+    named = known.outcomes.keys() | known.loops.keys()
+    unmatched = named - {each.trace_id for each in trials}
+    if named and unmatched == named:
         raise UserError("no label's trace_id names a run in the input")
-    if unmatched := len(known.keys() - {each.trace_id for each in trials}):
-        say(f"{plural(unmatched, 'label')} named no run in the input")
+    if unmatched:
+        say(f"{plural(len(unmatched), 'label')} named no run in the input")
+    if known.loops:
+        report["loops"] = {"current": loop_accuracy(trials, known.loops, thresholds_of(settings))}
+    good, bad = ("healthy runs", "stuck ones") if by_loops else ("successes", "failures")
     if not calibration.is_enough(runs, share):
         report["message"] = (
             f"Too few runs, so nothing was changed. A budget of {budget:g}% needs {calibration.min_successes(share)} "
-            f"successes and {calibration.MIN_FAILURES} failures, each from {calibration.FOLDS} tasks or more."
+            f"{good} and {calibration.MIN_FAILURES} {bad}, each from {calibration.FOLDS} tasks or more."
             + ("" if labels or runs else " The traces hold no independent verdicts; give --labels.")
         )
     else:
@@ -92,6 +93,8 @@ def calibrate(
         if (thresholds := choices[share].thresholds) is None:
             report["message"] = f"No thresholds keep false alarms within {budget:g}%, so nothing was changed."
         else:
+            if known.loops:
+                report["loops"]["chosen"] = loop_accuracy(trials, known.loops, thresholds)
             report["written"] = written = _write(out, config, settings, thresholds, baselines)
             report["message"] = (
                 f"Wrote {' and '.join(written)}. To use them, set SPINWATCH_CONFIG={out}. scan also needs --state-dir."
@@ -100,6 +103,22 @@ def calibrate(
         print_json(msgspec.to_builtins(report))
     else:
         _print(report, thresholds_of(settings))
+
+
+def _labelled(
+    trials: Sequence[Trial], labels: Mapping[int, Label], *, by_loops: bool, from_verdicts: bool
+) -> list[Labelled]:
+    from spinwatch.analysis.calibration import Labelled  # noqa: PLC0415 - loads scikit-learn
+
+    runs = []
+    for trial in trials:
+        label = labels.get(trial.trace_id)
+        group = trial.conversation or str(trial.trace_id)
+        if label is not None:
+            runs.append(Labelled(without_cost(trial) if by_loops else trial, label.good, label.task_id or group))
+        elif from_verdicts and trial.succeeded is not None:
+            runs.append(Labelled(trial, trial.succeeded, group))
+    return runs
 
 
 def _write(
@@ -120,15 +139,27 @@ def _write(
 
 def _print(report: Mapping[str, Any], current: Thresholds) -> None:
     console = results()
-    outcomes = f"{report['successes']:,} runs succeeded, {report['failures']:,} failed"
-    console.print(f"{outcomes} and {report['without_outcome']:,} have no outcome.\n")
+    by_loops = report["labels"] == "loops"
+    counts = [f"{report[key]:,}" for key in ("successes", "failures", "without_outcome")]
+    opening = (
+        "{} runs are healthy, {} stuck and {} have no label.\n"
+        if by_loops
+        else "{} runs succeeded, {} failed and {} have no outcome.\n"
+    )
+    console.print(opening.format(*counts))
+    if "loops" in report:
+        _print_loops(report["loops"])
+    headings = (
+        ("healthy runs flagged", "stuck-run tokens saved")
+        if by_loops
+        else ("successes flagged", "failed-run tokens saved")
+    )
     if "chosen" in report:
         choices: Sequence[Choice] = report["trade_off"]
         rows = [
             (
                 "",
-                "successes flagged",
-                "failed-run tokens saved",
+                *headings,
                 *(f"{name}.{knob[0]}" for name, knob in KNOBS.items()),
             ),
             ("now", *_rates(report["current"]), *_values(current)),
@@ -144,10 +175,22 @@ def _print(report: Mapping[str, Any], current: Thresholds) -> None:
     console.print(report["message"], soft_wrap=True)
 
 
+def _print_loops(found: Mapping[str, LoopAccuracy]) -> None:
+    console = results()
+    names = {"current": "now", "chosen": "chosen, on the same runs"}
+    rows = [(names[key], _shown(each.precision), _shown(each.recall)) for key, each in found.items()]
+    print_rows(console, [("", "precision", "recall"), *rows])
+    if found["current"].too_few:
+        console.print(f"Too few loop labels to decide: it takes {MIN_RUNS} stuck and {MIN_RUNS} healthy runs.")
+    console.print()
+
+
 def _rates(found: Performance) -> list[str]:
-    return [
-        f"{each.value:.1%} ({each.low:.1%} to {each.high:.1%})" for each in (found.false_alarms, found.tokens_saved)
-    ]
+    return [_shown(found.false_alarms), _shown(found.tokens_saved)]
+
+
+def _shown(rate: Rate | None) -> str:
+    return "-" if rate is None else f"{rate.value:.1%} ({rate.low:.1%} to {rate.high:.1%})"
 
 
 def _values(thresholds: Thresholds | None) -> list[str]:

@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from copy import deepcopy
 
 from msgspec.structs import replace
 
-from spinwatch.engine.history_digest import extended
 from spinwatch.model.findings import Evidence
 from spinwatch.model.steps import ModelCall, ToolCall
+from spinwatch.novelty.course import Course
+from spinwatch.novelty.features import Features, Utterance, Variation
 from spinwatch.signals import PER_AGENT
-from spinwatch.signals.base import Observation, Score
-from spinwatch.signals.repeats import RepeatMeter
+from spinwatch.signals.base import Observation, Score, Trend
 from spinwatch.signals.repetition import Repetition
 from spinwatch.signals.scores import ScoreMeter
+from spinwatch.signals.weights import Weights, weigh
 
 # A wrapper span holds one turn. A span with more observations than this below it is an agent's.
 _TURN_OBSERVATIONS = 8
+_CONVERSATION_PAUSE_SECONDS = 300
+# Longer arguments are a piece of work, such as a draft, and not the name of an item.
+_ITEM_CHARS = 80
 
 AgentKey = tuple[int, str | None]
 """The span that owns an agent's steps, and the branch below it."""
@@ -25,66 +30,111 @@ AgentKey = tuple[int, str | None]
 class Agent:
     """One agent of a run. It measures what signals share, and shows each of them the same frozen observation."""
 
-    __slots__ = ("_explored", "_repeats", "_scores", "_signals", "evidence", "history_digest", "last_end", "turn")
+    __slots__ = (
+        "_explored",
+        "_novelty",
+        "_other_item",
+        "_scores",
+        "_signals",
+        "delegating",
+        "evidence",
+        "last_end",
+        "turn",
+    )
 
     def __init__(self) -> None:
+        from spinwatch.novelty.meter import NoveltyMeter  # noqa: PLC0415 - keeps NumPy out of `import spinwatch`
+
         # By signal: why it holds now.
         self.evidence: dict[str, Evidence | None] = {}
-        self.history_digest: int | None = 0
         self.last_end = 0.0
+        # Whether its latest step asked for a tool, which may be a sub-agent.
+        self.delegating = False
         # While its span may yet turn out to be a mere wrapper: what it has observed, for the agent above it.
         self.turn: list[Observation] | None = None
         self._signals = {name: make() for name, make in PER_AGENT.items()}
-        self._repeats = RepeatMeter()
+        self._novelty = NoveltyMeter()
         self._scores = ScoreMeter()
         # Whether the latest tool call brought anything that the agent had not seen.
         self._explored = True
+        # Whether the latest work was about another item than the work before.
+        self._other_item = False
 
-    def observe(self, observation: Observation) -> Observation:
+    def observe(self, observation: Observation, weights: Weights) -> Observation:
         """Show the signals one observation, and return it with its measures."""
-        measured = self._measure(observation)
+        measured = self._measure(observation, weights)
         for name, signal in self._signals.items():
             self.evidence[name] = signal.observe(measured)
         self.last_end = observation.end
-        if self.history_digest is not None:
-            self.history_digest = extended(self.history_digest, observation.step)
+        self.delegating = isinstance(observation.step, ModelCall) and observation.step.requests_tools
         if self.turn is not None:
             self.turn.append(observation)
             if len(self.turn) > _TURN_OBSERVATIONS:
                 self.turn = None
         return measured
 
+    @property
+    def course(self) -> Course:
+        return self._novelty.course
+
     def knows_request(self, turn: int) -> bool:
-        return self._repeats.knows_turn(turn)
+        return self._novelty.knows_request(turn)
 
     def goes_on_at(self, start: float) -> bool:
-        return self._repeats.goes_on_at(start)
+        """Whether a run that starts then follows on from this agent's."""
+        return 0 <= start - self.last_end <= _CONVERSATION_PAUSE_SECONDS
 
     def successor(self) -> Agent:
-        """The agent of the conversation's next run. It takes over the memory of repeats."""
-        heir = Agent()
-        repetition = self._signals["repetition"]
+        """The agent of the conversation's next run."""
+        heir = self.heir()
+        repetition = heir._signals["repetition"]  # noqa: SLF001 - of this class
         assert isinstance(repetition, Repetition)  # noqa: S101 - narrows the type
         repetition.carry_over()
-        self._repeats.carry_over()
-        heir._signals["repetition"] = repetition
-        heir._repeats = self._repeats
-        self._signals["repetition"] = Repetition()
-        self._repeats = RepeatMeter()
         return heir
 
-    def _measure(self, observation: Observation) -> Observation:
+    def heir(self) -> Agent:
+        """A new agent that has seen what this one has, and is as far into any loop. Scores are not handed on."""
+        heir = Agent()
+        heir._signals["repetition"] = deepcopy(self._signals["repetition"])
+        heir._novelty = deepcopy(self._novelty)
+        heir._novelty.course = Course(failed=self.course.failed)
+        return heir
+
+    def _measure(self, observation: Observation, weights: Weights) -> Observation:
         step = observation.step
-        if isinstance(step, ToolCall):
-            measured = self._repeats.tool_call(step, observation)
-            self._explored = not (measured.repeat and measured.repeat.weight)
-            return measured
-        if isinstance(step, ModelCall):
-            return self._repeats.model_call(step, observation)
-        if isinstance(step, Score) and (trend := self._scores.measure(step, observation, explored=self._explored)):
-            self._repeats.note_trend(trend)
-            return replace(observation, trend=trend)
-        return observation
+        if isinstance(step, Score):
+            return replace(observation, trend=self._trend(step, observation))
+        features = None if step is None else self._features(step, observation)
+        if features is None:
+            return observation
+        return replace(observation, repeat=weigh(features, observation.settings, weights))
+
+    def _features(self, call: ModelCall | ToolCall, observation: Observation) -> Features | None:
+        start = observation.start
+        end = observation.end
+        settings = observation.settings
+        if isinstance(call, ModelCall):
+            features = self._novelty.model_call(
+                call, start, end, observation.similarity, settings.repetition.similarity
+            )
+            self._other_item = isinstance(features, Utterance) and features.another_task
+            return features
+        tool = settings.tools.get(call.name)
+        if tool is not None and tool.ignore:
+            self._novelty.skip_tool_call()
+            return None
+        outcome = self._novelty.tool_call(call, start, end, observation.similarity)
+        self._explored = outcome is None or outcome.times == 1
+        names_an_item = len(call.arguments or "") <= _ITEM_CHARS
+        if outcome is not None and names_an_item and outcome.variation is Variation.NEXT_ITEM:
+            self._other_item = self._explored and not outcome.failed
+        return outcome
+
+    def _trend(self, score: Score, observation: Observation) -> Trend | None:
+        trend = self._scores.measure(score, observation, explored=self._explored, other_item=self._other_item)
+        if trend is not None and (trend.improved or trend.rounds):
+            self._novelty.falling_short = not trend.improved
+        return trend
 
 
 class Agents:
@@ -103,14 +153,11 @@ class Agents:
     def __len__(self) -> int:
         return len(self._agents)
 
-    def get(self, key: AgentKey, *, provisional: bool) -> Agent:
-        """The agent with this key, which is made if it is new."""
-        agent = self._agents.get(key)
-        if agent is None:
-            agent = Agent() if self.lead.evidence else self.lead
-            agent.turn = [] if provisional else None
-            self._agents[key] = agent
-        return agent
+    def find(self, key: AgentKey) -> Agent | None:
+        return self._agents.get(key)
+
+    def add(self, key: AgentKey, agent: Agent) -> None:
+        self._agents[key] = agent
 
     def evict(self, seed: int) -> Agent:
         """Forget one agent, but not the newest. Taking the oldest would lose every one of many that take turns."""
@@ -121,20 +168,21 @@ class Agents:
         """Forget the agents of a span that has ended."""
         return [self._agents.pop(key) for key in self._keys_of(owner)]
 
-    def unwrap(self, wrapper: int, owner: int) -> list[Agent]:
-        """Hand the steps below a span that was no agent's to the agent above it. Returns the agents that got steps."""
-        changed = []
+    def unwrap(self, wrapper: int, owner: int) -> list[tuple[Agent, Agent]]:
+        """Hand the agents of a span that was only a wrapper to the span above it.
+
+        Returns those whose place there was taken, each with the agent that must now observe its turn.
+        """
+        merged = []
         for key in self._keys_of(wrapper):
             inner = self._agents.pop(key)
             outer_key = owner, key[1]
             outer = self._agents.get(outer_key)
             if outer is None or inner.turn is None:
                 self._agents[outer_key] = inner
-                continue
-            for observation in inner.turn:
-                outer.observe(observation)
-            changed.append(outer)
-        return changed
+            else:
+                merged.append((inner, outer))
+        return merged
 
     def owned_by_others(self, span_id: int) -> list[Agent]:
         return [agent for (owner, _), agent in self._agents.items() if owner != span_id]

@@ -115,6 +115,12 @@ class Findings:
         signals = [name for name, active in self._active.items() if sources is None or active.source in sources]
         return [self._close(signal, reason) for signal in signals]
 
+    def hand_over(self, source: object, heir: object) -> None:
+        """From now on `heir` says whether the findings of `source` hold."""
+        for active in self._active.values():
+            if active.source is source:
+                active.source = heir
+
     def _raise(self, finding: Finding) -> Change:
         self.raised.append(finding)
         del self.raised[_KEPT_AT_EACH_END:-_KEPT_AT_EACH_END]

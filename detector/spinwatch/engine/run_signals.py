@@ -4,23 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
+from msgspec.structs import replace
+
 from spinwatch.engine.agents import Agent, Agents
 from spinwatch.engine.findings import Change, Findings, Reading
 from spinwatch.engine.place import Place
 from spinwatch.engine.signal_context import SignalContext
 from spinwatch.model.findings import Evidence, Finding, Severity
-from spinwatch.model.steps import Step
+from spinwatch.model.steps import Role, Step
 from spinwatch.signals import PER_RUN
 from spinwatch.signals.base import Observation
+from spinwatch.signals.weights import weigh
 
 
 class RunSignals:
     """All the signals of one run: those of each agent, and those that watch the whole."""
 
-    __slots__ = ("_agents", "_changes", "_latest", "_signals", "_touched", "findings")
+    __slots__ = ("_agents", "_changes", "_context", "_ended", "_latest", "_signals", "_span", "_touched", "findings")
 
-    def __init__(self, lead: Agent | None, context: SignalContext | None = None) -> None:
+    def __init__(self, lead: Agent | None, context: SignalContext) -> None:
         self.findings = Findings()
+        self._context = context
+        # The trace and span of the latest step.
+        self._span = 0, 0
+        # The sub-agent that ended last, until the next step shows whether a sibling goes on from it.
+        self._ended: Agent | None = None
         # None once the run is over, to save their memory.
         self._agents: Agents | None = Agents(lead)
         self._latest: Agent | None = None
@@ -43,27 +51,52 @@ class RunSignals:
         return self._latest or self._agents.lead
 
     def agent_of(self, step: Step, place: Place) -> Agent:
-        self._latest = self.agents.get((place.owner, step.identity.branch), provisional=place.provisional)
-        return self._latest
+        key = place.owner, step.identity.branch
+        agent = self.agents.find(key)
+        if agent is None:
+            agent = self._new_agent(step)
+            agent.turn = [] if place.provisional else None
+            self.agents.add(key, agent)
+        if self._ended is not None and step.identity.role is not Role.AGENT:
+            self._changes += self.findings.resolve("ended", [self._ended])
+            self._ended = None
+        self._latest = agent
+        self._span = step.trace_id, step.span_id
+        return agent
 
     def observe(self, agent: Agent, observation: Observation) -> Observation:
         if agent not in self._touched:
             self._touched.append(agent)
-        return agent.observe(observation)
+        measured = agent.observe(observation, self._context.weights)
+        if self._context.recorder is not None:
+            self._context.recorder(*self._span, measured)
+        return measured
 
     def close_agent(self, span_id: int) -> int | None:
-        """Forget the agent of a span that has ended, and return the digest of its history."""
+        """Forget the agent of a span that has ended, and return a digest of the course that it took."""
         closed = self._agents.close(span_id) if self._agents else []
-        if closed and self.findings:
-            self._changes += self.findings.resolve("ended", [*closed])
-        return closed[0].history_digest if len(closed) == 1 else None
+        if closed:
+            self._changes += self.findings.resolve("ended", [*filter(None, [self._ended]), *closed[:-1]])
+            self._ended = closed[-1]
+        return closed[0].course.with_answer if len(closed) == 1 else None
 
     def unwrap(self, span_id: int, place: Place) -> None:
-        if self._agents:
-            self._touched += self._agents.unwrap(span_id, place.owner)
+        if self._agents is None:
+            return
+        for inner, outer in self._agents.unwrap(span_id, place.owner):
+            self.findings.hand_over(inner, outer)
+            self._latest = outer
+            for observation in inner.turn or ():
+                self.observe(outer, observation)
 
     def root_ended(self, service: str, task_type: str, whole_run: Observation) -> None:
-        """Hear that the run has finished."""
+        """The run as a whole may repeat the failed runs before it."""
+        if self._agents is None:
+            return
+        lead = self._agents.lead
+        rerun = self._context.reruns.add((service, task_type), lead.course, whole_run.start, whole_run.end)
+        if rerun is not None:
+            self.observe(lead, replace(whole_run, repeat=weigh(rerun, whole_run.settings, self._context.weights)))
 
     def keep_within(self, max_agents: int, seed: int) -> bool:
         """Returns whether an agent had to be let go."""
@@ -88,11 +121,25 @@ class RunSignals:
     def close(self, reason: str) -> list[Change]:
         self._agents = None
         self._latest = None
+        self._ended = None
         return self.findings.resolve(reason)
 
     def reopen(self, lead: Agent) -> None:
         if self._agents is None:
             self._agents = Agents(lead.successor())
+
+    def _new_agent(self, first: Step) -> Agent:
+        """An agent inherits from the sibling that ended before it began, or else from the agent that called it."""
+        if not self.agents.lead.evidence:
+            return self.agents.lead
+        caller = self._latest if self._latest and self._latest.delegating else None
+        before = self._ended or caller
+        if before is None or before.last_end > first.start:
+            return Agent()
+        heir = before.heir()
+        if before is self._ended:
+            self.findings.hand_over(before, heir)
+        return heir
 
     def _readings(self, of_the_run: dict[str, Evidence | None]) -> Iterator[Reading]:
         for agent in self._touched:

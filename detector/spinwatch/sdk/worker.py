@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import threading
 import time
 from collections import deque
@@ -27,6 +28,8 @@ class Worker:
     """The processor's buffer before the pipeline: a bounded queue, and the thread that empties it."""
 
     def __init__(self, detector: Detector) -> None:
+        # NumPy is loaded now, and not on the thread: a fork in the middle of an import leaves the child half a module.
+        importlib.import_module("spinwatch.novelty.meter")
         self.detector = detector
         self.live_spans = LiveSpans(detector.pipeline.reader)
         # Each is called on every round until it returns True.

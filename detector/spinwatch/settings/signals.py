@@ -22,6 +22,10 @@ class Repetition(Section, frozen=True):
     # At the usual pace of a poll this waits out jobs of a quarter of an hour or more.
     patience: Annotated[float, Meta(ge=1, le=1e15)] = 10.0
 
+    @property
+    def critical(self) -> float:
+        return _after_the_warning(self.critical_after, self.warn_after, default=Repetition().critical_after)
+
 
 class Cost(Section, frozen=True):
     """When a run's tokens raise a finding."""
@@ -35,10 +39,16 @@ class Cost(Section, frozen=True):
     min_runs: Count = 20
     # Stands in for the learned median until `min_runs` runs have finished.
     median: Positive | None = None
-    # Covers a task type with no median. Long coding sessions that succeed stay under it.
+    # Covers a task type with no median. Most long coding sessions that succeed stay under it.
     cap: Positive = 2_500_000
     # Cached tokens are cheaper, but a loop that rereads its cache is still a loop.
     cached_weight: Share = 1.0
+    # The cap is about money, and providers charge about a tenth for a cache read.
+    cap_cached_weight: Share = 0.1
+
+    @property
+    def critical(self) -> float:
+        return _after_the_warning(self.critical_multiple, self.multiple, default=Cost().critical_multiple)
 
 
 class Verifier(Section, frozen=True):
@@ -53,6 +63,10 @@ class Verifier(Section, frozen=True):
     # With no verdict, scores from this share of 1, 5, 10 or 100 up are left alone. The gate never uses it.
     good_enough: Share = 0.9
 
+    @property
+    def critical(self) -> float:
+        return _after_the_warning(self.critical_after, self.warn_after, default=Verifier().critical_after)
+
 
 class Tool(Section, frozen=True):
     """How one tool's calls are judged."""
@@ -62,3 +76,9 @@ class Tool(Section, frozen=True):
     read_only: bool = False
     # Repeats of this tool count this many times less, whatever it replies.
     patience: Annotated[float, Meta(ge=1, le=1e15)] | None = None
+
+
+def _after_the_warning(critical: float, warning: float, default: float) -> float:
+    """A warning threshold that was raised to the critical one, or past it, takes that along."""
+    overtaken = critical < warning or critical == warning == default
+    return 2 * warning if overtaken else critical

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Protocol
 
 from msgspec import Struct
 
 from spinwatch.model.findings import Evidence
 from spinwatch.model.steps import Evaluation, ModelCall, ToolCall
+from spinwatch.novelty.features import Features
 from spinwatch.settings import Settings
 from spinwatch.text.similarity import Similarity
 
@@ -22,15 +24,14 @@ class Score(Struct, frozen=True):
 
 
 class Repeat(Struct, frozen=True):
-    """One step's likeness to earlier ones."""
+    """How far one attempt repeats earlier ones."""
 
-    # From 0 for something new to 1 for a plain repeat.
+    # From 0 for no repeat to 1 for a plain one.
     weight: float
-    kind: str = ""
-    # Steps with this outcome so far, and how many different calls they were.
-    times: int = 1
-    calls: int = 1
-    failing: bool = False
+    # What it adds to the level: the same, or down to -1 for news. And the part of that from each term.
+    change: float
+    parts: Mapping[str, float]
+    features: Features
 
 
 class Round(Struct, frozen=True):
@@ -81,12 +82,8 @@ class Observation(Struct, frozen=True):
     # The median of the task type's finished runs, however few they are.
     early_median: float | None = None
     # The rest is measured once for all signals, whichever of them are switched on.
-    # For a call that could be compared with earlier ones. In a parallel batch, only for the least repeated so far.
+    # For an attempt: a tool call whose outcome is known, or a model call that leads to no tool.
     repeat: Repeat | None = None
-    # Whether the call belongs to the same parallel batch as the one before.
-    in_batch: bool = False
-    # Whether the user asked for something new.
-    new_request: bool = False
     # For a score that counts as a round.
     trend: Trend | None = None
 

@@ -15,7 +15,9 @@ from spinwatch.signals.base import Observation, Round, Score, Trend
 from spinwatch.text.basics import clip
 from spinwatch.text.similarity import numbers
 
-EVALUATORS = 16
+EVALUATORS = 64
+# An evaluator that has been silent for this many steps may give its place to a new one.
+_SILENT_STEPS = 20
 _ROUNDS = 64
 _OBJECTION_CHARS = 500
 _USUAL_SCALES = (1, 5, 10, 100)
@@ -31,8 +33,11 @@ class ScoreMeter:
     def __init__(self) -> None:
         self._series: BoundedDict[SeriesKey, list[Round]] = BoundedDict(EVALUATORS)
 
-    def measure(self, score: Score, observation: Observation, *, explored: bool) -> Trend | None:
-        """Remember a score. Returns None if it is no round: it says nothing, or is one of several candidates."""
+    def measure(self, score: Score, observation: Observation, *, explored: bool, other_item: bool) -> Trend | None:
+        """Remember a score. Returns None if it is no round: it says nothing, or is one of several candidates.
+
+        The score of an `other_item` begins a new series, since it is no revision of the work before.
+        """
         evaluation = score.evaluation
         key = series_of(evaluation)
         if evaluation.errored or (evaluation.score is None and score.passed is None):
@@ -40,7 +45,9 @@ class ScoreMeter:
         if score.passed or (score.passed is None and good_enough(evaluation, observation.settings.verifier)):
             fell_short_before = self._series.pop(key, None) is not None
             return Trend(rounds=(), last_gain=0, improved=fell_short_before)
-        rounds = self._series.get(key, [])
+        if not self._has_room_for(key, observation.number):
+            return None
+        rounds = [] if other_item else self._series.get(key, [])
         if rounds and _side_by_side(observation, rounds[-1]):
             return None
         insort(rounds, _round(score, observation, rounds, explored=explored), key=lambda each: each.end)
@@ -51,6 +58,12 @@ class ScoreMeter:
         signs = (1, -1) if undirected else (direction(evaluation),)
         last_gain = max(_last_gain(rounds, sign, observation.settings.verifier) for sign in signs)
         return Trend(tuple(rounds), last_gain, improved=0 < last_gain == len(rounds) - 1)
+
+    def _has_room_for(self, key: SeriesKey, step: int) -> bool:
+        """With more evaluators than places, those that have one keep it. Taking turns would lose them all."""
+        if key in self._series or len(self._series) < EVALUATORS:
+            return True
+        return step - next(iter(self._series.values()))[-1].step > _SILENT_STEPS
 
 
 def series_of(evaluation: Evaluation) -> SeriesKey:

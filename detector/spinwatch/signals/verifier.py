@@ -71,7 +71,7 @@ def _stall(trend: Trend, evaluation: Evaluation, observation: Observation, *, he
         kind=kind,
         subject=evaluation.name,
         sentence=f"{evaluation.name} {what} for {len(stalled)} rounds{_figures(peak, scores, evaluation.pass_mark)}",
-        prolonged=fruitless >= settings.critical_after,
+        prolonged=fruitless >= settings.critical,
         since_step=stalled[0].step,
         since_tokens=stalled[0].tokens,
         facts={
@@ -101,9 +101,8 @@ def _rounds_in_band(scores: list[float], scale: float, sign: int) -> int:
 
 
 def _has_one_draft(rounds: Sequence[Round]) -> bool:
-    return len(rounds) >= _SAME_DRAFTS and {each.draft for each in rounds[-_SAME_DRAFTS:]} - {None} == {
-        rounds[-1].draft
-    }
+    drafts = {each.draft for each in rounds[-_SAME_DRAFTS:]}
+    return len(rounds) >= _SAME_DRAFTS and len(drafts) == 1 and None not in drafts
 
 
 def _has_one_objection(rounds: Sequence[Round], observation: Observation) -> bool:

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+import string
 from typing import Any
+from zlib import adler32
 
 import msgspec
 
-from spinwatch.text.basics import digest, parse_json
+from spinwatch.text.arguments import echoes
+from spinwatch.text.basics import digest, encode, parse_json
 
 # Only this much of each end is masked. The middle is compared exactly, so a change there still counts.
-_MASKED_END = 8_000
+_MASKED_END = 16_000
 SHORT_CALL_CHARS = 600
 """Longer arguments are a piece of work, such as a file, and are not compared by their words."""
 _MAX_DEPTH = 20
+_HEX_DIGITS = string.hexdigits.encode()
 # Rows shorter than this may be a board or a table, where order is the state.
 _MIN_UNORDERED_ITEM = 30
 
@@ -26,7 +29,9 @@ _MEASURE_KEYS = (
     r"seed|pid|time|now|elapsed\w{0,9}|duration\w{0,9}|latency\w{0,9}|took|uptime\w{0,9}|ms|millis"
     r"|rate[\w-]{0,8}remaining"
     r"|attempts?|(?:poll|check|call|request)_count|retries|retry[_ -]?(?:count|after)\w{0,9}"
-    r"|(?:checked|fetched|generated|retrieved|polled)_at"
+    r"|(?:checked|fetched|generated|retrieved|polled|updated)_at"
+    # What the asking itself adds to.
+    r"|(?:messages|calls|turns|tokens|history)(?:[_ ](?:used|so[_ ]far|count|length))?"
 )
 _CACHE_BUSTERS = r"(?<=[?&])(?:_|cb|cachebust\w{0,3}|nocache|rand\w{0,3})"
 _VALUE = r"""\\?["']?(?: ?[:=] ?\\?["']?| #?(?=\d))(?=[\w.:+-]{0,40}\d|[\w-]{8})"""
@@ -42,7 +47,6 @@ _VOLATILE = re.compile(
             \d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:[.,]\d{1,9})?)?(?:Z|[+-]\d\d:?\d\d)?  # date and time
           | \d\d?:\d\d:\d\d(?:[.,]\d{1,9})?                                            # time of day
           | 0x[0-9a-fA-F]{6,16}                                                        # address
-          | 1[5-9]\d{8}(?:\d{3}){0,3}(?:\.\d{1,9})?(?!\d)                              # epoch time
           | (?:\d{1,3}m\ ?)?\d{1,9}(?:\.\d{1,9})?\ ?                                   # duration
             (?:(?:[mnuµ]?s|secs?|(?:milli)?seconds?)(?![A-Za-z]|\ of\ \d|\ ?/\ ?\d)|毫秒|ミリ秒|秒|мс)
         )
@@ -67,12 +71,19 @@ def mask(text: str) -> str:
     return text if count > 4 and len(masked) < 0.6 * len(text) else masked
 
 
-def result_digest(text: str, echoes: Iterable[str] = ()) -> int:
+def outline(text: str) -> int:
+    """A quick digest that leaves out digits and order. Results that are equal after masking nearly always share it."""
+    letters = encode(text).translate(None, _HEX_DIGITS)
+    return len(letters) << 16 | adler32(letters) & 0xFFFF
+
+
+def result_digest(text: str, arguments: str | None = None) -> int:
     """Equal for results that differ only in volatile values, echoed arguments or the order of items."""
     middle = ""
     if len(text) > 2 * _MASKED_END:
-        text, middle = text[:_MASKED_END] + text[-_MASKED_END:], text[_MASKED_END:-_MASKED_END]
-    for echo in echoes:
+        middle = text[_MASKED_END:-_MASKED_END]
+        text = text[:_MASKED_END] + text[-_MASKED_END:]
+    for echo in echoes(arguments):
         if echo in text:
             text = _without_number(text, echo) if echo.isdigit() else text.replace(echo, "0")
     return digest(_unordered(mask(text)) + middle + "".join(_PROGRESS.findall(text)))

@@ -1,0 +1,119 @@
+"""Work out the features of each of one agent's attempts."""
+
+from __future__ import annotations
+
+from enum import Enum
+
+from msgspec.structs import replace
+
+from spinwatch.model.steps import ModelCall, ToolCall
+from spinwatch.novelty.course import Course
+from spinwatch.novelty.features import Features, Outcome, Utterance
+from spinwatch.novelty.pace import Pace, is_pause
+from spinwatch.novelty.results import Results
+from spinwatch.novelty.talk import Message, Talk
+from spinwatch.text.similarity import Similarity
+
+# After a rest this long, a request that went well before is a scheduled one, and so a new one.
+_SCHEDULED_SECONDS = 20.0
+# A reply that was cut off after this much news is a long answer, which the next call may continue.
+_LONG_ANSWER_SHINGLES = 100
+# The next draft of one piece of work has a larger share seen.
+_UNLIKE = 0.3
+
+
+class _Last(Enum):
+    """What an agent did last."""
+
+    NOTHING = "nothing"
+    ASKED_FOR_TOOLS = "asked for tools"
+    REPLIED = "replied"
+    USED_A_TOOL = "used a tool"
+
+
+class NoveltyMeter:
+    """One agent's memory of what it has seen, in a bounded size."""
+
+    __slots__ = ("_last", "_pace", "_results", "_talk", "course", "falling_short")
+
+    def __init__(self) -> None:
+        self.course = Course()
+        # Whether the agent's latest score failed to improve.
+        self.falling_short = False
+        self._talk = Talk()
+        self._results = Results()
+        self._pace = Pace()
+        self._last = _Last.NOTHING
+
+    def knows_request(self, turn: int) -> bool:
+        return self._talk.knows(turn)
+
+    def model_call(
+        self, call: ModelCall, start: float, end: float, similarity: Similarity, threshold: float
+    ) -> Features | None:
+        """Returns None unless the call is an attempt by itself. Otherwise its words count with its tool calls."""
+        last = self._last
+        self._last = _Last.ASKED_FOR_TOOLS if call.requests_tools else _Last.REPLIED
+        self._pace.model_call(start, end)
+        talk = self._talk
+        replied_before = call.prompt.turn is not None and last is _Last.REPLIED
+        talk.hear(call, self._results.latest_arguments if replied_before else "")
+        said = talk.say(call, similarity, threshold)
+        # A request for a tool that no tool answered: the task was handed on to another agent.
+        handed_on = last is _Last.ASKED_FOR_TOOLS and talk.message_share > 0
+        new_request = (talk.message is Message.NEW and not handed_on) or self._is_scheduled()
+        if new_request:
+            self._results.new_request()
+        self.course.add_model_call(call)
+        if self._pace.overlaps(start, end):
+            return None
+        if said is not None and said.degenerate:
+            return said
+        if (why := _failure(call, said)) is not None:
+            failure = self._results.add_failed_model_call(why, call.error, self._pace.attempt(start, end))
+            self.course.add_outcome(None, 0, self._results.last_outcome, failed=call.failed)
+            return failure
+        if new_request:
+            words = said.words if said and not (talk.afresh or call.requests_tools) else 0.0
+            return Utterance(new_request=True, another_task=talk.afresh and talk.words_share < _UNLIKE, words=words)
+        if replied_before and talk.message is Message.ECHO and call.requests_tools:
+            return Utterance(message=1.0)
+        is_judged = handed_on if call.requests_tools else not talk.afresh
+        if said is None or not is_judged:
+            return None
+        return replace(said, timing=self._pace.attempt(start, end), after_tools=last is _Last.USED_A_TOOL)
+
+    def tool_call(self, call: ToolCall, start: float, end: float, similarity: Similarity) -> Outcome | None:
+        """Returns None if the call was only a pause, or its outcome is unknown."""
+        self._last = _Last.USED_A_TOOL
+        if is_pause(call, end - start):
+            return None
+        self._pace.work(start, end)
+        if call.result is None and call.state is None:
+            self.course.lose_track()
+            return None
+        timing = self._pace.attempt(start, end, hash((call.name, call.arguments)))
+        outcome = self._results.add(call, timing, similarity)
+        self.course.add_outcome(call.name, self._results.last_call, self._results.last_outcome, failed=call.failed)
+        talk = self._talk
+        counts_on = not outcome.failed and (talk.counted or talk.message is Message.RENUMBERED)
+        return replace(
+            outcome, words=talk.words_share, falling_short=self.falling_short, counted=outcome.counted or counts_on
+        )
+
+    def skip_tool_call(self) -> None:
+        self._last = _Last.USED_A_TOOL
+
+    def _is_scheduled(self) -> bool:
+        return (
+            self._talk.message is Message.REPEATED and self._pace.rest >= _SCHEDULED_SECONDS and not self.course.failed
+        )
+
+
+def _failure(call: ModelCall, said: Utterance | None) -> str | None:
+    """Why a model call came to nothing, if it did."""
+    if call.failed:
+        return "error"
+    if call.finish_reason in ("length", "content_filter"):
+        return None if said and said.new_shingles >= _LONG_ANSWER_SHINGLES else call.finish_reason
+    return "empty" if call.text == "" and not call.requests_tools else None

@@ -1,0 +1,68 @@
+"""When an agent's attempts come: side by side, one on the heels of another, or after a rest."""
+
+from __future__ import annotations
+
+import re
+
+from spinwatch.model.steps import ToolCall
+from spinwatch.novelty.features import Timing
+
+_MAX_PAUSE_CHARS = 80
+_NUMBER = re.compile(r"\d{1,9}(?:\.\d{1,9})?")
+# A shorter rest is the program's own overhead.
+_MIN_REST_SECONDS = 0.9
+# A back-off doubles its waits, less their jitter.
+_GROWTH = 1.4
+_MAX_BATCH = 256
+
+
+class Pace:
+    """One agent's clock."""
+
+    __slots__ = ("_batch", "_busy_until", "_last_attempt", "_usual_rest", "rest")
+
+    def __init__(self) -> None:
+        # For how long the agent has only waited since its latest attempt.
+        self.rest = 0.0
+        self._usual_rest = 0.0
+        self._last_attempt: float | None = None
+        self._busy_until: float | None = None
+        # The calls that the latest model call asked for. None until a model call is seen.
+        self._batch: frozenset[int] | None = None
+
+    def model_call(self, start: float, end: float) -> None:
+        self._batch = frozenset()
+        self.work(start, end)
+
+    def work(self, start: float, end: float) -> None:
+        if self._busy_until is not None:
+            self.rest += max(start - self._busy_until, 0)
+        self._busy_until = end
+
+    def overlaps(self, start: float, end: float) -> bool:
+        """Spans come in the order that they end, so one that is dated in the future overlaps nothing."""
+        return self._last_attempt is not None and start < self._last_attempt <= end
+
+    def attempt(self, start: float, end: float, call: int = 0) -> Timing:
+        """`call` is a digest of a tool call. Different ones with no model call between them are one batch."""
+        batch = self._batch
+        in_batch = bool(call) and (self.overlaps(start, end) or bool(batch and call not in batch))
+        if call and batch is not None and len(batch) < _MAX_BATCH:
+            self._batch = batch | {call} if in_batch else frozenset({call})
+        # A rest before one call of a cycle is still a rest for the next.
+        rest = max(self.rest, self._usual_rest)
+        gap = 0.0 if self._last_attempt is None else start - self._last_attempt
+        backing_off = self.rest >= max(_MIN_REST_SECONDS, _GROWTH * self._usual_rest)
+        self._usual_rest = (self._usual_rest + 2 * self.rest) / 3
+        self._last_attempt = end
+        self.rest = 0.0
+        return Timing(in_batch, max(gap, rest), rest, backing_off)
+
+
+def is_pause(call: ToolCall, seconds: float) -> bool:
+    """Whether a tool only waited: it took about as long as it was told to, and had nothing to say."""
+    arguments = call.arguments or ""
+    if seconds < 0.9 or call.failed or max(len(call.result or ""), len(arguments)) > _MAX_PAUSE_CHARS:
+        return False
+    asked = [float(number) for number in _NUMBER.findall(arguments)]
+    return len(asked) == 1 and any(0.9 * asked[0] <= seconds * unit <= 1.3 * asked[0] for unit in (1, 1_000))

@@ -1,0 +1,189 @@
+"""What an agent's tools were asked, and what they answered."""
+
+from __future__ import annotations
+
+import re
+
+from spinwatch.bounded import BoundedDict
+from spinwatch.model.steps import ToolCall
+from spinwatch.novelty.calls import is_remark, variation
+from spinwatch.novelty.features import Outcome, Timing, Variation
+from spinwatch.novelty.tally import Tally
+from spinwatch.text.basics import digest
+from spinwatch.text.masking import SHORT_CALL_CHARS, call_digest, mask, outline, result_digest
+from spinwatch.text.replies import PLAIN_REPLY, final_error, kind_of
+from spinwatch.text.shingles import MAX_CHARS, SeenShingles, shingles
+from spinwatch.text.similarity import Similarity
+
+_RESULT_SKETCH_BYTES = 8_192
+_ARGUMENT_SKETCH_BYTES = 2_048
+_TOOLS = 6
+# A shorter result is always masked. A longer one only if one with its outline came before, since masking is slow.
+_SHORT_CHARS = 400
+_RECEIPT_CHARS = 100
+_MOSTLY = 0.5
+_SCREEN_CHARS = 1_000
+_SCREEN_SHARE = 0.8
+_PICTURE = re.compile(r"[A-Za-z0-9+/]{200}")
+_WHOLE_NUMBER = re.compile(r"(?<![\d.])(?:\d{1,3}(?:,\d{3}){1,3}|\d{1,9})")
+
+
+class Results:
+    """One agent's memory of calls and their outcomes, as digests and sketches."""
+
+    __slots__ = (
+        "_arguments",
+        "_last_result",
+        "_last_was_new",
+        "_latest",
+        "_news",
+        "_outcomes",
+        "_request",
+        "_results",
+        "_screens",
+        "_stated_count",
+        "last_call",
+        "last_outcome",
+    )
+
+    def __init__(self) -> None:
+        # Digests of the latest call and of its outcome.
+        self.last_call = 0
+        self.last_outcome = 0
+        self._results = SeenShingles(_RESULT_SKETCH_BYTES)
+        self._arguments = SeenShingles(_ARGUMENT_SKETCH_BYTES)
+        self._outcomes = Tally()
+        # By tool: its latest arguments if they were short, and how often it was called.
+        self._latest: BoundedDict[str, tuple[str, int]] = BoundedDict(_TOOLS)
+        # The tool and the size of the latest result.
+        self._last_result = "", 0
+        self._screens = False
+        self._last_was_new = False
+        # How often the agent has learned or changed something, and that count at the latest request.
+        self._news = 0
+        self._request = 0
+        self._stated_count = 0
+
+    @property
+    def latest_arguments(self) -> str:
+        return " ".join(arguments for arguments, _ in self._latest.values())
+
+    def new_request(self) -> None:
+        """What went well for one request may rightly be done again for the next. Failures are remembered."""
+        self._news += 1
+        self._request = self._news
+
+    def add_failed_model_call(self, why: str, error: str | None, timing: Timing) -> Outcome:
+        self.last_outcome = hash((self._request, why, result_digest(error or "")))
+        times, news_before = self._outcomes.add(self.last_outcome, self._news)
+        news_since = news_before != self._news
+        return Outcome(
+            tool=None,
+            timing=timing,
+            failed=True,
+            reply=PLAIN_REPLY,
+            why=why,
+            times=times,
+            repeats=times,
+            news_since=news_since,
+            result=float(times > 1),
+            arguments=0.0,
+        )
+
+    def add(self, call: ToolCall, timing: Timing, similarity: Similarity) -> Outcome:
+        text = call.result or ""
+        arguments = call.arguments or ""
+        reply = kind_of(text)
+        failed = call.failed or (reply.failure and not reply.receipt)
+        varied = self._variation(call, similarity)
+        call_before = self.last_call
+        self.last_call = self._identify_call(call, varied)
+        self.last_outcome = hash((call.name, self._identify_outcome(call, varied, failed=failed)))
+        outcome = 0 if failed else self._request, self.last_outcome
+        times, _ = self._outcomes.add(outcome)
+        repeats, news_before = self._outcomes.add((outcome, self.last_call), self._news)
+        news_since = news_before != self._news if repeats > 1 else call_before != self.last_call
+        argument_share = self._arguments.share(shingles(arguments)) if repeats == 1 else 1.0
+        result_share, echo = self._shares(text) if times == 1 else (1.0, False)
+        only_a_remark = (echo or not text.strip()) and is_remark(arguments[:SHORT_CALL_CHARS])
+        tried_again = times > 1 and (failed or varied is Variation.REWORDED)
+        if repeats == 1 and not (only_a_remark or tried_again):
+            self._news += 1
+            self._outcomes.mark_latest(self._news)
+        after_news = self._last_was_new
+        self._last_was_new = times == 1
+        return Outcome(
+            tool=call.name,
+            timing=timing,
+            failed=failed,
+            reply=reply,
+            times=times,
+            repeats=repeats,
+            news_since=news_since,
+            after_news=after_news,
+            variation=varied,
+            result=result_share,
+            arguments=argument_share,
+            echo=echo,
+            substantial=len(text) >= max(_RECEIPT_CHARS, len(arguments)) and not reply.receipt,
+            screen=self._is_screen(call.name, len(text), result_share),
+            by_state=call.state is not None,
+            counted=not failed and self._is_counted(text, arguments, times),
+        )
+
+    def _variation(self, call: ToolCall, similarity: Similarity) -> Variation:
+        before, calls = self._latest.get(call.name, ("", 0))
+        short = call.arguments if call.arguments and len(call.arguments) <= SHORT_CALL_CHARS else ""
+        self._latest.put(call.name, (short, calls + 1))
+        if not (before and short):
+            return Variation.OTHER
+        return variation(before, short, (call.result or "")[:_SHORT_CHARS], calls, similarity)
+
+    def _identify_call(self, call: ToolCall, varied: Variation) -> int:
+        if call.arguments is None:
+            return hash((self.last_call, None))  # unknown, so like no other
+        return hash((call.name, "nearby" if varied is Variation.NUDGED else call_digest(call.arguments)))
+
+    def _identify_outcome(self, call: ToolCall, varied: Variation, *, failed: bool) -> object:
+        """Equal for the results that say the same."""
+        if call.state is not None:
+            return call.state
+        text = (call.result or "").strip()
+        text = (failed and final_error(text)) or text
+        if len(text) <= _SHORT_CHARS:
+            is_echo = not text.isdecimal() and text in (call.arguments or "")
+            return 0 if is_echo else result_digest(text, call.arguments)
+        if varied is Variation.NUDGED and _PICTURE.search(text, 0, _SHORT_CHARS):
+            return "a picture"  # the pointer alone makes it differ
+        exact = digest(text)
+        if self._outcomes.add(outline(text))[0] == 1 or exact in self._outcomes:
+            self._outcomes.add(exact)
+            return exact
+        return result_digest(text, call.arguments)
+
+    def _shares(self, text: str) -> tuple[float, bool]:
+        """The seen share of a result, and whether it mostly shows the agent's own arguments."""
+        hashes = shingles(mask(text) if len(text) <= _SHORT_CHARS else text)
+        # What was not read counts as new.
+        share = self._results.share(hashes) * min(MAX_CHARS / max(len(text), 1), 1)
+        return share, self._arguments.share(hashes, add=False) >= _MOSTLY
+
+    def _is_screen(self, tool: str, size: int, share: float) -> bool:
+        """An agent works on a screen once two tools in a row have returned nearly the same long text."""
+        tool_before, size_before = self._last_result
+        self._last_result = tool, size
+        if size < _SCREEN_CHARS:
+            return False
+        if tool != tool_before and share >= _SCREEN_SHARE and abs(size - size_before) < size / 10:
+            self._screens = True
+        return self._screens
+
+    def _is_counted(self, text: str, arguments: str, times: int) -> bool:
+        """Whether a receipt confirms a batch of the size that was asked for, within a total that was stated."""
+        if len(text) > _RECEIPT_CHARS:
+            return False
+        stated = {int(number.replace(",", "")) for number in _WHOLE_NUMBER.findall(text)}
+        size = max((each for each in stated if each > 1 and str(each) in arguments), default=0)
+        if stated and not size and times == 1:
+            self._stated_count = max(stated)
+        return 0 < times * size <= self._stated_count
