@@ -85,10 +85,7 @@ class Guard:
     change the limits afterwards, and every stop but a pass is final. A person can stop the run from the live view.
     """
 
-    __slots__ = (
-        "_budget", "_exit", "_final", "_node", "_processor", "_provider", "_start", "_stops", "_task", "_type",
-        "_watch",
-    )  # fmt: skip
+    __slots__ = ("_budget", "_exit", "_final", "_node", "_processor", "_provider", "_start", "_task", "_type", "_watch")
 
     def __init__(
         self,
@@ -133,7 +130,6 @@ class Guard:
             self._processor, self._node = _watching(real_provider(provider), span)
             worker = worker_of(self._processor)
             span_id = span.get_span_context().span_id
-            self._stops = Stops(worker.detector, span.get_span_context().trace_id, span_id)
             worker.put(self._begin, always=True)
             stack.callback(worker.put, self._stops.leave, always=True)
             stack.callback(worker.put, partial(worker.detector.pipeline.watchers.pop, span_id, None), always=True)
@@ -189,6 +185,12 @@ class Guard:
             return worker_of(self._processor).ask(rule, time.monotonic() + _PATIENCE_SECONDS)
         except TimeoutError:
             raise GuardError("the detector did not answer; it is shut down or overloaded") from None
+
+    @property
+    def _stops(self) -> Stops:
+        """Made anew each time, since a forked child has another detector, and its parent's lock may be held."""
+        span: Any = self._node.span.context
+        return Stops(worker_of(self._processor).detector, span.trace_id, span.span_id)
 
     def _begin(self) -> None:
         worker = worker_of(self._processor)

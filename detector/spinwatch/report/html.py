@@ -26,7 +26,7 @@ _EXCERPT_CHARS = 240
 _FULL_CHARS = 20_000
 # More than is shown, so that a secret at the cut is still recognised.
 HISTORY_CHARS = _FULL_CHARS + 500
-# Of full texts in all, which go to the most wasteful runs first. A browser opens a page of this size at once.
+# Of full texts in all, which go to the most wasteful runs first. With more, a browser is slow to open the page.
 _PAGE_CHARS = 10_000_000
 _RUNS = 200
 _INCIDENTS = 20
