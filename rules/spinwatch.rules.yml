@@ -64,11 +64,17 @@ groups:
           severity: page
         annotations:
           summary: >-
-            A run of {{ $labels.task_type }} is stuck: {{ $labels.signal }} of {{ $labels.subject }}.
+            A run of {{ $labels.task_type }}
+            {{ if eq $labels.signal "cost" }}is running away: its cost is far above its median or cap
+            {{- else if eq $labels.signal "verifier" }}is stuck: its verifier, {{ $labels.subject }}, sees no progress
+            {{- else if eq $labels.subject "the model" }}is stuck: repetition by the model
+            {{- else }}is stuck: {{ $labels.signal }} of {{ $labels.subject }}{{ end }}.
           description: >-
             Run {{ $labels.run }} of {{ $labels.service }} has spent {{ $value | humanize }} tokens
             {{- with printf "spinwatch_runaway_wasted_usd{run=%q}" $labels.run | query }}
-            (${{ . | first | value | printf "%.2f" }}){{ end }} without progress, and is still going. Stop it at
+            (${{ . | first | value | printf "%.2f" }}){{ end }}
+            {{ if eq $labels.signal "cost" }}beyond its limit{{ else }}without progress{{ end }}, and is still going.
+            Stop it at
             {{ or $labels.view_url (print "http://" $labels.instance) }}/runs/{{ $labels.run }}
           run_url: '{{ or $labels.view_url (print "http://" $labels.instance) }}/runs/{{ $labels.run }}'
           runbook_url: docs/runbooks.md#spinwatchrunawayrun

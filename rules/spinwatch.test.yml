@@ -61,6 +61,10 @@ tests:
         values: 1.034
       - series: spinwatch_runaway_wasted_tokens{job="agents",instance="b:9464",run="5c1e",service="shop",task_type="support",signal="cost",subject="tokens",view_url="https://spinwatch.example"}
         values: 4400000
+      - series: spinwatch_runaway_wasted_tokens{job="agents",instance="a:9464",run="77d2",service="shop",task_type="notes",signal="verifier",subject="clarity"}
+        values: 250000
+      - series: spinwatch_runaway_wasted_tokens{job="agents",instance="a:9464",run="9b30",service="shop",task_type="notes",signal="repetition",subject="the model"}
+        values: 250000
     alert_rule_test:
       - alertname: SpinwatchRunawayRun
         eval_time: 0m
@@ -74,11 +78,25 @@ tests:
               dashboard_url: http://localhost:3000/d/spinwatch-task?var-task_type=support
           - exp_labels: {job: "agents", instance: "b:9464", run: "5c1e", service: "shop", task_type: "support", signal: "cost", subject: "tokens", view_url: "https://spinwatch.example", severity: page}
             exp_annotations:
-              summary: "A run of support is stuck: cost of tokens."
-              description: Run 5c1e of shop has spent 4.4M tokens without progress, and is still going. Stop it at https://spinwatch.example/runs/5c1e
+              summary: "A run of support is running away: its cost is far above its median or cap."
+              description: Run 5c1e of shop has spent 4.4M tokens beyond its limit, and is still going. Stop it at https://spinwatch.example/runs/5c1e
               run_url: https://spinwatch.example/runs/5c1e
               runbook_url: docs/runbooks.md#spinwatchrunawayrun
               dashboard_url: http://localhost:3000/d/spinwatch-task?var-task_type=support
+          - exp_labels: {job: "agents", instance: "a:9464", run: "77d2", service: "shop", task_type: "notes", signal: "verifier", subject: "clarity", severity: page}
+            exp_annotations:
+              summary: "A run of notes is stuck: its verifier, clarity, sees no progress."
+              description: Run 77d2 of shop has spent 250k tokens without progress, and is still going. Stop it at http://a:9464/runs/77d2
+              run_url: http://a:9464/runs/77d2
+              runbook_url: docs/runbooks.md#spinwatchrunawayrun
+              dashboard_url: http://localhost:3000/d/spinwatch-task?var-task_type=notes
+          - exp_labels: {job: "agents", instance: "a:9464", run: "9b30", service: "shop", task_type: "notes", signal: "repetition", subject: "the model", severity: page}
+            exp_annotations:
+              summary: "A run of notes is stuck: repetition by the model."
+              description: Run 9b30 of shop has spent 250k tokens without progress, and is still going. Stop it at http://a:9464/runs/9b30
+              run_url: http://a:9464/runs/9b30
+              runbook_url: docs/runbooks.md#spinwatchrunawayrun
+              dashboard_url: http://localhost:3000/d/spinwatch-task?var-task_type=notes
 
   - name: a burn across instances pages after five minutes
     interval: 1m

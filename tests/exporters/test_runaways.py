@@ -105,3 +105,33 @@ def test_runs_that_are_stuck_alike_share_a_fingerprints_series_for_an_hour(monke
         later = time.time() + 3_601
         monkeypatch.setattr(time, "time", lambda: later)
         assert not served.series("fingerprint_timestamp_seconds")
+
+
+def test_a_fingerprint_that_makes_room_is_a_loss_only_if_no_scrape_has_read_it():
+    def lost():
+        return next(each.value for each in served.series("evictions_total") if each.labels["kind"] == "fingerprint")
+
+    with in_process() as served:
+        served.play(*(loop(name=f"first {number}") for number in range(258)))
+        assert lost() == 2
+        served.play(loop(name="later"))
+        assert lost() == 2
+
+
+def test_a_reloaded_price_holds_for_new_tokens_so_that_the_spend_never_falls():
+    def spent():
+        (series,) = served.series("spend_usd_total")
+        return series.value
+
+    with in_process(prices={"gpt-4o": {"input": 10, "output": 10}}) as served:
+        served.play(loop(10))
+        before = spent()
+        assert served.host.processor.reload(Settings(prices={"gpt-4o": {"input": 1, "output": 1}}))
+        assert spent() == before
+        served.play(loop(10))
+        assert spent() == pytest.approx(1.1 * before)
+
+
+@pytest.mark.parametrize("component", ["guard", "metrics", "prices", "settings", "view"])
+def test_a_faults_series_is_there_at_zero_so_that_the_first_fault_is_an_increase(component):
+    assert {each.labels["component"]: each.value for each in Fleet().series("errors_total")}[component] == 0

@@ -29,6 +29,7 @@ from spinwatch_exporters.prometheus.families import families
 from spinwatch_exporters.prometheus.fingerprints import Fingerprints
 from spinwatch_exporters.prometheus.runaways import runaway_families
 from spinwatch_exporters.prometheus.server import MetricsServer
+from spinwatch_exporters.prometheus.spending import Spending
 
 _ENDED_RUNAWAYS = 1_024
 _log = logging.getLogger("spinwatch")
@@ -56,6 +57,7 @@ class PrometheusExporter(Collector):
         self._view: LiveView | None = None
         self._desk: Desk | None = None
         self._fingerprints = Fingerprints()
+        self._spending = Spending()
         self._started = time.time()
         self._pid = os.getpid()
         # Runaways that ended, by trace: when, their task type and their waste.
@@ -86,6 +88,7 @@ class PrometheusExporter(Collector):
             self._started = time.time()
             self._ended.clear()
             self._fingerprints = Fingerprints()
+            self._spending = Spending()
             if self._server is not None:
                 self._server.socket.close()
 
@@ -124,13 +127,18 @@ class PrometheusExporter(Collector):
             self._errors.caught("metrics", error)
 
     def _families(self, snapshot: Snapshot) -> Iterator[Metric]:
-        snapshot = replace(snapshot, faults={**snapshot.faults, **self._errors.counts})
+        snapshot = replace(
+            snapshot,
+            faults={**snapshot.faults, **self._errors.counts},
+            evictions={**snapshot.evictions, "fingerprint": self._fingerprints.lost},
+        )
         since = time.monotonic() - self._linger
         ended = [(task_type, waste) for when, task_type, waste in list(self._ended.values()) if when > since]
         own = snapshot.settings.prices
         # If the price package is broken, the other metrics still hold.
         priced = partial(self._errors.attempt, "prices")
-        yield from families(snapshot, ended, self._started, lambda model, usage: priced(dollars, model, usage, own))
+        spending = self._spending.rows(snapshot.tasks, lambda model, usage: priced(dollars, model, usage, own))
+        yield from families(snapshot, ended, self._started, spending)
         yield from runaway_families(snapshot, lambda run: priced(cost_of, run.by_model, own))
         yield self._fingerprints.family(snapshot)
 

@@ -19,20 +19,21 @@ from spinwatch.engine.counters import TaskCounters
 from spinwatch.engine.snapshot import Snapshot
 from spinwatch.model.findings import Reason, Severity
 from spinwatch.model.spans import trace_hex
-from spinwatch.model.steps import Usage
 from spinwatch.signals import SIGNALS
 from spinwatch_exporters.prometheus.samples import Row, metric
 
 _SEVERITIES = get_args(Severity)
-Pricing = Callable[[str, Usage], float | None]
+# These series exist from the start, since a counter that is first scraped at 1 shows no increase, and so no alert.
+_EVICTIONS = (*counters.EVICTIONS, "action", "fingerprint")
+_FAULTS = (*counters.FAULTS, "guard", "metrics", "prices", "settings", "view")
 
 
 def families(
-    snapshot: Snapshot, ended_runaways: Sequence[tuple[str, int]], started: float, dollars: Pricing
+    snapshot: Snapshot, ended_runaways: Sequence[tuple[str, int]], started: float, spending: Sequence[Row]
 ) -> Iterator[Metric]:
     yield from _runs(snapshot, ended_runaways)
     yield from _findings(snapshot.tasks)
-    yield from _cost(snapshot, dollars)
+    yield from _cost(snapshot, spending)
     yield from _gate(snapshot.tasks)
     yield from _health(snapshot, started)
 
@@ -96,7 +97,7 @@ def _findings(tasks: Mapping[str, TaskCounters]) -> Iterator[Metric]:
     yield last
 
 
-def _cost(snapshot: Snapshot, dollars: Pricing) -> Iterator[Metric]:
+def _cost(snapshot: Snapshot, spending: Sequence[Row]) -> Iterator[Metric]:
     tasks = snapshot.tasks
     inputs = _each(tasks, lambda task: task.input_tokens, direction="input")
     outputs = _each(tasks, lambda task: task.output_tokens, direction="output")
@@ -108,12 +109,7 @@ def _cost(snapshot: Snapshot, dollars: Pricing) -> Iterator[Metric]:
     yield metric(
         "spend_usd_total",
         "US dollars, at the user's prices or genai-prices' list prices. A model with no known price has no series.",
-        (
-            ({"task_type": name, "model": model}, price)
-            for name, task in tasks.items()
-            for model, usage in task.by_model.items()
-            if (price := dollars(model, usage)) is not None
-        ),
+        spending,
     )
     yield _ratios(tasks)
     baselines = [({"service": each.service, "task_type": each.label}, each) for each in snapshot.baselines]
@@ -165,9 +161,9 @@ def _health(snapshot: Snapshot, started: float) -> Iterator[Metric]:
     yield metric("blind_spots_total", "Steps that lacked what a signal needs; samplers that drop spans.", blind)
     drops = _by("reason", counters.DROPS, snapshot.drops)
     yield metric("dropped_total", "Spans and evaluations that were lost before they were judged.", drops)
-    evictions = _by("kind", counters.EVICTIONS, snapshot.evictions)
-    yield metric("evictions_total", "Open runs and baselines that were let go at a limit.", evictions)
-    yield metric("errors_total", "Faults inside Spinwatch.", _by("component", counters.FAULTS, snapshot.faults))
+    evictions = _by("kind", _EVICTIONS, snapshot.evictions)
+    yield metric("evictions_total", "Runs, baselines and other state that was let go at a limit.", evictions)
+    yield metric("errors_total", "Faults inside Spinwatch.", _by("component", _FAULTS, snapshot.faults))
     yield metric("exported_events_total", "Events handed to an exporter.", _by("exporter", (), snapshot.exported))
     yield metric(
         "export_failures_total",

@@ -11,7 +11,6 @@ from msgspec import Struct
 from prometheus_client import Metric
 
 from spinwatch import Event
-from spinwatch.bounded import BoundedDict
 from spinwatch.engine.snapshot import Snapshot
 from spinwatch_exporters.prometheus.samples import metric
 
@@ -33,17 +32,28 @@ class Fingerprints:
     """The fingerprints of the last hour's findings. One thread adds to it, and any thread may read it."""
 
     def __init__(self) -> None:
-        self._latest: BoundedDict[tuple[str, str], _Sighting] = BoundedDict(_SERIES)
+        # Those that had to make room before a scrape had read them. Prometheus remembers the others.
+        self.lost = 0
+        # The oldest first.
+        self._latest: dict[tuple[str, str], _Sighting] = {}
+        self._scraped_at = 0.0
 
     def add(self, detected: Event) -> None:
         data = detected.data
         sighting = _Sighting(
             task_type=detected.task_type, signal=data["signal"], subject=data["evidence"]["subject"], time=time.time()
         )
-        self._latest.put((data["fingerprint"], data["severity"]), sighting)
+        key = (data["fingerprint"], data["severity"])
+        self._latest.pop(key, None)
+        self._latest[key] = sighting
+        if len(self._latest) > _SERIES:
+            oldest = self._latest.pop(next(iter(self._latest)))
+            if oldest.time > self._scraped_at:
+                self.lost += 1
 
     def family(self, snapshot: Snapshot) -> Metric:
-        since = time.time() - _SHOWN_SECONDS
+        self._scraped_at = time.time()
+        since = self._scraped_at - _SHOWN_SECONDS
         rows = []
         for (fingerprint, severity), seen in dict(self._latest).items():
             labels = {

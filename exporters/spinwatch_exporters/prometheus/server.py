@@ -77,6 +77,9 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         self._answer(b"")
 
+    def do_HEAD(self) -> None:
+        self._answer(b"")
+
     def do_POST(self) -> None:
         length = self.headers.get("Content-Length", "0")
         if length.isascii() and length.isdigit() and len(length) < 10 and int(length) <= MAX_BODY_BYTES:
@@ -86,13 +89,15 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _answer(self, body: bytes) -> None:
         headers = {name.lower(): value for name, value in self.headers.items()}
-        response = self.server.answer(Request(method=self.command, target=self.path, headers=headers, body=body))
+        method = "GET" if self.command == "HEAD" else self.command
+        response = self.server.answer(Request(method=method, target=self.path, headers=headers, body=body))
         self.send_response(response.status)
         for name, value in response.headers.items():
             self.send_header(name, value)
         self.send_header("Content-Length", str(len(response.body)))
         self.end_headers()
-        self.wfile.write(response.body)
+        if self.command != "HEAD":
+            self.wfile.write(response.body)
 
     def log_message(self, *_: Any) -> None:
         """Requests are not logged."""
