@@ -1,8 +1,13 @@
+import json
+
 import pytest
 
 from spinwatch.model.steps import Usage
 from spinwatch.report.prices import cost_of
 from spinwatch.settings import Price
+from tests.support import otlp
+from tests.support.programs import json_lines, spinwatch
+from tests.support.traces import loop
 
 OWN = {
     "house": Price(input=2, output=8, cached=0.5),
@@ -27,3 +32,13 @@ MILLION = Usage(1_000_000)
 )
 def test_own_prices_outrank_list_prices_and_an_unknown_price_is_never_zero(by_model, own, text):
     assert str(cost_of(by_model, own)) == text
+
+
+def test_a_scan_gives_dollars_beside_the_tokens_of_its_summary_and_its_incidents(tmp_path):
+    traces = otlp.write(tmp_path / "traces", loop(11), loop(11))
+    prices = json.dumps({"gpt-4o": {"input": 100, "output": 100}})
+    printed = spinwatch("scan", traces, SPINWATCH_PRICES=prices).stdout
+    assert "2,000 tokens ($0.20)  2 runs of agent repeat search" in printed
+    assert "2,200 ($0.22), of which 2,000 ($0.20) without progress" in printed
+    runs = json_lines(spinwatch("scan", "--json", traces, SPINWATCH_PRICES=prices).stdout)
+    assert [run["wasted_usd"] for run in runs] == pytest.approx([0.1, 0.1])

@@ -8,14 +8,12 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 
 from spinwatch.analysis.incidents import Incident
-from spinwatch.bounded import BoundedDict
 from spinwatch.engine.counters import Counters
 from spinwatch.engine.history import HistoryStep
 from spinwatch.engine.report import RunReport
 from spinwatch.engine.timeline import TimelineScore
 from spinwatch.model.actions import RunId
 from spinwatch.report.card import RunCard, card_of_report
-from spinwatch.report.prices import Dollars, cost_of
 from spinwatch.report.summary import Summary
 from spinwatch.report.templating import render
 from spinwatch.settings import Content
@@ -30,7 +28,6 @@ HISTORY_CHARS = _FULL_CHARS + 500
 _PAGE_CHARS = 10_000_000
 _RUNS = 200
 _INCIDENTS = 20
-_PRICED_RUNS = 20_000
 
 
 class StepText(Struct, frozen=True):
@@ -64,14 +61,8 @@ class HtmlReport:
         self._worst: list[tuple[int, int, RunReport]] = []
         self._flagged = 0
         self._room = _PAGE_CHARS
-        self._usd = 0.0
-        self._wasted_usd = 0.0
-        self._all_priced = True
-        # By trace: the average price of a flagged run's tokens.
-        self._token_prices: BoundedDict[int, float] = BoundedDict(_PRICED_RUNS)
 
     def add(self, run: RunReport) -> None:
-        self._add_dollars(run)
         if run.findings:
             self._flagged += 1
             push = heapq.heappush if len(self._worst) < _RUNS else heapq.heappushpop
@@ -83,34 +74,15 @@ class HtmlReport:
         return render(
             "scan.html",
             summary=summary,
-            dollars=Dollars(self._usd, self._all_priced) if self._usd else None,
-            wasted_dollars=Dollars(self._wasted_usd, self._all_priced),
             abilities=[each for each in summary.abilities(counters) if each.works != "yes"] if summary.runs else [],
             notes=summary.notes(counters),
             incidents=incidents[:_INCIDENTS],
-            cost_of=self._cost_of,
             excerpt=self._excerpt,
             shown={run.trace_id: RunId(run.trace_id, run.job_id) for run in reversed(runs)},
             sections=sections,
             left_out=self._flagged - len(runs),
             texts_left_out=self._room <= 0,
         )
-
-    def _add_dollars(self, run: RunReport) -> None:
-        dollars = cost_of(run.by_model, run.settings.prices)
-        if dollars is not None:
-            self._usd += dollars.usd
-            self._wasted_usd += dollars.share(run.wasted_tokens, run.tokens.total).usd
-            if run.findings and dollars.complete:
-                self._token_prices.put(run.trace_id, dollars.share(1, run.tokens.total).usd)
-        if run.tokens.total and not (dollars and dollars.complete):
-            self._all_priced = False
-
-    def _cost_of(self, incident: Incident) -> Dollars | None:
-        prices = [self._token_prices[each] for each in incident.trace_ids if each in self._token_prices]
-        if len(prices) < len(incident.trace_ids):
-            return None
-        return Dollars(incident.wasted_tokens * sum(prices) / len(prices))
 
     def _section(self, run: RunReport) -> Section:
         first_step_with: dict[str, int] = {}

@@ -28,6 +28,7 @@ def run_to_dict(run: RunReport, events: Events) -> dict[str, Any]:
         "tokens_estimated": run.tokens.estimated > 0,
         "usd": dollars.usd if dollars else None,
         "wasted_tokens": run.wasted_tokens,
+        "wasted_usd": dollars.share(run.wasted_tokens, run.tokens.total).usd if dollars else None,
         "median_tokens": run.median and round(run.median),
         "blind_spots": sorted(run.blind),
         "findings": [events.finding(finding) for finding in run.findings],

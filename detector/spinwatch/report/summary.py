@@ -9,6 +9,7 @@ from msgspec import Struct
 from spinwatch.dialects.remedies import remedy
 from spinwatch.engine.counters import Counters
 from spinwatch.engine.report import RunReport
+from spinwatch.report.bill import Bill
 from spinwatch.text.basics import plural
 
 
@@ -29,6 +30,7 @@ class Summary:
         self.tokens = 0
         self.wasted_tokens = 0
         self.estimated_tokens = 0
+        self.bill = Bill()
         self.flagged: Counter[str] = Counter()
         self.decisions: Counter[str] = Counter()
         self._lacking: Counter[str] = Counter()
@@ -45,6 +47,7 @@ class Summary:
         self.tokens += run.tokens.total
         self.wasted_tokens += run.wasted_tokens
         self.estimated_tokens += run.tokens.estimated
+        self.bill.add(run)
         self.decisions[run.decision.reason] += 1
         self._min_runs = run.settings.cost.min_runs
         if run.peak_severity:

@@ -14,7 +14,7 @@ from spinwatch.dialects.remedies import remedy
 from spinwatch.engine.counters import Counters
 from spinwatch.engine.report import RunReport
 from spinwatch.model.spans import trace_hex
-from spinwatch.report.prices import cost_of
+from spinwatch.report.prices import Dollars, cost_of
 from spinwatch.report.summary import Summary
 from spinwatch.text.basics import clip, plural, printable
 
@@ -70,6 +70,10 @@ def sparkline(scores: Sequence[float]) -> str:
     return "".join(_BARS[round((score - low) / (high - low) * 7) if high > low else 3] for score in scores)
 
 
+def priced(tokens: str, dollars: Dollars | None) -> str:
+    return tokens if dollars is None else f"{tokens} ({dollars})"
+
+
 def cost_line(run: RunReport) -> str:
     line = plural(run.tokens.total, "token")
     if run.tokens.estimated:
@@ -111,18 +115,20 @@ def print_summary(console: Console, summary: Summary, counters: Counters, incide
         return
     if incidents:
         console.print("Incidents", style="bold")
-        print_rows(
-            console, ((f"{each.wasted_tokens:,} tokens", each.sentence) for each in incidents[:_INCIDENTS_SHOWN])
-        )
+        shown = incidents[:_INCIDENTS_SHOWN]
+        costs = [priced(f"{each.wasted_tokens:,} tokens", summary.bill.of_incident(each)) for each in shown]
+        print_rows(console, [(cost, each.sentence) for cost, each in zip(costs, shown, strict=True)])
         console.print()
     flagged = summary.flagged
     console.print("Summary", style="bold")
     runs = f"{summary.runs:,}, of which {flagged.total():,} flagged ({flagged['critical']:,} critical)"
     if summary.unseen_runs:
         runs += f" and {summary.unseen_runs:,} could not be checked for repetition"
+    tokens = priced(f"{summary.tokens:,}", summary.bill.total)
+    wasted = priced(f"{summary.wasted_tokens:,}", summary.bill.wasted)
     rows = [
         ("runs", runs),
-        ("tokens", f"{summary.tokens:,}, of which {summary.wasted_tokens:,} without progress"),
+        ("tokens", f"{tokens}, of which {wasted} without progress"),
         ("gate", ", ".join(f"{count:,} {reason}" for reason, count in summary.decisions.most_common())),
     ]
     limited = [each for each in summary.abilities(counters) if each.works != "yes" and each.name != "gate"]
