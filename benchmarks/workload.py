@@ -11,14 +11,14 @@ from spinwatch.model.spans import Span
 
 ROOT = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "support"}
 _random = random.Random(0)
-_WORDS = ["".join(_random.choices(string.ascii_lowercase, k=_random.randint(3, 9))) for _ in range(2_000)]
+WORDS = ["".join(_random.choices(string.ascii_lowercase, k=_random.randint(3, 9))) for _ in range(2_000)]
 
 
 def result(size: int = 2_000) -> str:
     rows = (
         {
             "id": _random.getrandbits(30),
-            "title": " ".join(_random.choices(_WORDS, k=8)),
+            "title": " ".join(_random.choices(WORDS, k=8)),
             "price": _random.randint(1, 999),
         }
         for _ in range(size // 100)
@@ -30,7 +30,7 @@ def steps(size: int = 2_000) -> Iterator[tuple[str, dict]]:
     """Each span's name and its ten attributes, without end."""
     text = "Find the order."
     for number in count():
-        call_id, arguments = f"call_{number}", {"query": " ".join(_random.choices(_WORDS, k=3)), "page": number % 9}
+        call_id, arguments = f"call_{number}", {"query": " ".join(_random.choices(WORDS, k=3)), "page": number % 9}
         given = {
             "role": "tool",
             "parts": [{"type": "tool_call_response", "id": f"call_{number - 1}", "response": text}],

@@ -22,11 +22,11 @@ CHAT = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "m"}
 WORDS = "I am sorry, I could not finish that. Let me try the same thing once more."
 
 
-@pytest.mark.parametrize("order", itertools.permutations(range(3)))
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
 def test_sibling_records_are_merged_in_any_order(order):
     parts = [
         {"gen_ai.usage.input_tokens": 100},
-        {"gen_ai.input.messages": json.dumps([message("user", "Go on.")])},
+        {"gen_ai.input.messages": json.dumps([message("assistant", WORDS), message("user", "Go on.")])},
         {"gen_ai.output.messages": json.dumps([message("assistant", WORDS)])},
     ]
     trace = Trace()

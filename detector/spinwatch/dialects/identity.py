@@ -41,6 +41,7 @@ def identify(span: Span, dialect: Dialect) -> Identity:
         branch=dialect.branch(attributes),
         evaluating=role is Role.EVALUATOR or (marked and not dialect.is_judged(role, attributes)),
         job=TASK_TYPE in attributes and (role is Role.AGENT or span.name == GUARD_SPAN),
+        guard=span.name == GUARD_SPAN,
     )
 
 

@@ -97,7 +97,7 @@ class Agent:
         heir = Agent()
         heir._signals["repetition"] = deepcopy(self._signals["repetition"])
         heir._novelty = deepcopy(self._novelty)
-        heir._novelty.course = Course(failed=self.course.failed)
+        heir._novelty.hand_on()
         return heir
 
     def _measure(self, observation: Observation, weights: Weights) -> Observation:

@@ -224,6 +224,8 @@ class Engine:
         self._conversations.add_links(step)
         for evaluation in step.evaluations:
             self.evaluate(evaluation)
+            if step.identity.guard:
+                self.early_evaluations.found(evaluation)
         if step.root:
             self._runs.root_ended(step, bounded.job_id)
 

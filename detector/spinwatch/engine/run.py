@@ -97,10 +97,10 @@ class Run:
         self._learn_names(step, ancestors, place)
         self._add_enclosing_evaluations(ancestors, until=step.start)
         self._add_span(step, ancestors)
+        self._add_wrapper(step, place)
         self._add_model_call(step, place)
         self._add_tool_call(step, place)
         self._add_agent(step, place)
-        self._add_wrapper(step, place)
         self._add_unread(step, place)
         self._add_own_evaluations(step, place)
         self._add_root(step)
@@ -290,6 +290,14 @@ class Run:
         self._spans.add(step.span_id, step.start, step.end)
         self._extent.add(step, ancestors)
 
+    def _add_wrapper(self, step: Step, place: Place) -> None:
+        """What happened below a span that is neither a tool's nor an agent's belongs to the agent above it."""
+        if step.root or owns_steps(step):
+            return
+        self._signals.unwrap(step.span_id, place)
+        if step.identity.role is not Role.MODEL:
+            self._calls.add_wrapper(step, self._task)
+
     def _add_model_call(self, step: Step, place: Place) -> None:
         news = step.model and self._calls.add_model_record(step, step.model, self._task)
         if not news or news.call is None or place.evaluating:
@@ -334,13 +342,6 @@ class Run:
             # With no answer on record, an agent that did exactly what it did before has the same outcome.
             call = ToolCall(call.name, arguments=call.arguments or "", state=str(history_digest))
         self._signals.observe(self._signals.agent_of(step, place), self._observation(call, step.start, step.end))
-
-    def _add_wrapper(self, step: Step, place: Place) -> None:
-        """A span that is neither a call nor an agent belongs to the agent above it."""
-        if step.root or step.identity.role is Role.MODEL or owns_steps(step):
-            return
-        self._signals.unwrap(step.span_id, place)
-        self._calls.add_wrapper(step, self._task)
 
     def _add_unread(self, step: Step, place: Place) -> None:
         if is_unread(step) and not place.evaluating:

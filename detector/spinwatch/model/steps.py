@@ -38,6 +38,8 @@ class Identity(Struct, frozen=True):
     evaluating: bool = False
     # Whether it is an agent's or a guard's span that declares a task type itself, and so may be a run of its own.
     job: bool = False
+    # Whether it is a guard's span. The guard itself takes the evaluations on it.
+    guard: bool = False
 
 
 class ToolCall(Struct, frozen=True):

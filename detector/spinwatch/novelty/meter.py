@@ -34,7 +34,7 @@ class _Last(Enum):
 class NoveltyMeter:
     """One agent's memory of what it has seen, in a bounded size."""
 
-    __slots__ = ("_last", "_pace", "_results", "_talk", "course", "falling_short")
+    __slots__ = ("_answered", "_last", "_pace", "_results", "_talk", "course", "falling_short")
 
     def __init__(self) -> None:
         self.course = Course()
@@ -44,6 +44,14 @@ class NoveltyMeter:
         self._results = Results()
         self._pace = Pace()
         self._last = _Last.NOTHING
+        # Whether the last step was a reply that said something new.
+        self._answered = False
+
+    def hand_on(self) -> None:
+        """Go on as the memory of another agent. If this one gave a new answer, the other has a task of its own."""
+        self.course = Course(failed=self.course.failed)
+        if self._answered:
+            self._results.new_request()
 
     def knows_request(self, turn: int) -> bool:
         return self._talk.knows(turn)
@@ -59,6 +67,7 @@ class NoveltyMeter:
         replied_before = call.prompt.turn is not None and last is _Last.REPLIED
         talk.hear(call, self._results.latest_arguments if replied_before else "")
         said = talk.say(call, similarity, threshold)
+        self._answered = said is not None and said.new_shingles > 0 and said.words < _UNLIKE
         # A request for a tool that no tool answered: the task was handed on to another agent.
         handed_on = last is _Last.ASKED_FOR_TOOLS and talk.message_share > 0
         new_request = (talk.message is Message.NEW and not handed_on) or self._is_scheduled()
@@ -86,6 +95,7 @@ class NoveltyMeter:
     def tool_call(self, call: ToolCall, start: float, end: float, similarity: Similarity) -> Outcome | None:
         """Returns None if the call was only a pause, or its outcome is unknown."""
         self._last = _Last.USED_A_TOOL
+        self._answered = False
         if is_pause(call, end - start):
             return None
         self._pace.work(start, end)

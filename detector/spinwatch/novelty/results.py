@@ -10,7 +10,7 @@ from spinwatch.novelty.calls import is_remark, variation
 from spinwatch.novelty.features import Outcome, Timing, Variation
 from spinwatch.novelty.tally import Tally
 from spinwatch.text.basics import digest
-from spinwatch.text.masking import SHORT_CALL_CHARS, call_digest, mask, outline, result_digest
+from spinwatch.text.masking import SHORT_CALL_CHARS, mask, outline, plain_call, result_digest
 from spinwatch.text.replies import PLAIN_REPLY, final_error, kind_of
 from spinwatch.text.shingles import MAX_CHARS, SeenShingles, shingles
 from spinwatch.text.similarity import Similarity
@@ -33,6 +33,7 @@ class Results:
 
     __slots__ = (
         "_arguments",
+        "_last_failed",
         "_last_result",
         "_last_was_new",
         "_latest",
@@ -58,6 +59,7 @@ class Results:
         # The tool and the size of the latest result.
         self._last_result = "", 0
         self._screens = False
+        self._last_failed = False
         self._last_was_new = False
         # How often the agent has learned or changed something, and that count at the latest request.
         self._news = 0
@@ -72,6 +74,8 @@ class Results:
         """What went well for one request may rightly be done again for the next. Failures are remembered."""
         self._news += 1
         self._request = self._news
+        if not self._last_failed:
+            self._results = SeenShingles(_RESULT_SKETCH_BYTES)
 
     def add_failed_model_call(self, why: str, error: str | None, timing: Timing) -> Outcome:
         self.last_outcome = hash((self._request, why, result_digest(error or "")))
@@ -93,11 +97,12 @@ class Results:
     def add(self, call: ToolCall, timing: Timing, similarity: Similarity) -> Outcome:
         text = call.result or ""
         arguments = call.arguments or ""
+        plain = plain_call(arguments)
         reply = kind_of(text)
         failed = call.failed or (reply.failure and not reply.receipt)
-        varied = self._variation(call, similarity)
+        varied = self._variation(call, plain, similarity)
         call_before = self.last_call
-        self.last_call = self._identify_call(call, varied)
+        self.last_call = self._identify_call(call, plain, varied)
         self.last_outcome = hash((call.name, self._identify_outcome(call, varied, failed=failed)))
         outcome = 0 if failed else self._request, self.last_outcome
         times, _ = self._outcomes.add(outcome)
@@ -112,6 +117,7 @@ class Results:
             self._outcomes.mark_latest(self._news)
         after_news = self._last_was_new
         self._last_was_new = times == 1
+        self._last_failed = failed
         return Outcome(
             tool=call.name,
             timing=timing,
@@ -131,18 +137,18 @@ class Results:
             counted=not failed and self._is_counted(text, arguments, times),
         )
 
-    def _variation(self, call: ToolCall, similarity: Similarity) -> Variation:
+    def _variation(self, call: ToolCall, plain: str, similarity: Similarity) -> Variation:
         before, calls = self._latest.get(call.name, ("", 0))
-        short = call.arguments if call.arguments and len(call.arguments) <= SHORT_CALL_CHARS else ""
+        short = plain if len(plain) <= SHORT_CALL_CHARS else ""
         self._latest.put(call.name, (short, calls + 1))
         if not (before and short):
             return Variation.OTHER
         return variation(before, short, (call.result or "")[:_SHORT_CHARS], calls, similarity)
 
-    def _identify_call(self, call: ToolCall, varied: Variation) -> int:
+    def _identify_call(self, call: ToolCall, plain: str, varied: Variation) -> int:
         if call.arguments is None:
             return hash((self.last_call, None))  # unknown, so like no other
-        return hash((call.name, "nearby" if varied is Variation.NUDGED else call_digest(call.arguments)))
+        return hash((call.name, "nearby" if varied is Variation.NUDGED else digest(plain)))
 
     def _identify_outcome(self, call: ToolCall, varied: Variation, *, failed: bool) -> object:
         """Equal for the results that say the same."""

@@ -25,7 +25,7 @@ def echoes(arguments: str | None) -> list[str]:
 
 def _values(value: Any, depth: int) -> Iterator[str]:
     if type(value) in (str, int, float):
-        yield str(value)
+        yield str(value).strip()
     elif depth and isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _values(item, depth - 1)

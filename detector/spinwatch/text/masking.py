@@ -89,19 +89,19 @@ def result_digest(text: str, arguments: str | None = None) -> int:
     return digest(_unordered(mask(text)) + middle + "".join(_PROGRESS.findall(text)))
 
 
-def call_digest(arguments: str) -> int:
+def plain_call(arguments: str) -> str:
     """Equal for the same call sent again. Ids and times stay, since they may name what is worked on."""
     if len(arguments) > 2 * _MASKED_END:
-        return digest(arguments)
+        return arguments
     keyed = len(arguments) <= SHORT_CALL_CHARS or any(
         key in arguments for key in ('_id"', 'Id"', "dempotency", "nonce")
     )
     masked = _KEYED_ARGUMENT.sub(_key_only, arguments) if keyed else arguments
     value = parse_json(masked)
     try:
-        return digest(masked.strip() if value is None else _encode_sorted(value).decode())
+        return masked.strip() if value is None else _encode_sorted(value).decode()
     except RecursionError:
-        return digest(masked)
+        return masked
 
 
 def _key_only(match: re.Match[str]) -> str:

@@ -7,10 +7,12 @@ import tomllib
 from functools import lru_cache
 from importlib.resources import files
 
+import msgspec
 from msgspec import Struct
 
 _OPENING_CHARS = 50
 _SHORT_CHARS = 300
+_MAX_OBJECT_CHARS = 16_000
 # A phrase that is denied, or that is the name of an empty field or of a file, does not mean it.
 _NOT_DENIED = r"(?<!\bno )(?<!\b0 )(?<!\bnot )(?<!\bnon )(?<!/)"
 _NOT_EMPTY = r"""(?!(?: count| code)?["']? ?[:=] ?(?:null|none|false|0\b|\[\]|\{\}|""|'')|\.[a-z])"""
@@ -30,6 +32,17 @@ class ReplyKind(Struct, frozen=True):
 PLAIN_REPLY = ReplyKind(waiting=False, failure=False, nothing=False, receipt=False)
 
 
+class _Status(Struct):
+    """The fields in which an object says how a job stands."""
+
+    status: object = None
+    state: object = None
+    phase: object = None
+
+
+_decode_status = msgspec.json.Decoder(_Status).decode
+
+
 def _pattern(phrases: list[str]) -> re.Pattern[str]:
     choices = "|".join(map(re.escape, phrases))
     return re.compile(rf"(?<![a-zа-я0-9])(?=(?:{choices})){_NOT_DENIED}(?:{choices})(?![a-zа-я0-9]){_NOT_EMPTY}")
@@ -46,13 +59,25 @@ def kind_of(reply: str) -> ReplyKind:
     if len(reply) <= _SHORT_CHARS:
         return _kind(reply)
     opening = reply[:_OPENING_CHARS].lstrip().partition("\n")[0]
-    return _kind(f"{opening}\n{_last_line(reply)}")
+    return _kind(f"{opening}\n{_status_field(reply)}\n{_last_line(reply)}")
 
 
 def final_error(reply: str) -> str | None:
     """The exception that a report of several lines ends with. What a traceback quotes above it varies with the call."""
     line = _last_line(reply)
     return line if _EXCEPTION.match(line) else None
+
+
+def _status_field(reply: str) -> str:
+    """The status of a JSON object, wherever among its fields that stands."""
+    if reply[0] != "{" or len(reply) > _MAX_OBJECT_CHARS:
+        return ""
+    try:
+        found = _decode_status(reply)
+    except (ValueError, RecursionError):
+        return ""
+    status = found.status or found.state or found.phase
+    return f"status: {status[:_OPENING_CHARS]}" if isinstance(status, str) else ""
 
 
 def _last_line(reply: str) -> str:
