@@ -1,6 +1,7 @@
 """A person's stop, from the live view in the guard's own process or from a receiver's."""
 
 import json
+import time
 from contextlib import contextmanager
 from contextvars import Context
 
@@ -99,6 +100,21 @@ def test_a_guard_that_was_left_no_longer_counts(tmp_path):
         served.play()
         (listed,) = served.json("/api/runs")["looping"]
         assert not served.json(f"/api/runs/{listed['id']}")["guarded"]
+
+
+def test_the_page_does_not_promise_a_stop_by_a_guard_that_has_long_stopped_checking(tmp_path, monkeypatch):
+    with (
+        here(tmp_path) as (served, provider),
+        run(provider.get_tracer("app"), "support", "Help") as agent,
+        patient(provider) as guard,
+    ):
+        go_round(agent, guard)
+        (listed,) = served.json("/api/runs")["looping"]
+        later = time.time() + 630
+        monkeypatch.setattr(time, "time", lambda: later)
+        assert "so a stop may never be picked up" in served.page(f"/runs/{listed['id']}")
+        assert "is not picked up, and may never be" in served.act(listed["id"], "stop")[1]["stopping"]
+        assert guard.check().reason == "requested"
 
 
 @pytest.mark.parametrize(

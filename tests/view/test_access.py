@@ -120,8 +120,9 @@ def test_with_no_token_actions_are_off_and_the_page_says_so(port, tmp_path):
     with port(tmp_path) as served:
         served.play(trace, leave_open=True)
         status, answer = served.act(id_of(trace), "stop", {"Authorization": "Bearer "})
-        assert (status, "SPINWATCH_SERVER_TOKEN" in answer["error"]) == (403, True)
-        assert signed_in(served, token="")[0] == 401
+        assert (status, "SPINWATCH_VIEW_TOKEN" in answer["error"]) == (403, True)
+        assert served.request("/sign-in", headers={"Accept": "text/html"})[0] == 403
+        assert signed_in(served, token="")[0] == 403
         page = served.page(f"/runs/{id_of(trace)}")
     assert ("Actions are off" in page, "formaction" in page) == (True, False)
 

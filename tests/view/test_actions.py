@@ -2,6 +2,10 @@
 
 import pytest
 
+from spinwatch import Settings
+from spinwatch.model.actions import RunId
+from spinwatch.runtime.detector import Detector
+from spinwatch.view.desk import Desk
 from tests.support.live_view import PORTS, TOKEN, id_of, in_process
 from tests.support.programs import until
 from tests.support.traces import healthy, loop
@@ -71,3 +75,21 @@ def test_labels_are_what_people_said_last():
             if label is not None:
                 expected[id_of(trace)] = label
         assert {label["trace_id"]: label["label"] for label in served.json("/api/labels")["labels"]} == expected
+
+
+def test_a_stop_stays_in_force_among_any_number_of_marks():
+    trace = loop()
+    with in_process(**SIGNED) as served:
+        served.play(trace, leave_open=True)
+        for kind in (*["acknowledge", "reopen"] * 8, "stop", *["reopen", "acknowledge"] * 15):
+            answer = served.act(id_of(trace), kind)[1]
+        assert (answer["status"], len(answer["actions"])) == ("stop requested, acknowledged", 21)
+        assert "a restart forgets this" in served.page(f"/runs/{id_of(trace)}")
+
+
+def test_actions_that_are_forgotten_for_want_of_a_journal_are_counted():
+    detector = Detector(Settings(), [])
+    desk = Desk(detector)
+    for trace_id in range(20_001):
+        desk.record(RunId(trace_id), "false_alarm", "Ana")
+    assert detector.snapshot().evictions["action"] == 20_001 - len(desk.labels()) > 0

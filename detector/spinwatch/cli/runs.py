@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import getpass
 import re
+import time
 from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
@@ -15,10 +16,11 @@ import typer
 from spinwatch.cli.common import AsJson, Config, load_settings, print_json, results, say
 from spinwatch.errors import UserError
 from spinwatch.model.actions import ActionKind, RunId
+from spinwatch.model.events import SCHEMA_VERSION
 from spinwatch.report import run_text
 from spinwatch.settings import Settings, split_address
 from spinwatch.text.basics import printable
-from spinwatch.view.client import Client
+from spinwatch.view.client import Client, url_on_this_machine
 from spinwatch.view.protocol import Signed
 from spinwatch.view.query import MAX_LIMIT
 
@@ -75,36 +77,37 @@ def list_runs(
         "after": after,
     }
     given = {name: value for name, value in query.items() if value}
-    listing = _client(url, config).ask(f"/api/runs?{urlencode(given, errors='replace')}")
+    listing = _ask(_client(url, config), f"/api/runs?{urlencode(given, errors='replace')}")
     if as_json:
         print_json(listing)
         return
     for warning in listing["warnings"]:
         say(warning)
-    run_text.print_listing(results(), listing)
+    run_text.print_listing(results(), listing, time.time())
 
 
 @app.command()
 def show(run: Run, as_json: AsJson = False, url: Url = None, config: Config = None) -> None:
     """Show one run: what was found, whose it is, and what was done about it."""
     linked_url, run_id = _named(run)
-    found = _client(url or linked_url, config).ask(f"/api/runs/{run_id}")
+    client = _client(url or linked_url, config)
+    found = _ask(client, f"/api/runs/{run_id}")
     if as_json:
         print_json(found)
     else:
-        run_text.print_run(results(), found)
+        run_text.print_run(results(), found, f"{client.url}/runs/{run_id}", time.time())
 
 
 @app.command()
 def labels(as_json: AsJson = False, url: Url = None, config: Config = None) -> None:
     """Print false alarms, confirmed loops and stopped runs as CSV, for `calibrate --labels`."""
-    answer = _client(url, config).ask("/api/labels")
+    answer = _ask(_client(url, config), "/api/labels")
     if as_json:
         print_json(answer)
         return
     typer.echo("trace_id,label")
     for label in answer["labels"]:
-        typer.echo(f"{label['trace_id']},{label['label']}")
+        typer.echo(printable(f"{label['trace_id']},{label['label']}"))
 
 
 def _action_command(kind: ActionKind) -> Callable[..., None]:
@@ -117,8 +120,8 @@ def _action_command(kind: ActionKind) -> Callable[..., None]:
         config: Config = None,
     ) -> None:
         linked_url, run_id = _named(run)
-        signed = Signed(printable(by or _login()), printable(note))
-        answer = _client(url or linked_url, config).ask(f"/api/runs/{run_id}/{kind}", signed)
+        signed = Signed.checked(printable(by or _login()), printable(note))
+        answer = _ask(_client(url or linked_url, config), f"/api/runs/{run_id}/{kind}", signed)
         _report(answer, kind, as_json=as_json)
 
     return act
@@ -142,10 +145,19 @@ def _report(answer: dict[str, Any], kind: ActionKind, *, as_json: bool) -> None:
 def _named(text: str) -> tuple[str | None, RunId]:
     """The live view's address, if the text is a link, and the run."""
     url, _, name = text.strip().rpartition("/runs/")
-    run_id = RunId.parse(name.partition("?")[0])
+    run_id = RunId.parse(re.split("[/?#]", name)[0])
     if run_id is None:
-        raise UserError(f"{text[:80]!r} is not a run's id (a trace id, in hex); see spinwatch runs list")
+        raise UserError(
+            f"{text[:80]!r} is not a run's id (a whole trace id, in hex) or its link; see spinwatch runs list"
+        )
     return url or None, run_id
+
+
+def _ask(client: Client, path: str, body: Signed | None = None) -> dict[str, Any]:
+    answer = client.ask(path, body)
+    if answer.get("schema_version") != SCHEMA_VERSION:
+        raise UserError(f"{client.url}: the answer is not from this version of Spinwatch's live view")
+    return answer
 
 
 def _login() -> str:
@@ -167,6 +179,4 @@ def _own_url(settings: Settings) -> str:
     if settings.prometheus.address == "off":
         raise UserError("prometheus.address is off, so say where the live view is with --url")
     host, port = split_address(settings.prometheus.address)
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)  # noqa: S104 - binds nothing
-    scheme = "https" if settings.server.tls_cert else "http"
-    return f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"
+    return url_on_this_machine(host, port, "https" if settings.server.tls_cert else "http")

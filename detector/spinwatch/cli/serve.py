@@ -52,6 +52,8 @@ def serve(
     hosts = {split_address(each)[0] for each in (server.otlp_http, server.otlp_grpc, address) if each != "off"}
     if not server.token and any(not host.startswith(("127.", "localhost", "::1")) for host in hosts):
         say("listening beyond loopback without a token; set SPINWATCH_SERVER_TOKEN unless the network is trusted")
+    if server.tls_cert and address != "off" and not settings.view.url:
+        say("the links in alerts begin with http://, which TLS refuses; set SPINWATCH_VIEW_URL to the https:// address")
     # Requests make many objects that live for seconds and form no cycles, so collecting them often is wasted work.
     gc.freeze()
     gc.set_threshold(50_000, 20, 20)

@@ -18,9 +18,11 @@ from spinwatch.model.findings import Finding, Severity, most_severe_first
 from spinwatch.model.spans import trace_hex
 
 _ENDED_RUNS = 500
-_RUNS_WITH_ACTIONS = 5_000
-# Of more actions on one run, the first and the last are kept.
-_ACTIONS_AT_EACH_END = 10
+_FLAGGED_EARLIER = 500
+# Twice the default bound on open runs, so that a script may mark them all in an outage.
+_RUNS_WITH_ACTIONS = 20_000
+# Beside its stop, which is always kept. The journal has them all.
+_MARKS_OF_A_RUN = 20
 _GUARDS = 10_000
 
 
@@ -85,6 +87,8 @@ class Board:
     def __init__(self) -> None:
         self._looping: dict[Reporting, Looping] = {}
         self._by_name: dict[str, dict[Reporting, None]] = {}
+        # Runs that have left the looping ones, as they stood then, until they are among those that ended.
+        self._flagged_earlier: BoundedDict[RunId, Looping] = BoundedDict(_FLAGGED_EARLIER)
         self._ended: BoundedDict[RunId, RunReport] = BoundedDict(_ENDED_RUNS)
         self._actions: BoundedDict[RunId, tuple[Action, ...]] = BoundedDict(_RUNS_WITH_ACTIONS)
         self._guards: BoundedDict[tuple[int, int], GuardSeen] = BoundedDict(_GUARDS)
@@ -100,7 +104,9 @@ class Board:
         last_step_at = now
         slowest_step = 0.0
         critical = None
-        if before is not None:
+        if before is None:
+            self._flagged_earlier.pop(RunId(report.trace_id, report.job_id), None)
+        else:
             if report.steps == before.run.steps:
                 last_step_at = before.last_step_at
             slowest_step = max(before.slowest_step, last_step_at - before.last_step_at)
@@ -124,16 +130,22 @@ class Board:
         """Call when a run stops being active."""
         if (before := self._looping.pop(run, None)) is not None:
             self._index(run, before.names, frozenset())
+            self._flagged_earlier.put(before.id, before)
 
     def add_ended(self, run: RunReport) -> None:
         """Call when the gate has decided on a run."""
         if run.findings:
-            self._ended.put(RunId(run.trace_id, run.job_id), run)
+            run_id = RunId(run.trace_id, run.job_id)
+            self._flagged_earlier.pop(run_id, None)
+            self._ended.put(run_id, run)
 
-    def add_action(self, action: Action) -> None:
+    def add_action(self, action: Action) -> int:
+        """Returns the number of other runs whose actions were forgotten to make room."""
         actions = [*self.actions_on(action.run), action]
-        del actions[_ACTIONS_AT_EACH_END:-_ACTIONS_AT_EACH_END]
-        self._actions.put(action.run, tuple(actions))
+        marks = [each for each in actions if each.kind not in ("stop", "picked_up")]
+        if len(marks) > _MARKS_OF_A_RUN:
+            actions.remove(marks[0])
+        return self._actions.put(action.run, tuple(actions))
 
     def add_guard(self, guard: GuardSeen) -> None:
         self._guards.put((guard.trace_id, guard.span_id), guard)
@@ -149,6 +161,11 @@ class Board:
         if name:
             return [self._looping[run] for run in self._by_name.get(name.casefold(), ())]
         return list(self._looping.values())
+
+    def flagged_earlier(self, name: str = "") -> list[Looping]:
+        """The latest runs that fell silent, recovered or finished, and that the gate has not decided on yet."""
+        wanted = name.casefold()
+        return [each for each in self._flagged_earlier.values() if not wanted or wanted in each.names]
 
     def runaways(self, now: float, slow_step_seconds: float) -> list[Looping]:
         """The critical runs that are still spending, and that nobody has marked."""

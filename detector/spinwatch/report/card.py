@@ -24,6 +24,15 @@ from spinwatch.settings import Settings
 State = Literal["open", "finished", "cut_off"]
 """A run is cut off if it was given up, evicted or shut down before it was seen to finish."""
 Redact = Callable[[str], str]
+ACTION_TEXTS = {
+    "stop": "asked for a stop",
+    "picked_up": "stopped the run",
+    "acknowledge": "acknowledged it",
+    "false_alarm": "called it a false alarm",
+    "confirm": "confirmed the loop",
+    "reopen": "took the mark back",
+}
+"""What follows a name in the record of a run's actions."""
 
 
 class ShownFinding(Struct, frozen=True):
@@ -83,6 +92,14 @@ class RunCard(Struct, frozen=True, kw_only=True):
         return any(each.holds for each in self.findings)
 
     @property
+    def state_text(self) -> str:
+        if self.looping:
+            return "looping"
+        if self.state == "open" and self.findings:
+            return "recovered"
+        return self.state.replace("_", " ")
+
+    @property
     def severity(self) -> Severity | None:
         """That of the findings that hold, or else the highest that the run had."""
         return highest(each.last for each in self.findings if each.holds or not self.looping)
@@ -99,6 +116,7 @@ class RunCard(Struct, frozen=True, kw_only=True):
             "id": str(self.id),
             "trace_id": self.trace_id,
             "state": self.state,
+            "state_text": self.state_text,
             "looping": self.looping,
             "severity": self.severity,
             "summary": headline and headline.summary,

@@ -96,8 +96,8 @@ def chart(
         rules=[Rule(up(level), label) for level, label in levels],
         low=short(low),
         high=short(high),
-        first=f"{unit} {first:g}",
-        last=f"{unit} {last:g}",
+        first=f"{unit} {first:,.0f}",
+        last=f"{unit} {last:,.0f}",
         dots=not from_zero,
     )
 

@@ -16,6 +16,9 @@ from spinwatch.text.basics import plural, printable
 if TYPE_CHECKING:
     from jinja2 import Environment
 
+# A page is updated this often, so it cannot tell a shorter time.
+_JUST_NOW_SECONDS = 2
+
 
 def render(template: str, **values: Any) -> str:
     return _environment().get_template(template).render(values)
@@ -26,10 +29,14 @@ def duration(seconds: float) -> str:
     for size, unit in ((86_400, "days"), (3_600, "h"), (60, "min")):
         if seconds >= 2 * size:
             return f"{seconds // size:,.0f} {unit}"
-    return f"{max(seconds, 0):.0f} s"
+    return f"{seconds:.0f} s" if seconds >= 1 else "under 1 s"
 
 
-def _moment(seconds: float) -> str:
+def ago(seconds: float) -> str:
+    return f"{duration(seconds)} ago" if seconds >= _JUST_NOW_SECONDS else "just now"
+
+
+def moment(seconds: float) -> str:
     return f"{datetime.fromisoformat(iso_time(seconds)):%Y-%m-%d %H:%M:%S} UTC"
 
 
@@ -50,7 +57,8 @@ def _environment() -> Environment:
         "count": "{:,.0f}".format,
         "plural": plural,
         "duration": duration,
-        "moment": _moment,
+        "ago": ago,
+        "moment": moment,
         "iso": iso_time,
     }
     environment.globals |= {"asset": _asset, "asset_hash": _asset_hash, "charts": charts}

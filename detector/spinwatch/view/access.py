@@ -36,6 +36,7 @@ class Access:
     def __init__(self, settings: Settings) -> None:
         self._reading_token = settings.server.token
         self._token = settings.view.token or settings.server.token
+        self.token_setting = "view.token" if settings.view.token else "server.token"
         public = urlsplit(settings.view.url or "")
         self._public_origin = f"{public.scheme}://{public.netloc}".lower()
         bound = _without_port(settings.prometheus.address)
@@ -57,10 +58,14 @@ class Access:
         if self._reading_token is not None and not self.is_known(request):
             raise RequestError(HTTPStatus.UNAUTHORIZED, _UNAUTHORIZED)
 
-    def require_actor(self, request: Request) -> None:
+    def require_actions_on(self) -> None:
         if self._token is None:
-            message = "actions are off, since there is no token; set SPINWATCH_SERVER_TOKEN or SPINWATCH_VIEW_TOKEN"
+            # Not the server's token, which would also shut out a Prometheus that does not have it yet.
+            message = "actions are off, since there is no token; start the detector with SPINWATCH_VIEW_TOKEN set"
             raise RequestError(HTTPStatus.FORBIDDEN, message)
+
+    def require_actor(self, request: Request) -> None:
+        self.require_actions_on()
         if not self._may_act(request):
             raise RequestError(HTTPStatus.UNAUTHORIZED, _UNAUTHORIZED)
         # A browser names the origin of every form that it posts.

@@ -40,7 +40,10 @@ class Listing(Struct, frozen=True, kw_only=True):
     # How many looping runs match, on all pages.
     looping_count: int
     next_skip: int | None
-    # For a search by trace id: its runs that are in neither list, such as open ones with no finding.
+    # Runs that fell silent, recovered or just finished: the first of them, and how many match.
+    flagged_earlier: Sequence[Row]
+    flagged_earlier_count: int
+    # For a search by trace id: its runs that are in no other list, such as open ones with no finding.
     others: Sequence[Row]
     history: Sequence[Row]
     next_after: str | None
@@ -54,6 +57,8 @@ class Listing(Struct, frozen=True, kw_only=True):
             "looping": [row.to_dict() for row in self.looping],
             "looping_count": self.looping_count,
             "next_skip": self.next_skip,
+            "flagged_earlier": [row.to_dict() for row in self.flagged_earlier],
+            "flagged_earlier_count": self.flagged_earlier_count,
             "others": [row.to_dict() for row in self.others],
             "history": [row.to_dict() for row in self.history],
             "next_after": self.next_after,
@@ -94,12 +99,17 @@ class Catalogue:
             history = []
             next_after = None
             warnings.append(f"The history cannot be read: {describe(error)}.")
+        with self._detector.lock:
+            earlier = self._context.board.flagged_earlier(query.search)
+        earlier_rows = self._as_they_stand_now(_page([each.run for each in earlier], query, query.sort or "wasted", 0))
         next_skip = query.skip + query.limit
         return Listing(
             looping=looping,
             looping_count=len(matching),
             next_skip=next_skip if next_skip < len(matching) else None,
-            others=self._others(query, listed={row.card.id for row in (*looping, *history)}),
+            flagged_earlier=earlier_rows,
+            flagged_earlier_count=len(earlier),
+            others=self._others(query, listed={row.card.id for row in (*looping, *earlier_rows, *history)}),
             history=history,
             next_after=next_after,
             has_journal=self._history is not None,
@@ -123,6 +133,16 @@ class Catalogue:
         with self._detector.lock:
             looping = self._context.board.looping(search)
         return [each.run for each in looping]
+
+    def _as_they_stand_now(self, runs: Sequence[RunReport]) -> list[Row]:
+        rows = []
+        for run in runs:
+            with self._detector.lock:
+                found = self._engine.find(RunId(run.trace_id, run.job_id))
+            if found is not None:
+                report, is_open = found
+                rows += self._rows([report], is_open=is_open)
+        return rows
 
     def _ended(self, query: ListQuery) -> tuple[list[Row], str | None]:
         if self._history is None:

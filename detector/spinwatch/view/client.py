@@ -52,6 +52,12 @@ class Client:
         return answer
 
 
+def url_on_this_machine(host: str, port: int, scheme: str = "http") -> str:
+    """How to reach a server that listens there. One that listens on every interface is reached by loopback."""
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)  # noqa: S104 - binds nothing
+    return f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"
+
+
 def _refusal(error: urllib.error.HTTPError) -> str:
     with error:
         if error.code == 401:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections import Counter
 from http import HTTPStatus
 
 from spinwatch.engine.board import GuardSeen
@@ -31,8 +32,8 @@ class Desk:
     def restore(self) -> None:
         """Put the actions from before a restart in force again. Waits for the disk."""
         actions = self._detector.errors.attempt("state", self._read_all) or []
-        with self._detector.lock:
-            for action in actions[-_ACTIONS_RESTORED:]:
+        for action in actions[-_ACTIONS_RESTORED:]:
+            with self._detector.lock:
                 if action not in self._board.actions_on(action.run):
                     self._board.add_action(action)
 
@@ -45,9 +46,10 @@ class Desk:
                 return True
             if kind == "stop":
                 self._announce(action)
-            self._board.add_action(action)
-        if self._stored is None:
-            return True
+            forgotten = self._board.add_action(action)
+            if self._stored is None:
+                self._engine.counters.evictions += Counter(action=forgotten)
+                return True
         try:
             self._stored.add(action)
         except (UserError, OSError) as error:

@@ -11,16 +11,8 @@ from spinwatch.engine.board import GuardSeen
 from spinwatch.model.actions import Action, first_of, standing_mark
 from spinwatch.model.events import iso_time
 from spinwatch.report.card import RunCard
-from spinwatch.report.templating import duration
+from spinwatch.report.templating import ago, duration
 
-ACTION_TEXTS = {
-    "stop": "asked for a stop",
-    "picked_up": "stopped the run",
-    "acknowledge": "acknowledged it",
-    "false_alarm": "called it a false alarm",
-    "confirm": "confirmed the loop",
-    "reopen": "took the mark back",
-}
 _MARK_TEXTS = {"acknowledge": "acknowledged", "false_alarm": "false alarm", "confirm": "real loop"}
 _ORCHESTRATOR = "cancel it in your orchestrator, by its trace id"
 
@@ -68,32 +60,50 @@ class Detail(Row, frozen=True):
     """A run on a page of its own."""
 
     guard: GuardSeen | None
+    # In seconds since the epoch.
+    now: float
+    # A guard that has not checked for longer may never check again.
+    slow_step_seconds: float
 
     @property
     def state_text(self) -> str:
-        state = "looping" if self.card.looping else self.card.state.replace("_", " ")
-        return f"{state}, {self.status}" if self.status else state
+        return f"{self.card.state_text}, {self.status}" if self.status else self.card.state_text
+
+    @property
+    def guard_is_checking(self) -> bool:
+        return self.guard is not None and self.now - self.guard.time <= self.slow_step_seconds
 
     @property
     def needs_person(self) -> bool:
         """Whether the run is stuck or should stop, and nothing here can stop it."""
         should_stop = self.card.looping or self.stop is not None
-        return should_stop and self.card.state == "open" and not (self.guard or self.picked_up)
+        return should_stop and self.card.state == "open" and not (self.guard_is_checking or self.picked_up)
 
-    def stopping(self, now: float) -> str:
+    @property
+    def stopping(self) -> str:
         """Whether the run can be stopped, or how far a stop has got."""
         if picked_up := self.picked_up:
-            return f"The guard picked up the stop {duration(now - picked_up.time)} ago, and gave its caller a handoff."
+            return f"The guard picked up the stop {ago(self.now - picked_up.time)}, and gave its caller a handoff."
         if self.card.state == "finished":
             return "The run ended before a guard picked up the stop." if self.stop else "The run is over."
         if self.card.state == "cut_off":
             return "The run was not seen to finish: it fell silent, or Spinwatch let it go or was shut down."
-        if self.guard is None:
-            if self.stop:
-                return f"The stop went out as an event, but this run has no guard to pick it up: {_ORCHESTRATOR}."
-            return f"This run has no guard that Spinwatch knows of. A stop only goes out as an event: {_ORCHESTRATOR}."
-        where = "in another process" if self.guard.remote else "in this process"
-        checked = f"It last checked {duration(now - self.guard.time)} ago"
+        if self.guard is not None:
+            return self._stopping_by(self.guard)
+        if self.stop:
+            return f"The stop went out as an event, but this run has no guard to pick it up: {_ORCHESTRATOR}."
+        return f"This run has no guard that Spinwatch knows of. A stop only goes out as an event: {_ORCHESTRATOR}."
+
+    def _stopping_by(self, guard: GuardSeen) -> str:
+        where = "in another process" if guard.remote else "in this process"
+        silence = self.now - guard.time
+        if not self.guard_is_checking:
+            outlook = "the stop is not picked up, and may never be" if self.stop else "a stop may never be picked up"
+            return (
+                f"The guard {where} has not checked for {duration(silence)}, so {outlook}. "
+                f"The run may hang, be dead or have left its guard: {_ORCHESTRATOR}."
+            )
+        checked = f"It last checked {ago(silence)}"
         if self.stop:
             return f"The stop is not picked up yet: it waits for the next check of the guard {where}. {checked}."
         return f"This run has a guard {where}, which ends it at its next check if you press Stop. {checked}."

@@ -2,20 +2,34 @@
 
 from __future__ import annotations
 
+from http import HTTPStatus
 from typing import Annotated
 
+import msgspec
 from msgspec import Meta, Struct
+
+from spinwatch.view.exchange import RequestError
 
 GUARD_PATH = "/api/guards/check"
 MAX_ENCLOSING = 32
+MAX_NAME_CHARS = 80
+MAX_NOTE_CHARS = 500
 _SpanId = Annotated[str, Meta(pattern=r"^[0-9a-f]{16}$")]
 
 
 class Signed(Struct, frozen=True):
     """Who takes an action, and why."""
 
-    by: Annotated[str, Meta(pattern=r"\S", max_length=80)]
-    note: Annotated[str, Meta(max_length=500)] = ""
+    by: Annotated[str, Meta(pattern=r"\S", max_length=MAX_NAME_CHARS)]
+    note: Annotated[str, Meta(max_length=MAX_NOTE_CHARS)] = ""
+
+    @classmethod
+    def checked(cls, by: str, note: str = "") -> Signed:
+        try:
+            return msgspec.convert({"by": by, "note": note}, cls)
+        except msgspec.ValidationError:
+            message = f"a name must have 1 to {MAX_NAME_CHARS} characters, and a note at most {MAX_NOTE_CHARS}"
+            raise RequestError(HTTPStatus.BAD_REQUEST, message) from None
 
 
 class GuardCheck(Struct, frozen=True, kw_only=True):

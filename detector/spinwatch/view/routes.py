@@ -16,14 +16,14 @@ from spinwatch.errors import UserError
 from spinwatch.model.actions import ActionKind, RunId
 from spinwatch.model.events import SCHEMA_VERSION
 from spinwatch.model.spans import trace_hex
-from spinwatch.report.card import Redact, RunCard
+from spinwatch.report.card import ACTION_TEXTS, Redact, RunCard
 from spinwatch.report.templating import render
 from spinwatch.runtime.detector import Detector
 from spinwatch.text.basics import printable
 from spinwatch.view.access import Access
 from spinwatch.view.catalogue import Catalogue
 from spinwatch.view.desk import GUARD_NAME, Desk
-from spinwatch.view.detail import ACTION_TEXTS, Detail
+from spinwatch.view.detail import Detail
 from spinwatch.view.exchange import Request, RequestError, Response, as_html, as_json, redirect
 from spinwatch.view.protocol import GUARD_PATH, GuardAnswer, GuardCheck, Signed, StopOrder
 from spinwatch.view.query import ListQuery
@@ -137,6 +137,7 @@ class LiveView:
             detail=self._detail(request, run_id),
             action_texts=ACTION_TEXTS,
             actions_on=self._access.actions_on,
+            has_journal=self._detector.journal is not None,
             unstored="unstored" in request.query,
             trace_url=self._detector.settings.view.trace_url,
             content_withheld=self._detector.settings.content.capture and self._redact(request) is None,
@@ -144,23 +145,26 @@ class LiveView:
 
     def _act_by_form(self, request: Request, run_id: str, kind: ActionKind) -> Response:
         self._admit_actor(request)
-        signed = _signed(self._access.person(request) or "", request.form.get("note", ""))
+        signed = Signed.checked(self._access.person(request) or "", request.form.get("note", ""))
         stored = self._act(run_id, kind, signed)
         return redirect(f"../{run_id}" if stored else f"../{run_id}?unstored=1")
 
     def _sign_in_form(self, request: Request) -> Response:
         self._access.require_own_host(request)
+        self._access.require_actions_on()
         return _sign_in_page(request, request.query.get("next", ""), HTTPStatus.OK)
 
     def _sign_in(self, request: Request) -> Response:
         self._access.require_own_host(request)
+        self._access.require_actions_on()
         form = request.form
         goal = form.get("next", "")
         goal = goal if _NEXT.fullmatch(goal) else ""
         name = printable(form.get("name", "")).strip()
         if not self._access.is_token(form.get("token", "")):
-            return _sign_in_page(request, goal, HTTPStatus.UNAUTHORIZED, name=name, problem="That is not the token.")
-        return redirect(f"./{goal}", cookie=self._access.cookie(request, _signed(name).by))
+            problem = f"That is not the token of the {self._access.token_setting} setting."
+            return _sign_in_page(request, goal, HTTPStatus.UNAUTHORIZED, name=name, problem=problem)
+        return redirect(f"./{goal}", cookie=self._access.cookie(request, Signed.checked(name).by))
 
     def _sign_out(self, request: Request) -> Response:
         return redirect("./", cookie=self._access.cookie(request, None))
@@ -211,7 +215,13 @@ class LiveView:
     def _detail(self, request: Request, run_id: str) -> Detail:
         card = self._card(run_id, self._redact(request))
         guard = self._desk.guard_of(card.id) if card.state == "open" else None
-        return Detail(card, self._desk.actions_on(card.id), guard)
+        return Detail(
+            card=card,
+            actions=self._desk.actions_on(card.id),
+            guard=guard,
+            now=time.time(),
+            slow_step_seconds=self._detector.settings.prometheus.slow_step_seconds,
+        )
 
     def _run_as_json(self, request: Request, run_id: str) -> dict[str, Any]:
         detail = self._detail(request, run_id)
@@ -219,7 +229,7 @@ class LiveView:
             "schema_version": SCHEMA_VERSION,
             **detail.to_dict(timeline=True),
             "guarded": detail.guard is not None,
-            "stopping": detail.stopping(time.time()),
+            "stopping": detail.stopping,
         }
 
     def _redact(self, request: Request) -> Redact | None:
@@ -263,11 +273,3 @@ def _decoded(request: Request, kind: type[T]) -> T:
         return msgspec.json.decode(request.body, type=kind)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise RequestError(HTTPStatus.BAD_REQUEST, f"bad JSON body: {error}".replace("$.", "")) from None
-
-
-def _signed(by: str, note: str = "") -> Signed:
-    try:
-        return msgspec.convert({"by": by, "note": note}, Signed)
-    except msgspec.ValidationError:
-        message = "an action needs a name of up to 80 characters, and its note may have 500"
-        raise RequestError(HTTPStatus.BAD_REQUEST, message) from None

@@ -34,6 +34,10 @@ function warn(cause) {
   stale.hidden = false;
 }
 
+function isPaused() {
+  return pause.getAttribute("aria-pressed") === "true";
+}
+
 async function update() {
   const options = { headers: { Accept: "text/html" }, cache: "no-store", signal: AbortSignal.timeout(PATIENCE_MS) };
   const response = await fetch(location.href, options);
@@ -42,6 +46,7 @@ async function update() {
     return;
   }
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  if (isPaused()) return;
   const focused = document.activeElement.id;
   patch(document.querySelector("main"), page.querySelector("main"));
   if (focused && document.activeElement.id !== focused) {
@@ -53,7 +58,7 @@ async function update() {
 }
 
 async function keepUpdating() {
-  if (pause.getAttribute("aria-pressed") === "true") {
+  if (isPaused()) {
     warn("updates are paused");
   } else if (!document.hidden) {
     await update().catch(() => warn("Spinwatch does not answer"));
@@ -64,7 +69,8 @@ async function keepUpdating() {
 if (pause) {
   pause.hidden = false;
   pause.addEventListener("click", () => {
-    pause.setAttribute("aria-pressed", String(pause.getAttribute("aria-pressed") !== "true"));
+    pause.setAttribute("aria-pressed", String(!isPaused()));
+    if (isPaused()) warn("updates are paused");
   });
   setTimeout(keepUpdating, PERIOD_MS);
 }

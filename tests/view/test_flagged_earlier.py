@@ -1,0 +1,73 @@
+"""A flagged run can be found at every stage of its life. The test turns the engine's clock by hand."""
+
+import json
+
+from spinwatch import Settings
+from spinwatch.runtime.detector import Detector
+from spinwatch.view.exchange import Request
+from spinwatch.view.routes import LiveView
+from tests.support.live_view import id_of
+from tests.support.traces import loop
+
+LISTS = ("looping", "flagged_earlier", "others", "history")
+
+
+class Watched:
+    """One looping run, whose spans arrive as they do at a receiver."""
+
+    def __init__(self):
+        self.detector = Detector(Settings(), [])
+        self.trace = loop(20)
+        self._view = LiveView(self.detector, lambda _: (b"", ""))
+        self.add(self.trace.steps)
+
+    def add(self, spans):
+        for span in spans:
+            self.detector.engine.add(self.detector.pipeline.reader.step(span))
+
+    def call(self, tool, arguments, result):
+        self.trace.call(tool, arguments, result)
+        self.add(self.trace.steps[-2:])
+
+    def get(self, target):
+        return self._view.answer(Request(method="GET", target=target, headers={"host": "localhost"})).body.decode()
+
+    def listed(self, search=""):
+        listing = json.loads(self.get(f"/api/runs?q={search}"))
+        return [(name, row["state_text"]) for name in LISTS for row in listing[name]]
+
+
+def test_a_run_whose_process_died_is_listed_until_it_is_given_up_and_then_in_the_history():
+    watched = Watched()
+    assert watched.listed() == [("looping", "looping")]
+    watched.detector.advance(1_000)
+    for search in ("", "SEARCH", id_of(watched.trace)):
+        assert watched.listed(search) == [("flagged_earlier", "looping")]
+    assert watched.listed("another tool") == []
+    assert f"row-{id_of(watched.trace)}" in watched.get("/")
+    watched.detector.advance(5_000)
+    assert watched.listed() == [("history", "cut off")]
+
+
+def test_a_silent_run_that_goes_on_is_looping_again():
+    watched = Watched()
+    watched.detector.advance(1_000)
+    watched.call("search", {"query": "refund policy"}, "No article matches. Try other words.")
+    assert watched.listed() == [("looping", "looping")]
+
+
+def test_a_run_that_recovered_says_so_and_is_shown_as_it_stands_now():
+    watched = Watched()
+    for page in range(6):
+        watched.call("list_orders", {"page": page}, f"orders {page * 10} to {page * 10 + 9}")
+    assert watched.listed() == [("flagged_earlier", "recovered")]
+    assert json.loads(watched.get("/api/runs"))["flagged_earlier"][0]["steps"] == 52
+    assert "has made progress since" in watched.get(f"/runs/{id_of(watched.trace)}")
+
+
+def test_a_run_that_has_just_finished_is_listed_while_the_gate_waits_for_its_verdict():
+    watched = Watched()
+    watched.add(watched.trace.spans[-1:])
+    assert watched.listed() == [("flagged_earlier", "finished")]
+    watched.detector.advance(100)
+    assert watched.listed() == [("history", "finished")]
