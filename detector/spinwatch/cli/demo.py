@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import signal
 import tempfile
 from contextlib import closing, suppress
 from pathlib import Path
@@ -9,7 +11,8 @@ from typing import Annotated
 
 import typer
 
-from spinwatch.cli.common import results
+from spinwatch.cli.common import open_output, results
+from spinwatch.errors import UserError
 from spinwatch.settings import Prometheus, Settings, View
 
 
@@ -22,6 +25,10 @@ def demo(
     from spinwatch.demo.show import Show  # noqa: PLC0415
 
     Settings(prometheus={"address": metrics}).checked()  # type: ignore[arg-type]  # refuses a bad address by name
+    if os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
+        raise UserError("OTEL_SDK_DISABLED is true, so the demo's agent would make no spans; unset it")
+    # So that `docker stop` and `kill` remove the demo's folder, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Of the user's settings, only those that say how the live view is reached.
     view = Settings.load().view if serve else View()
     with (
@@ -29,4 +36,6 @@ def demo(
         closing(Show(results(), Path(folder), metrics if serve else None, view)) as show,
         suppress(KeyboardInterrupt),
     ):
+        if save is not None:
+            open_output(save).close()
         show.play(save)

@@ -6,12 +6,13 @@ from collections.abc import Callable
 from itertools import cycle, islice
 from pathlib import Path
 
-from opentelemetry.trace import Tracer
+from opentelemetry.trace import Tracer, get_current_span
 
 from spinwatch.demo.agent import MODEL, run
 from spinwatch.demo.tools import ARTICLES, Project, Shop
 from spinwatch.guard.guard import Guard
 from spinwatch.guard.handoff import Handoff
+from spinwatch.model.spans import trace_hex
 from spinwatch.sdk.evaluation import record_evaluation
 
 _NEW_NAME = "Please put our new company name on last month's invoice."
@@ -23,8 +24,21 @@ _REWORDINGS = (
     "reissue an invoice with a new company name",
     "update company name on past invoice",
 )
-_OPENINGS = ("Exports are now twice as fast.", "You can schedule a report.", "Search forgives typos.")
-_CLOSINGS = ("Update today.", "See the guide for more.", "Tell us what you think.", "Nothing else changes.")
+# Each is really new, so that only the scores can tell whether the revising gets anywhere.
+_DRAFTS = (
+    "Exports are now twice as fast. Update today.",
+    "That long wait for your spreadsheet? We cut it in half.",
+    "Version 4.2 streams rows while it reads them, so large downloads start at once.",
+    "Good news for finance teams: month-end reports arrive before the coffee does.",
+    "We rebuilt how files leave the app. A million lines took ten minutes, and now take five.",
+    "Less time watching a progress bar, more time with your data.",
+    "Faster CSV and Excel output is live on every plan, with nothing to configure.",
+    "You told us that saving big tables was slow. This release answers you.",
+    "Performance: the writer no longer holds a whole result in memory.",
+    "Click Download, and see for yourself what has changed.",
+    "Scheduled jobs finish sooner too, since they share the new engine.",
+    "In short: same button, same columns, double the speed.",
+)
 
 
 class Scenes:
@@ -61,10 +75,16 @@ class Scenes:
                     agent.use(self._shop.list_orders, page=page)
                 agent.say(ARTICLES[title])
 
-    def runaway(self, guard: Guard, conversation: str, between_steps: Callable[[], None]) -> Handoff | None:
-        """A run that never gives up. It ends only when its guard says so."""
+    def runaway(
+        self, guard: Guard, conversation: str, *, on_start: Callable[[str], None], between_steps: Callable[[], None]
+    ) -> Handoff | None:
+        """A run that never gives up. It ends only when its guard says so. `on_start` is given its trace id."""
         with run(self._tracer, "support", _NEW_NAME, conversation) as agent, guard:
             queries = cycle(_REWORDINGS)
+            # A run has a page from its first step on.
+            agent.use(self._shop.search_help, query=next(queries))
+            guard.check()
+            on_start(trace_hex(get_current_span().get_span_context().trace_id))
             while not (ruling := guard.check()).stop:
                 agent.use(self._shop.search_help, query=next(queries))
                 between_steps()
@@ -82,8 +102,8 @@ class Scenes:
 
     def _revise(self, *scores: float) -> None:
         with run(self._tracer, "release-notes", "Write the release note.") as agent:
-            for score, opening, ending in zip(scores, cycle(_OPENINGS), cycle(_CLOSINGS)):
-                agent.say(f"{opening} {ending}")
+            for score, draft in zip(scores, _DRAFTS, strict=False):
+                agent.say(draft)
                 record_evaluation(
                     "clarity", score=score, pass_mark=0.9, evaluator_type="llm_judge", evaluator_model=MODEL
                 )

@@ -6,13 +6,14 @@ import secrets
 import time
 from collections.abc import Iterator
 from contextvars import Context
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 from opentelemetry.sdk.resources import SERVICE_INSTANCE_ID, SERVICE_NAME, Resource
-from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace import SpanLimits, TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
@@ -28,8 +29,9 @@ from spinwatch.model.events import Event
 from spinwatch.report.terminal import STYLES, plain, print_rows
 from spinwatch.runtime import exporters
 from spinwatch.sdk.processor import LoopDetectorProcessor, worker_of
-from spinwatch.settings import Content, Gate, Price, Prometheus, Settings, View
+from spinwatch.settings import Content, Gate, Price, Prometheus, Settings, View, split_address
 from spinwatch.testing import InMemoryExporter
+from spinwatch.view.client import url_on_this_machine
 
 _ALERT_METRICS = ("findings_total", "critical_run_wasted", "wasted_tokens_total", "gate_decisions", "baseline_median")
 # With --serve: a runaway that goes on for long enough to page if nobody stops it, and then a pause.
@@ -56,6 +58,8 @@ class Show:
         self._folder = folder
         self._address = address
         self._view = settings.view
+        # A token of the user's own may guard more than this demo, so it is not printed.
+        self._token_text = "your view.token" if view.token else f"the token {settings.view.token}"
         self._events = InMemoryExporter()
         loaded: list[Any] = exporters.load(["prometheus", "journal"], settings)
         self._metrics = loaded[0]
@@ -63,7 +67,16 @@ class Show:
             raise UserError(f"{address} is not free; choose another with --metrics")
         self._processor = LoopDetectorProcessor(settings, [self._events, *loaded])
         resource = Resource({SERVICE_NAME: "demo-shop", SERVICE_INSTANCE_ID: "demo-1"})
-        self._provider = TracerProvider(ALWAYS_ON, resource)
+        # The user's OTEL_* limits are for the user's own programs.
+        limits = SpanLimits(
+            max_attributes=SpanLimits.UNSET,
+            max_span_attributes=SpanLimits.UNSET,
+            max_events=SpanLimits.UNSET,
+            max_event_attributes=SpanLimits.UNSET,
+            max_attribute_length=SpanLimits.UNSET,
+            max_span_attribute_length=SpanLimits.UNSET,
+        )
+        self._provider = TracerProvider(ALWAYS_ON, resource, span_limits=limits)
         self._provider.add_span_processor(self._processor)
 
     def play(self, save: Path | None) -> None:
@@ -86,7 +99,7 @@ class Show:
 
             save.write_bytes(encode_spans(spans.get_finished_spans()).SerializeToString())
         if self._address:
-            self._go_on(scenes)
+            self._go_on(scenes, self._address)
 
     def close(self) -> None:
         self._provider.shutdown()
@@ -120,28 +133,31 @@ class Show:
             if line.removeprefix("spinwatch_").startswith(_ALERT_METRICS) and float(value):
                 self._console.print(f"  {series} {float(value):.0f}", soft_wrap=True)
 
-    def _go_on(self, scenes: Scenes) -> None:
-        own = f"http://{str(self._address).rpartition(':')[0] or '127.0.0.1'}:{self._metrics.port}"
-        url = (self._view.url or own).rstrip("/")
-        self._console.print(f"\nThe live view is at {url}/ and the metrics at {url}/metrics.", style="bold")
-        self._console.print(f"Sign in with any name and the token {self._view.token}", style="bold")
+    def _go_on(self, scenes: Scenes, address: str) -> None:
+        host, _ = split_address(address)
+        url = (self._view.url or url_on_this_machine(host, self._metrics.port)).rstrip("/")
+        self._console.print(f"\nThe live view is at {url}/", style="bold", soft_wrap=True)
+        self._console.print(f"Sign in with any name and {self._token_text}", style="bold")
         self._console.print("The dollars are at a made-up price. Ctrl-C ends the demo.")
+
+        def announce(trace_id: str) -> None:
+            self._console.print("\nA run is starting to go round in circles. Open it, and press Stop:", style="bold")
+            self._console.print(f"  {url}/runs/{trace_id}", soft_wrap=True)
+
+        pass_time = partial(self._pass_time, scenes)
         for number in count(1):
-            self._console.print("\nA run is going round in circles. Open it, and press Stop.", style="bold")
             # This guard leaves the loop to a person. By default it would stop a critical run by itself.
             guard = Guard(max_seconds=_RUNAWAY_SECONDS, stop_on=None, tracer_provider=self._provider)
-            handoff = scenes.runaway(guard, f"chat-{number}", lambda: self._pass_time(scenes, url))
+            handoff = scenes.runaway(guard, f"chat-{number}", on_start=announce, between_steps=pass_time)
             if handoff is not None:
                 summary = handoff.to_markdown().partition("\n\n## ")[0]
+                self._console.print("\nThe guard ended the run. Its handoff begins:", style="bold")
                 self._console.print(f"\n{summary}\n\nThe next runaway starts in {_QUIET_STEPS * _STEP_SECONDS} s.")
             for _ in range(_QUIET_STEPS):
-                self._pass_time(scenes, url)
+                pass_time()
 
-    def _pass_time(self, scenes: Scenes, url: str) -> None:
+    def _pass_time(self, scenes: Scenes) -> None:
         # In an empty context, so that these runs do not become part of the open runaway.
         Context().run(scenes.ordinary, 2)
         time.sleep(_STEP_SECONDS)
-        flagged = {event.trace_id for event in self._events.events if event.name == events.LOOP_DETECTED}
         print_rows(self._console, self._news())
-        for trace_id in flagged:
-            self._console.print(f"  {url}/runs/{trace_id}", soft_wrap=True)
