@@ -15,6 +15,7 @@ from pathlib import Path
 from benchmarks.history import fill, trace_id_of
 from benchmarks.workload import row
 from spinwatch import Settings
+from spinwatch.engine.board import GuardSeen
 from spinwatch.model.spans import Span, trace_hex
 from spinwatch.runtime import exporters
 from spinwatch.runtime.detector import Detector
@@ -58,7 +59,7 @@ class TimedLock:
 
 
 class Fleet:
-    """A detector with open runs and a history, and its live view."""
+    """A detector with open runs that each have a guard, a history, and its live view."""
 
     def __init__(self, folder: Path, open_runs: int, stored_runs: int) -> None:
         fill(folder, stored_runs)
@@ -68,6 +69,9 @@ class Fleet:
         self._view = LiveView(self.detector, lambda _: (b"", ""))
         self._spans = _spans(open_runs)
         self.judge(open_runs * _STEPS)
+        for trace_id in range(1, open_runs + 1):
+            guard = GuardSeen(trace_id=trace_id, span_id=1, enclosing=(1,), time=time.time(), remote=True)
+            self.detector.engine.context.board.add_guard(guard)
 
     def judge(self, steps: int) -> None:
         for span in islice(self._spans, steps):

@@ -22,17 +22,25 @@ def browser():
         yield started
 
 
-def hostile():
+def hostile(*, scored=True):
     """A run with markup and control characters in every field."""
     text = MARKUP + CONTROLS
     trace = Trace(text)
     for _ in range(12):
         trace.model(calls=text, model=text)
         trace.tool(text, text, text)
-        trace.score(text, score=0.5, mark=0.9, why=text, who=text, model=text, by="llm_judge")
+        if scored:
+            trace.score(text, score=0.5, mark=0.9, why=text, who=text, model=text, by="llm_judge")
     names = {"spinwatch.task.type": text, "gen_ai.conversation.id": text}
     resource = {"service.name": text, "service.instance.id": text}
     trace.steps = [replace(step, attributes=step.attributes | names, resource=resource) for step in trace.steps]
+    return trace
+
+
+def recovered():
+    trace = hostile(scored=False)
+    for page in range(6):
+        trace.call("list_orders", {"page": page}, f"orders {page * 10} to {page * 10 + 9}")
     return trace
 
 
@@ -50,6 +58,7 @@ def test_markup_and_control_characters_in_every_field_stay_text_on_every_page(br
     with behind_otlp(tmp_path, **tables) as served, tab(browser, **PHONE) as page:
         served.play(runs[0], leave_open=True)
         served.play(runs[1])
+        served.play(recovered(), leave_open=True)
         page.goto(f"{served.url}/sign-in?next={quote(MARKUP + CONTROLS)}")
         page.fill("#name", MARKUP)
         page.fill("#token", "wrong")
@@ -58,7 +67,8 @@ def test_markup_and_control_characters_in_every_field_stay_text_on_every_page(br
         assert page.input_value("#name") == MARKUP
         assert_only_text(page)
         sign_in(page, TOKEN, name=MARKUP + "\u202e")
-        assert page.inner_text("main").count(MARKUP) >= 8
+        page.wait_for_selector("#flagged-earlier >> text=recovered")
+        assert page.inner_text("main").count(MARKUP) >= 12
         assert_only_text(page)
         for trace in runs:
             page.goto(f"{served.url}/runs/{id_of(trace)}")
@@ -100,6 +110,10 @@ def test_a_page_updates_by_itself_keeps_what_the_reader_did_and_says_when_it_can
             assert page.input_value("#note") == "half a thought"
             assert page.locator("#steps[open] tbody tr").count() == 40
             assert page.is_hidden("#stale")
+            page.click("#pause")
+            assert "paused" in page.inner_text("#stale")
+            page.click("#pause")
+            page.wait_for_selector("#stale", state="hidden")
         page.wait_for_selector("#stale >> text=out of date")
 
 

@@ -1,11 +1,13 @@
 """Finding runs, on the processor's port and on the receiver's."""
 
 import json
+import socket
 
 import pytest
 from msgspec.structs import replace
 
 from spinwatch.model.spans import span_hex
+from spinwatch.settings import split_address
 from tests.support.live_view import PAGE, PORTS, TOKEN, behind_otlp, id_of, in_process
 from tests.support.traces import Trace, healthy, loop
 
@@ -191,3 +193,11 @@ def test_content_appears_only_if_it_is_captured_and_then_without_secrets(port, c
         for text in map(served.page, paths):
             assert ("refund policy" in text, "sk-abc" in text) == (capture, False)
         assert not any("refund policy" in served.page(path) for path in ("/", "/api/runs", "/metrics"))
+
+
+def test_head_gives_a_pages_headers_and_no_body(fleet):
+    with socket.create_connection(split_address(fleet.address), timeout=60) as connection:
+        connection.sendall(b"HEAD / HTTP/1.0\r\nHost: localhost\r\n\r\n")
+        answer = connection.makefile("rb").read()
+    assert b" 200 " in answer.splitlines()[0]
+    assert answer.endswith(b"\r\n\r\n")

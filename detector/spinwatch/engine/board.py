@@ -6,6 +6,7 @@ The run table keeps it up to date. Its values are frozen, so a reader copies a l
 from __future__ import annotations
 
 import sys
+from collections import OrderedDict
 from collections.abc import Iterable
 from typing import Protocol
 
@@ -91,7 +92,9 @@ class Board:
         self._flagged_earlier: BoundedDict[RunId, Looping] = BoundedDict(_FLAGGED_EARLIER)
         self._ended: BoundedDict[RunId, RunReport] = BoundedDict(_ENDED_RUNS)
         self._actions: BoundedDict[RunId, tuple[Action, ...]] = BoundedDict(_RUNS_WITH_ACTIONS)
-        self._guards: BoundedDict[tuple[int, int], GuardSeen] = BoundedDict(_GUARDS)
+        # By trace and span, and the same in the order in which they last asked.
+        self._guards: dict[int, dict[int, GuardSeen]] = {}
+        self._guard_order: OrderedDict[tuple[int, int], None] = OrderedDict()
 
     def update(self, run: Reporting, now: float) -> None:
         """Call after an active run has taken in a step or an evaluation."""
@@ -148,13 +151,27 @@ class Board:
         return self._actions.put(action.run, tuple(actions))
 
     def add_guard(self, guard: GuardSeen) -> None:
-        self._guards.put((guard.trace_id, guard.span_id), guard)
+        """A guard in another process never says that it has gone, so the one that asked longest ago makes room.
+
+        If that one is still there, its next check adds it again, and gives it any stop.
+        """
+        self.remove_guard(guard.trace_id, guard.span_id)
+        self._guards.setdefault(guard.trace_id, {})[guard.span_id] = guard
+        self._guard_order[guard.trace_id, guard.span_id] = None
+        if len(self._guard_order) > _GUARDS:
+            self.remove_guard(*next(iter(self._guard_order)))
 
     def remove_guard(self, trace_id: int, span_id: int) -> None:
-        self._guards.pop((trace_id, span_id), None)
+        if (trace_id, span_id) not in self._guard_order:
+            return
+        del self._guard_order[trace_id, span_id]
+        del self._guards[trace_id][span_id]
+        if not self._guards[trace_id]:
+            del self._guards[trace_id]
 
-    def guards(self) -> list[GuardSeen]:
-        return list(self._guards.values())
+    def guards_in(self, trace_id: int) -> list[GuardSeen]:
+        """The one that asked last comes last."""
+        return list(self._guards.get(trace_id, {}).values())
 
     def looping(self, name: str = "") -> list[Looping]:
         """All of them, or those with this trace id, conversation, task type or tool."""

@@ -91,7 +91,7 @@ class Desk:
     def guard_of(self, run: RunId) -> GuardSeen | None:
         """Of a run's guards, the one that asked last."""
         with self._detector.lock:
-            in_trace = [guard for guard in self._board.guards() if guard.trace_id == run.trace_id]
+            in_trace = self._board.guards_in(run.trace_id)
             return next((guard for guard in reversed(in_trace) if self._guards(guard, run)), None)
 
     def _guards(self, guard: GuardSeen, run: RunId) -> bool:
