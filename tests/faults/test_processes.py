@@ -87,7 +87,8 @@ spinwatch.install(exporters=[Hanging()])
 work()
 """
     done = python(PRELUDE + PROVIDER + source, SPINWATCH_JSONL_PATH=str(tmp_path / "events"))
-    assert (len(json_lines((tmp_path / "events").read_text())), done.stderr) == (2, "")
+    assert len(json_lines((tmp_path / "events").read_text())) == 2
+    assert "2 for the hanging exporter" in done.stderr
 
 
 def test_a_child_forked_while_locks_are_held_detects_its_own_loops_and_not_its_parents():

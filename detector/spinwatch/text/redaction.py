@@ -3,37 +3,19 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable, Iterator
 
 from spinwatch.settings import Content
 from spinwatch.text.basics import clip, printable
+from spinwatch.text.sensitive import Place, labelled, positions, shapes
+from spinwatch.text.sensitive.escapes import Unescaped
 
 _REDACTED = "[redacted]"
 # Read past the cut, so that a secret which straddles it is still recognised.
 _OVERHANG = 400
-
-_SECRETS = re.compile(
-    r"""-----BEGIN\ [A-Z ]{0,30}PRIVATE\ KEY[\s\S]*
-      | (?u:(?<![\w.+-])[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){0,8})
-      | (?<![\w.+-])[\w.+-]{1,64}(?:@|%40)[\w-]{1,63}(?:\.[\w-]{1,63}){0,8}  # also amid unspaced text
-      | (?<=://)[^\s/:@]{0,100}:[^\s/@]{1,200}(?=@)
-      | (?:\b|(?<=\\[nrt]))(?:[sprw]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|npm_|pypi-|AIza|ya29\.|whsec_)
-        [\w.-]{12,}
-      | \b(?:AKIA|ASIA)[A-Z0-9]{12,}
-      | \beyJ[\w-]{8,}[\w.-]*
-      | \b(?i:bearer|basic)\ [\w.~+/=-]{12,}
-      | (?<![\w+/-])(?=[\w+/-]{0,60}\d)(?=[\w+/-]{0,60}[a-z])(?=[\w+/-]{0,60}[A-Z])[A-Za-z0-9+]{32,}={0,2}
-    """,
-    re.X | re.A,
-)
-_ASSIGNED = re.compile(
-    r"""((?:pass(?:word|wd|phrase)|pwd|secret|token|(?:api|access|private|secret)[_ -]?key|credentials?|authorization
-          |cookie)\\?["']?(?:\ {0,3}[:=]\ {0,3}|\ is\ ))
-        (?:(\\?["'])[^"'\n]{1,500}|[^\s"',;&}]{1,500})""",
-    re.X | re.I,
-)
-_HEADER_OR_FLAG = re.compile(
-    r"((?:authorization|cookie): {0,3})[^\"'\n]{1,1000}|(--(?:password|token|secret|api-key) )\S{1,500}", re.I
-)
+# A text of this length that ends in an ellipsis was cut before it came here, perhaps amid a secret.
+_MIN_CUT_CHARS = 200
+_LAST_WORD = re.compile(r"(?<![!-~])[!-~]{1,200}+(?=…$)")
 
 
 class Redactor:
@@ -45,12 +27,42 @@ class Redactor:
 
     def __call__(self, text: str) -> str:
         """A bounded, printable excerpt of `text` without its secrets."""
-        kept = text[: self._max_chars + _OVERHANG]
-        cut = len(kept) < len(text)
-        for pattern in (*self._own, _SECRETS):
-            kept = pattern.sub(_REDACTED, kept)
-        kept = _HEADER_OR_FLAG.sub(rf"\1\2{_REDACTED}", kept)
-        kept = _ASSIGNED.sub(rf"\1\2{_REDACTED}", kept)
-        if cut:  # redaction shortens text, which can bring the half of a secret at the cut into view
-            kept = kept.rpartition(" ")[0] + "…" if " " in kept[-_OVERHANG:] else kept[: self._max_chars] + "…"
-        return printable(clip(kept, self._max_chars), lines=True)
+        read = text[: self._max_chars + _OVERHANG]
+        end = len(read)
+        if len(read) < len(text):
+            end = self._max_chars
+        elif len(read) >= _MIN_CUT_CHARS and read.endswith("…") and (last_word := _LAST_WORD.search(read)):
+            end = last_word.start()
+        shown = _blanked(read[:end], self._places(read))
+        if end < len(text):
+            shown += "…"
+        return printable(clip(shown, self._max_chars), lines=True)
+
+    def _places(self, text: str) -> Iterator[Place]:
+        for pattern in self._own:
+            for match in pattern.finditer(text):
+                yield match.span()
+        # Both readings count: an escape may hide a label, or be a part of the secret.
+        yield from _sensitive_places(text)
+        unescaped = Unescaped(text)
+        if unescaped.text != text:
+            yield from map(unescaped.in_original, _sensitive_places(unescaped.text))
+
+
+def _sensitive_places(text: str) -> Iterator[Place]:
+    yield from shapes.find(text)
+    yield from positions.find(text)
+    yield from labelled.find(text)
+
+
+def _blanked(text: str, places: Iterable[Place]) -> str:
+    """Places may overlap, and may reach past the text's end."""
+    parts: list[str] = []
+    done = 0
+    for start, end in sorted(places):
+        if start == end or start >= len(text):
+            continue
+        if start > done or not parts:
+            parts += [text[done:start], _REDACTED]
+        done = max(done, end)
+    return "".join(parts) + text[done:]
