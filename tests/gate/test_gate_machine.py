@@ -46,7 +46,8 @@ def deserves_entry(run):
     whole_passes = [said for said, fresh in verdicts if said.passed and fresh and said.whole]
     by_people = {said.name for said in whole_passes if said.who.by == "human"}
     failures = [said for said, fresh in verdicts if fresh and not said.passed and said.name not in passes]
-    return run.finished and "overall" not in by_people and any(said.whole or not by_people for said in failures)
+    passed_overall = any(said.name == "overall" for said in whole_passes)
+    return run.finished and not passed_overall and any(said.whole or not by_people for said in failures)
 
 
 class ModelRun:

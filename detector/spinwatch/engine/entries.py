@@ -11,15 +11,13 @@ from msgspec.structs import replace
 from spinwatch.bounded import BoundedDict
 from spinwatch.engine.counters import Counters
 from spinwatch.engine.events import Events
-from spinwatch.engine.review import Outcome, RootEnd, acted_on
+from spinwatch.engine.review import UNSEEN_STEP_SECONDS, Outcome, RootEnd, acted_on
 from spinwatch.engine.run import Run
 from spinwatch.engine.summary import RunSummary, summarize
 from spinwatch.model.findings import Reason
 from spinwatch.model.steps import Step
 
 _REMEMBERED_RUNS = 50_000
-# A root that is open for longer before the first step had time for a step that was not seen.
-_UNSEEN_STEP_SECONDS = 1.0
 # How long a sender retries. A step that ended longer before this process began is a replay, and no sign of a restart.
 _RETRY_SECONDS = 300.0
 
@@ -93,4 +91,4 @@ class Entries:
     def _began_unseen(self, run: Run) -> bool:
         """Whether the run was going before this process was, with time for steps before the first that came here."""
         spans_the_restart = run.start < self._began < run.end + _RETRY_SECONDS
-        return spans_the_restart and run.gate.first_start - run.start > _UNSEEN_STEP_SECONDS
+        return spans_the_restart and run.gate.first_start - run.start > UNSEEN_STEP_SECONDS

@@ -18,6 +18,18 @@ from spinwatch.model.findings import Reason
 from spinwatch.model.steps import Evaluation
 from spinwatch.settings import Settings
 
+UNSEEN_STEP_SECONDS = 1.0
+"""A longer pause in a run has time for a step that was not seen."""
+# Every OTLP exporter retries for at least this long.
+_RETRIED_SECONDS = 5.0
+
+
+class Outage(Struct, frozen=True):
+    """The time in which no detector was there for a run: from when it was stored, until this one began."""
+
+    start: float
+    end: float
+
 
 class RootEnd(Struct, frozen=True):
     """The end of a root whose steps were seen earlier, if at all."""
@@ -92,6 +104,17 @@ def joined(stored: RunSummary, new: RunSummary) -> RunSummary:
         entries=max(stored.entries, new.entries),
         withdrawals=max(stored.withdrawals, new.withdrawals),
     )
+
+
+def after_outage(run: RunSummary, outage: Outage, seen_again: float) -> RunSummary:
+    """A run that was cut off, and is seen again at that time. Steps that ended during the outage may be lost."""
+    lost_from = max(outage.start, run.end + UNSEEN_STEP_SECONDS)
+    lost_until = min(outage.end - _RETRIED_SECONDS, seen_again)
+    if run.finished or lost_until <= lost_from:
+        return run
+    gate = RunGate.restored(run.gate)
+    gate.add_unseen_work(lost_until)
+    return replace(run, gate=gate.saved(lambda evaluation: evaluation))
 
 
 def finished_by(run: RunSummary, root: RootEnd) -> RunSummary:

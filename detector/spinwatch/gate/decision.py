@@ -12,10 +12,9 @@ from spinwatch.gate.freshness import Freshness, SavedFreshness
 from spinwatch.gate.independence import independence
 from spinwatch.gate.own_tests import OwnTests, files_named_by
 from spinwatch.gate.span_index import SavedSpans, SpanIndex
-from spinwatch.gate.verdicts import Verdict, evaluator_of, passed
+from spinwatch.gate.verdicts import Verdict, evaluator_of, judges_in_all_respects, passed
 from spinwatch.model.findings import Decision
 from spinwatch.model.steps import Evaluation, ModelCall, ToolCall
-from spinwatch.model.verdicts import OVERALL
 from spinwatch.settings import Settings
 
 _EVALUATORS = 256
@@ -116,6 +115,10 @@ class RunGate:
         self._spans.root_id = span_id
         self._spans.add(span_id, start, end)
 
+    def add_unseen_work(self, until: float) -> None:
+        """For a restored gate: the run may have done work that nobody saw."""
+        self._freshness.add_work(until)
+
     def add_evaluation(self, evaluation: Evaluation, settings: Settings) -> None:
         verdict = passed(evaluation, settings.gate)
         if verdict is not None:
@@ -174,12 +177,28 @@ class RunGate:
         for each in passes:
             if each.name == failure.name:
                 return f"independent evaluators disagree on {failure.name}"
-            by_a_person = (each.evaluator_type or "").lower() == "human"
-            if not (by_a_person and self._spans.is_whole_run(each.span_id) and self.is_current(each)):
+            if not self.is_current(each):
                 continue
-            if each.name == OVERALL or not self._spans.is_whole_run(failure.span_id):
+            by_a_person = (each.evaluator_type or "").lower() == "human"
+            if by_a_person and self._comes_after_part(each, failure):
                 return f"{failure.name} failed, but a person passed the run as a whole"
+            if self._spans.is_whole_run(each.span_id) and judges_in_all_respects(each.name, by_a_person=by_a_person):
+                who = "a person" if by_a_person else "an independent evaluator"
+                return f"{failure.name} failed, but {who} passed the run as a whole"
         return None
+
+    def _comes_after_part(self, evaluation: Evaluation, failure: Evaluation) -> bool:
+        """Whether a failure is of a part of the run, and the evaluation of the whole, or of what came of that part.
+
+        Under a web request's span, people judge the agent's span or its last reply, and not the root.
+        """
+        if self._spans.is_whole_run(failure.span_id) or evaluation.span_id == failure.span_id:
+            return False
+        if self._spans.is_whole_run(evaluation.span_id):
+            return True
+        judged = self._spans.get(evaluation.span_id)
+        part = self._spans.get(failure.span_id)
+        return judged is None or part is None or judged.end >= part.end
 
     def _verdict(self, given: _Given, settings: Settings) -> Verdict | None:
         evaluation = given.evaluation

@@ -12,6 +12,7 @@ from spinwatch.gate.drafts import Reply, only_closes, reply_of
 from spinwatch.gate.span_index import NEVER, SpanIndex
 from spinwatch.model.steps import Evaluation, ModelCall, ToolCall
 from spinwatch.settings import Settings
+from spinwatch.text.basics import parse_json
 
 _FINAL_ANSWER = re.compile(r"final[_ -]?(?:answer|result|output|response)\w{0,40}|finish|submit(?:_answer)?", re.I)
 
@@ -54,9 +55,12 @@ class Freshness:
     def add_tool_call(self, call: ToolCall, start: float, end: float, settings: Settings) -> None:
         self.first_start = min(self.first_start, start)
         tool = settings.tools.get(call.name)
-        read_only = tool is not None and tool.read_only
-        if read_only or _FINAL_ANSWER.fullmatch(call.name):
-            return
+        if _FINAL_ANSWER.fullmatch(call.name):
+            self._add_final_answer(call, end)
+        elif tool is None or not tool.read_only:
+            self.add_work(end)
+
+    def add_work(self, end: float) -> None:
         self._work_before = max(self._work_before, min(self.last_work, end))
         self.last_work = max(self.last_work, end)
 
@@ -91,6 +95,16 @@ class Freshness:
             return f"the run went on for more than gate.max_age_seconds after the work that {evaluation.name} judged"
         return None
 
+    def _add_final_answer(self, call: ToolCall, end: float) -> None:
+        """Handing in the last draft, or signing off, is no work. Handing in another text is a new draft."""
+        draft = self._replies[-1] if self._replies else None
+        if draft is None or draft.end < self.last_work:
+            return
+        text = _longest_text(call.arguments or "")
+        answer = reply_of(ModelCall(text=text), end)
+        if text and answer.text.strip() != draft.text.strip() and not only_closes(answer, draft):
+            self._replies = _last_two([*self._replies, answer])
+
     def _judged(self, evaluation: Evaluation) -> _Judged:
         if not self._spans.is_whole_run(evaluation.span_id):
             span = self._spans.get(evaluation.span_id)
@@ -107,6 +121,13 @@ class Freshness:
         """The last reply before a check ended, unless other work came between the two."""
         work = self._work_before if self.last_work > start else self.last_work
         return next((reply for reply in reversed(self._replies) if work < reply.end <= end), None)
+
+
+def _longest_text(arguments: str) -> str:
+    parsed = parse_json(arguments)
+    if isinstance(parsed, dict):
+        return max((value for value in parsed.values() if isinstance(value, str)), key=len, default="")
+    return parsed if isinstance(parsed, str) else arguments
 
 
 def _last_two(replies: Iterable[Reply]) -> list[Reply]:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from spinwatch.model.scores import lower_is_better
 from spinwatch.model.steps import Evaluation
+from spinwatch.model.verdicts import OVERALL
 from spinwatch.settings import Content, Gate, Settings
 from spinwatch.text.basics import digest, stable_id
 from spinwatch.text.redaction import Redactor
@@ -32,6 +33,11 @@ _FAIL = frozenset(
         "not_passed",
     }
 )
+# What people call their judgement of a whole task. "style" or "safety" is about one respect.
+_WHOLE_TASK = re.compile(
+    r"(?:(?:task|run|goal|human|user|final|manual)_)?"
+    r"(?:overall|success|complet(?:ed|ion)|resolved|outcome|verdict|sign_?off|approv(?:al|ed)|accept(?:ance|ed))"
+)
 
 
 class Verdict(Struct, frozen=True):
@@ -54,6 +60,12 @@ def evaluator_of(evaluation: Evaluation) -> int:
         evaluation.authored_by_agent,
     )
     return digest(stable_id(*parts))
+
+
+def judges_in_all_respects(name: str, *, by_a_person: bool) -> bool:
+    """Whether a pass of this name answers the failure of any other check."""
+    word = _word(name)
+    return word == OVERALL or (by_a_person and _WHOLE_TASK.fullmatch(word) is not None)
 
 
 def pseudonym(evaluator_id: str | None) -> str | None:

@@ -82,6 +82,7 @@ class HistoryWriter:
         self._settings = settings
         self._announce = announce
         self._errors = errors
+        self._began = time.time()
         self._standings = Standings()
         self._items: deque[Item] = deque()
         self._bytes = 0
@@ -196,7 +197,7 @@ class HistoryWriter:
             # A job that only gives verdicts goes by the settings under which the runs were judged.
             if any(isinstance(item, RunSummary) for item in batch):
                 handover.leave_settings(db, settings)
-            updates = RunUpdates(db, handover.settings_in_force(db, settings), time.time())
+            updates = RunUpdates(db, handover.settings_in_force(db, settings), time.time(), began=self._began)
             events = [event for item in batch for event in self._write_one(item, updates, written)]
             written.evicted += RunRows(db).prune(settings.history, time.time())
             added = keeper.journal.add_events(db, events, owed=keeper.owed)

@@ -27,6 +27,8 @@ class StoredRun(Struct, frozen=True):
 
     position: int
     run: RunSummary
+    # When it was first stored.
+    saved: float
 
 
 class RunRows:
@@ -36,9 +38,9 @@ class RunRows:
         self._db = db
 
     def at(self, position: int) -> StoredRun:
-        (body,) = self._db.execute("SELECT body FROM runs WHERE position = ?", (position,)).fetchone()
+        body, saved = self._db.execute("SELECT body, saved FROM runs WHERE position = ?", (position,)).fetchone()
         try:
-            return StoredRun(position, _decode(zlib.decompress(body)))
+            return StoredRun(position, _decode(zlib.decompress(body)), saved)
         except (zlib.error, ValueError) as error:
             raise UserError(f"run {position} of the journal is damaged ({type(error).__name__})") from None
 

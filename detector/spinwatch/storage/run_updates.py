@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from spinwatch.engine.review import Outcome, RootEnd, acted_on, finished_by, joined, reviewed
+from spinwatch.engine.review import Outage, Outcome, RootEnd, acted_on, after_outage, finished_by, joined, reviewed
 from spinwatch.engine.summary import RunSummary, storable
 from spinwatch.gate.verdicts import passed, with_settings
 from spinwatch.model.spans import trace_hex
@@ -37,7 +37,8 @@ class Receipt(Struct, frozen=True):
 class RunUpdates:
     """One transaction's changes to the history. `outcomes` holds the decisions, whose events the caller stores."""
 
-    def __init__(self, db: sqlite3.Connection, settings: Settings, now: float) -> None:
+    def __init__(self, db: sqlite3.Connection, settings: Settings, now: float, *, began: float = 0.0) -> None:
+        """`began` is when the detector started that gives the runs."""
         self.outcomes: list[Outcome] = []
         # Verdicts that found no run, but for rows of a file that were waiting already.
         self.unmatched = 0
@@ -47,11 +48,12 @@ class RunUpdates:
         self._by_task: dict[str, Settings] = {}
         self._redact = Redactor(settings.content) if settings.content.capture else None
         self._now = now
+        self._began = began
 
     def add_run(self, run: RunSummary) -> None:
         stored = self._stored_part(run.trace_id, run.job_id, run.start)
         if stored is not None:
-            run = joined(stored.run, run)
+            run = joined(self._resumed(stored, min(run.gate.freshness.first_start, run.end)), run)
         waiting = self._take_waiting(run)
         if stored is not None or waiting:
             run = self._reviewed(run, waiting)
@@ -62,7 +64,8 @@ class RunUpdates:
     def end_root(self, root: RootEnd) -> None:
         stored = self._stored_part(root.trace_id, root.job_id, root.start)
         if stored is not None and not stored.run.finished and stored.run.end <= root.end:
-            self._save(self._reviewed(finished_by(stored.run, root), ()), stored)
+            run = finished_by(self._resumed(stored, root.end), root)
+            self._save(self._reviewed(run, ()), stored)
 
     def add_verdicts(self, verdicts: Sequence[LateVerdict]) -> list[Receipt]:
         """The gate decides once on each run, when it has all of them."""
@@ -93,6 +96,9 @@ class RunUpdates:
         if job_id not in stored and cut_off is not None and not cut_off.run.finished and cut_off.run.start >= start:
             return cut_off
         return stored.get(job_id)
+
+    def _resumed(self, stored: StoredRun, seen_again: float) -> RunSummary:
+        return after_outage(stored.run, Outage(stored.saved, self._began), seen_again)
 
     def _run_of(self, evaluation: Evaluation) -> StoredRun | Fate:
         """As in the engine: among the jobs of one trace, a span that is in none of them names no run."""
