@@ -1,6 +1,7 @@
 import re
 
 import pytest
+from msgspec.structs import replace
 
 from tests.support import otlp
 from tests.support.browser import chromium, tab
@@ -8,15 +9,20 @@ from tests.support.programs import spinwatch
 from tests.support.traces import Trace, history, loop
 
 MARKUP = '"></div></svg><script>document.title="ran"</script><img src=x onerror="document.title=1"><h6>&amp;'
+CONTROLS = "\x1b\u202e"
 LONG = "A long result. " * 600 + "Its last words, with sk-abcdefghijklmnop1234."
 
 
 @pytest.fixture(scope="module")
 def report(tmp_path_factory):
-    folder, stuck = tmp_path_factory.mktemp("report"), [Trace(MARKUP), Trace(MARKUP)]
+    folder = tmp_path_factory.mktemp("report")
+    stuck = [Trace(MARKUP, attributes={"gen_ai.conversation.id": MARKUP + CONTROLS}) for _ in range(2)]
     for trace in stuck * 7:
         trace.call(MARKUP, MARKUP, MARKUP + " sk-abcdefghijklmnop1234 \ud800\x1b\u202e", tokens=900)
         trace.score(MARKUP, score=0.5, mark=0.9, why=MARKUP)
+    resource = {"service.name": MARKUP + CONTROLS, "service.instance.id": MARKUP + CONTROLS}
+    for trace in stuck:
+        trace.steps = [replace(step, resource=resource) for step in trace.steps]
     wordy = Trace("reader", attributes={"gen_ai.conversation.id": "chat-7"})
     wordy.call("open_book", "atlas", "Opened.", tokens=50_000)
     for _ in range(6):
@@ -55,7 +61,7 @@ def shown(page):
 def test_in_a_browser_markup_from_spans_stays_text(page):
     page.evaluate("document.querySelectorAll('details').forEach((each) => (each.open = true))")
     assert page.title() == "Spinwatch report"
-    assert MARKUP in page.inner_text("main")
+    assert page.locator("dt:text-is('owner') + dd").nth(1).inner_text().count(MARKUP) == 3
     assert not re.search("[\x1b\u202e]", page.content())
     assert (page.locator("script").count(), page.locator("img, h6").count()) == (1, 0)
     assert page.locator("circle").count() > 10
