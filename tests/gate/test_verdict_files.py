@@ -88,6 +88,7 @@ def test_a_file_as_people_save_it_gives_the_same_verdict_and_the_same_digest(rea
 def test_a_time_is_read_as_spreadsheets_and_exports_write_it(reading, written):
     (verdict,), _ = reading(f"trace_id;verdict;time\n{TRACE};fail;{written}\n")
     assert verdict.evaluation.time == datetime(2026, 12, 20, 14, 30, tzinfo=UTC).timestamp()
+    assert [verdict] == reading(f"trace_id,verdict,time\n{TRACE},fail,2026-12-20 14:30\n")[0]
 
 
 def test_each_row_that_cannot_be_used_is_named_and_the_others_are_kept(reading):
@@ -112,6 +113,11 @@ def test_each_row_that_cannot_be_used_is_named_and_the_others_are_kept(reading):
 def test_a_broken_line_of_json_costs_only_itself(reading):
     verdicts, problems = reading(f'{{"trace_id": 1\n[1]\r{{"trace_id": "{TRACE}", "passed": true}}\n')
     assert (len(verdicts), [each.split(":")[0] for each in problems]) == (1, ["line 1", "line 2 item 1"])
+
+
+def test_a_comment_above_json_lines_costs_only_itself(reading):
+    verdicts, problems = reading(f'# nightly audit\n{{"trace_id": "{TRACE}", "passed": true}}\n')
+    assert (len(verdicts), [each.split(":")[0] for each in problems]) == (1, ["line 1"])
 
 
 def test_a_file_of_another_kind_gets_one_message(reading):

@@ -62,6 +62,14 @@ def test_the_command_prints_the_gates_decision_and_its_reason(traces, verdict, t
     assert answer["entry_id"][:10] in admitted.stdout
 
 
+def test_a_machine_that_is_named_as_the_giver_is_not_taken_for_a_person(traces, verdict, tmp_path):
+    givers = ["gpt-4o", "llm-judge", "Claude Monet"]
+    rows = [f"{id_of(trace)},fail,{giver}" for trace, giver in zip(traces, givers, strict=True)]
+    (tmp_path / "verdicts.csv").write_text("\n".join(["trace_id,verdict,evaluator", *rows]))
+    answers = json_lines(verdict("--file", tmp_path / "verdicts.csv", "--json").stdout)
+    assert [each["reason"] for each in answers] == ["not_independent", "not_independent", "admitted"]
+
+
 @pytest.mark.parametrize(
     ("arguments", "status", "cause"),
     [

@@ -21,6 +21,8 @@ _MAX_TITLE_LINES = 20
 # The list, and where its next page is.
 _ENVELOPE_FIELDS = 2
 _ID_COLUMN = re.compile(r"""(?:^|[,;\t|])[ "]{0,3}(?:task|trace|span)[ _-]?id[ "]{0,3}(?:[,;\t|]|$)""", re.I | re.M)
+# A comment or a Markdown fence above JSON Lines is then named as a bad row, and does not make the file CSV.
+_STARTS_AS_JSON = re.compile(r"\A\s*+(?:\[|(?:[#/`][^\n]{0,500}\n\s*+){0,20}\{)")
 _GROUPED = re.compile(r"\d{1,3}(?:([,.' \u00a0\u202f])\d{3})(?:\1\d{3})*(?:[.,]0{1,2})?")
 
 OnBadRow = Callable[[UserError], None]
@@ -98,7 +100,7 @@ def read_rows(path: Path, on_bad_row: OnBadRow | None = None) -> list[Row]:
     text = read_text(path)
     rows = []
     is_empty = True
-    for row in _json_rows(text, path) if text.lstrip().startswith(("{", "[")) else _csv_rows(text, path):
+    for row in _json_rows(text, path) if _STARTS_AS_JSON.match(text) else _csv_rows(text, path):
         is_empty = False
         if isinstance(row, Row):
             rows.append(row)

@@ -207,7 +207,7 @@ def _time(text: str | None) -> float:
             seconds /= 1_000
         return seconds
     if re.fullmatch(r"\d{5}(?:[.,]\d+)?", text):  # a spreadsheet's count of days
-        return round((float(text.replace(",", ".")) - _DAYS_BEFORE_1970) * _DAY)
+        return round((float(text.replace(",", ".")) - _DAYS_BEFORE_1970) * _DAY, 0)
     try:
         moment = datetime.fromisoformat(_in_iso_form(text.removesuffix(" UTC")))
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
@@ -226,7 +226,8 @@ def _in_iso_form(text: str) -> str:
     month = int(parts[3])
     year = parts[4] if len(parts[4]) == 4 else f"20{parts[4]}"
     if month > 12:
-        day, month = month, day
+        day = int(parts[3])
+        month = int(parts[1])
     elif parts[2] != "." and day <= 12 and day != month:
         raise UserError(f"in the time {text[:40]!r}, the day or the month may be first; write it as 2027-01-31 14:30")
     for clock in _CLOCKS:

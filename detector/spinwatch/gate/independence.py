@@ -2,11 +2,27 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection
+
+from msgspec.structs import replace
 
 from spinwatch.gate.families import families
 from spinwatch.model.steps import Evaluation
 from spinwatch.settings import Gate
+
+_NO_PERSON = re.compile(r"(?<![a-z])(?:llm|gpt|bot|self)(?![a-z])|^(?:the )?(?:agent|model|assistant)$", re.I)
+
+
+def typed_by_name(evaluation: Evaluation, settings: Gate) -> Evaluation:
+    """For a verdict that says only who gave it. That is a person, unless the name is a model's or a machine's."""
+    name = evaluation.evaluator_id or ""
+    is_address = "@" in name
+    if not is_address and families(name, settings.model_families, settings.own_families):
+        return replace(evaluation, evaluator_type="llm_judge", evaluator_model=name)
+    if not is_address and _NO_PERSON.search(name):
+        return evaluation
+    return replace(evaluation, evaluator_type="human")
 
 
 def independence(

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from spinwatch.engine.review import Outage, Outcome, RootEnd, acted_on, after_outage, finished_by, joined, reviewed
 from spinwatch.engine.summary import RunSummary, storable
+from spinwatch.gate.independence import typed_by_name
 from spinwatch.gate.verdicts import passed, with_settings
 from spinwatch.model.spans import trace_hex
 from spinwatch.model.steps import Evaluation
@@ -173,9 +174,9 @@ def _is_about(evaluation: Evaluation, run: RunSummary, *, alone: bool) -> bool:
 
 
 def _typed(verdict: LateVerdict, settings: Settings) -> Evaluation:
-    """The verdict's evaluation, as a person's if that is presumed and the settings do not say otherwise."""
+    """The verdict's evaluation, with a type that is presumed if neither it nor the settings give one."""
     evaluation = verdict.evaluation
     said = settings.evaluators.get(evaluation.name)
     if verdict.presume_human and not (said and (said.type or said.model)):
-        return replace(evaluation, evaluator_type="human")
+        return typed_by_name(evaluation, settings.gate)
     return evaluation
