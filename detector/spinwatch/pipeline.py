@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import Protocol
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Protocol
 
 from msgspec.structs import replace
 
@@ -44,6 +44,8 @@ class Pipeline:
         self.reader = Reader(engine.context.settings)
         # By the id of the span that each watches.
         self.watchers: dict[int, Watcher] = {}
+        # Goes through the items of each stage. A caller that shares its process may pause between them.
+        self.pace: Callable[[Iterable[Any]], Iterable[Any]] = iter
         self._errors = errors
 
     def add_span(self, span: Span, ancestry: Ancestry) -> None:
@@ -51,8 +53,8 @@ class Pipeline:
 
     def add_spans(self, spans: Iterable[Span], ancestry: Ancestry) -> None:
         """In the order that they ended. All are read and then all judged, which the CPU's caches make cheaper."""
-        steps = self._errors.each("engine", spans, lambda span: self._read(span, ancestry))
-        self._errors.each("engine", steps, self._judge)
+        steps = self._errors.each("engine", self.pace(spans), lambda span: self._read(span, ancestry))
+        self._errors.each("engine", self.pace(steps), self._judge)
 
     def add_log(self, record: LogRecord) -> None:
         """Content waits for its span, so it must come before it. An evaluation is judged at once."""

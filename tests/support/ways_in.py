@@ -81,7 +81,7 @@ def by_receiver(spans, **overrides):
 def by_processor(spans, **overrides):
     """Through the real SDK. The worker catches up before each span ends, so that it sees the same open spans."""
     clock = SimpleNamespace(now=0.0)
-    turned_by_hand = SimpleNamespace(monotonic=lambda: clock.now)
+    turned_by_hand = SimpleNamespace(monotonic=lambda: clock.now, perf_counter=time.perf_counter, sleep=time.sleep)
 
     def wait_until(moment):
         running = processor.worker_of(host.processor)

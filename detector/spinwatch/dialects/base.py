@@ -86,14 +86,14 @@ class Dialect:
 
     def agent(self, span: Span, role: Role) -> object:
         """The agent that a span belongs to, by its attributes."""
-        return first(span.attributes, *self.keys.agent)
+        return first(span.attributes, self.keys.agent)
 
     def agent_in_name(self, name: str) -> str | None:
         """The agent's name within the name of its span, for when no attribute has it."""
         return name
 
     def conversation(self, attributes: Attributes) -> object:
-        return first(attributes, *self.keys.conversation)
+        return first(attributes, self.keys.conversation)
 
     def branch(self, attributes: Attributes) -> str | None:
         """What tells this span's sub-agent from others, where no enclosing span does."""
@@ -101,32 +101,32 @@ class Dialect:
 
     def usage(self, attributes: Attributes) -> Usage | None:
         keys = self.keys
-        if keys.usage and (table := read_usage(first(attributes, *keys.usage))):
+        if keys.usage and (table := read_usage(first(attributes, keys.usage))):
             return table
         return usage(
-            first(attributes, *keys.input_tokens),
-            first(attributes, *keys.output_tokens),
-            cache_read=first(attributes, *keys.cache_read_tokens),
-            cache_write=first(attributes, *keys.cache_write_tokens),
-            total=first(attributes, *keys.total_tokens),
+            first(attributes, keys.input_tokens),
+            first(attributes, keys.output_tokens),
+            cache_read=first(attributes, keys.cache_read_tokens),
+            cache_write=first(attributes, keys.cache_write_tokens),
+            total=first(attributes, keys.total_tokens),
         )
 
     def request(self, span: Span) -> Request:
         """A model call's input."""
         attributes = span.attributes
-        return read_request(first(attributes, *self.keys.input), first(attributes, *self.keys.instructions))
+        return read_request(first(attributes, self.keys.input), first(attributes, self.keys.instructions))
 
     def response(self, span: Span) -> Response:
         """A model call's output."""
-        return read_response(first(span.attributes, *self.keys.output))
+        return read_response(first(span.attributes, self.keys.output))
 
     def tool_fields(self, span: Span) -> ToolFields:
         attributes = span.attributes
         return ToolFields(
-            name=first(attributes, *self.keys.tool_name),
-            call_id=first(attributes, *self.keys.call_id),
-            arguments=first(attributes, *self.keys.arguments),
-            result=first(attributes, *self.keys.result),
+            name=first(attributes, self.keys.tool_name),
+            call_id=first(attributes, self.keys.call_id),
+            arguments=first(attributes, self.keys.arguments),
+            result=first(attributes, self.keys.result),
             failed=span.error is not None or "error.type" in attributes,
         )
 
@@ -136,7 +136,7 @@ class Dialect:
 
     def delegation(self, span: Span) -> tuple[object, object]:
         """The order that an agent was given, and its answer. Most stacks keep them where a tool's would be."""
-        return first(span.attributes, *self.keys.arguments), first(span.attributes, *self.keys.result)
+        return first(span.attributes, self.keys.arguments), first(span.attributes, self.keys.result)
 
     def receipt(self, span: Span) -> Receipt | None:
         """Usage that a wrapper span kept for the model call inside it."""
@@ -151,7 +151,7 @@ class Dialect:
             return False
         if role is Role.MODEL:
             judge = attributes.get(evaluations.EVALUATOR_MODEL)
-            return not (judge and str(judge) in str(first(attributes, *self.keys.model)))
+            return not (judge and str(judge) in str(first(attributes, self.keys.model)))
         return role is Role.AGENT or role is Role.TOOL
 
     def is_step(self, event: SpanEvent) -> bool:

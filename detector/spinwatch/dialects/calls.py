@@ -25,16 +25,16 @@ def model_call(span: Span, dialect: Dialect, *, with_results: bool) -> ModelCall
     keys = dialect.keys
     response = dialect.response(span)
     reply = response.reply or Message()
-    reason = finish_reason(first(attributes, *keys.finish_reason)) or finish_reason(response.finish_reason)
+    reason = finish_reason(first(attributes, keys.finish_reason)) or finish_reason(response.finish_reason)
     if reply.calls and reason in (None, "stop"):  # some providers say "stop" for these too
         reason = "tool_calls"
     # A reply that was recorded without the calls that it asks for will look different in the next history.
     whole_reply = Message() if reason == "tool_calls" and not reply.calls else reply
     prompt, continuation = _prompt(span, dialect, whole_reply, with_results=with_results)
     return ModelCall(
-        model=label(first(attributes, *keys.model)) or label(response.model),
+        model=label(first(attributes, keys.model)) or label(response.model),
         usage=dialect.usage(attributes) or response.usage,
-        response_id=label(first(attributes, *keys.response_id)) or label(response.response_id),
+        response_id=label(first(attributes, keys.response_id)) or label(response.response_id),
         text=known(reply.text, span.length_limit),
         requests_tools=bool(reply.calls) or reason == "tool_calls",
         prompt=prompt,
@@ -83,14 +83,14 @@ def agent_total(span: Span, dialect: Dialect) -> ModelCall | None:
     used = dialect.usage(span.attributes)
     if used is None or not used.input + used.output:
         return None
-    return ModelCall(model=label(first(span.attributes, *dialect.keys.model)), usage=used)
+    return ModelCall(model=label(first(span.attributes, dialect.keys.model)), usage=used)
 
 
 def _prompt(span: Span, dialect: Dialect, reply: Message, *, with_results: bool) -> tuple[Prompt, int | None]:
     """What is new in a call's input, and the digest by which the next call's history will be known."""
     if reply.calls and not with_results:
         # Most calls only follow tool results and ask for more. Their input holds nothing that the tool spans do not.
-        history = first(span.attributes, *dialect.keys.input)
+        history = first(span.attributes, dialect.keys.input)
         if adds_no_user_message(history):
             return Prompt(characters=len(history), has_history=True), None
     request = dialect.request(span)

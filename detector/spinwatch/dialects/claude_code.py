@@ -61,5 +61,5 @@ class ClaudeCode(GenAI):
         fields = super().tool_fields(span)
         for event in span.events:
             if event.name == "tool.output":
-                fields.result = first(event.attributes, "output", "content", "diff")
+                fields.result = first(event.attributes, ("output", "content", "diff"))
         return fields

@@ -91,7 +91,7 @@ class GenAI(Dialect):
 
     def _role_of_unknown(self, operation: str, attributes: Attributes) -> Role:
         """Libraries name operations after their own functions. One in which a model wrote something is a call."""
-        wrote = "gen_ai.request.model" in attributes and first(attributes, *self.keys.output_tokens)
+        wrote = "gen_ai.request.model" in attributes and first(attributes, self.keys.output_tokens)
         return Role.MODEL if wrote and not any(word in operation for word in _NO_REPLY) else Role.OTHER
 
     def agent_in_name(self, name: str) -> str | None:
@@ -99,7 +99,7 @@ class GenAI(Dialect):
 
     def request(self, span: Span) -> Request:
         attributes = span.attributes
-        if first(attributes, *self.keys.input) not in (None, "{}"):
+        if first(attributes, self.keys.input) not in (None, "{}"):
             return super().request(span)
         instructions = attributes.get(_INSTRUCTIONS)
         if "gen_ai.prompt.0.role" in attributes:
@@ -110,7 +110,7 @@ class GenAI(Dialect):
         for event in span.events:
             fields = event.attributes
             if event.name in _DETAILS_EVENTS:
-                pieces.append(read_request(first(fields, _INPUT, "gen_ai.prompt")).from_end)
+                pieces.append(read_request(first(fields, (_INPUT, "gen_ai.prompt"))).from_end)
                 instructions = instructions or fields.get(_INSTRUCTIONS)
             elif role := _MESSAGE_EVENTS.get(event.name):
                 pieces.append([{**fields, "role": role}])
@@ -118,14 +118,14 @@ class GenAI(Dialect):
 
     def response(self, span: Span) -> Response:
         attributes = span.attributes
-        if first(attributes, *self.keys.output) not in (None, "{}"):
+        if first(attributes, self.keys.output) not in (None, "{}"):
             return super().response(span)
         if "gen_ai.completion.0.role" in attributes or "gen_ai.completion.0.content" in attributes:
             return read_response(unflatten(attributes, "gen_ai.completion."))
         messages: list[Any] = []
         for event in span.events:
             fields = event.attributes
-            if event.name in _DETAILS_EVENTS and (output := first(fields, _OUTPUT, "gen_ai.completion")):
+            if event.name in _DETAILS_EVENTS and (output := first(fields, (_OUTPUT, "gen_ai.completion"))):
                 messages += as_items(as_structure(output)) or [output]
             elif event.name == _CHOICE_EVENT:
                 message = fields.get("message")

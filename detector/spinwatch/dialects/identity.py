@@ -5,11 +5,14 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
+from msgspec import Struct
+
 from spinwatch.dialects import evaluations
 from spinwatch.dialects.base import Dialect
-from spinwatch.dialects.genai import GUARD_SPAN, SCOPE, TASK_TYPE
+from spinwatch.dialects.genai import GUARD_SPAN, INSTANCE, SCOPE, SERVICE, TASK_TYPE
 from spinwatch.dialects.names import stable_name
-from spinwatch.model.spans import Span
+from spinwatch.dialects.values import first
+from spinwatch.model.spans import Attributes, Span
 from spinwatch.model.steps import Identity, Role
 from spinwatch.text.basics import label
 
@@ -22,7 +25,25 @@ _GENERIC = re.compile(
 _MAX_NAME_CHARS = 300
 
 
-def identify(span: Span, dialect: Dialect) -> Identity:
+class Sender(Struct, frozen=True):
+    """What a resource says about all of its spans."""
+
+    service: str
+    instance: str | None
+    task_type: str | None
+    scope: str | None
+
+
+def sender_of(resource: Attributes) -> Sender:
+    return Sender(
+        service=label(resource.get(SERVICE)) or "unknown_service",
+        instance=label(first(resource, INSTANCE)),
+        task_type=label(resource.get(TASK_TYPE)),
+        scope=label(resource.get(SCOPE)),
+    )
+
+
+def identify(span: Span, dialect: Dialect, sender: Sender) -> Identity:
     """The span may still be open."""
     attributes = span.attributes
     role = dialect.role(span)
@@ -35,9 +56,9 @@ def identify(span: Span, dialect: Dialect) -> Identity:
         role=role,
         title=None if is_call else _title(span.name[:_MAX_NAME_CHARS]),
         agent=agent and _own_name(agent),
-        task_type=label(attributes.get(TASK_TYPE)) or label(span.resource.get(TASK_TYPE)),
+        task_type=(TASK_TYPE in attributes and label(attributes[TASK_TYPE])) or sender.task_type,
         conversation=label(dialect.conversation(attributes)),
-        scope=label(attributes.get(SCOPE)) or label(span.resource.get(SCOPE)),
+        scope=(SCOPE in attributes and label(attributes[SCOPE])) or sender.scope,
         branch=dialect.branch(attributes),
         evaluating=role is Role.EVALUATOR or (marked and not dialect.is_judged(role, attributes)),
         job=TASK_TYPE in attributes and (role is Role.AGENT or span.name == GUARD_SPAN),

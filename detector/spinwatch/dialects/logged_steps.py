@@ -81,7 +81,7 @@ def _as_span(record: LogRecord, attributes: Attributes, dialect: Dialect, positi
     failed = not as_flag(attributes.get("success", True)) or event.name.endswith("_error")
     error = as_text(attributes.get("error")) or ""
     # A record that is sent again gets the same id, and is dropped like any span that is.
-    own = first(attributes, *dialect.keys.call_id, "event.sequence", *dialect.keys.arguments)
+    own = first(attributes, (*dialect.keys.call_id, "event.sequence", *dialect.keys.arguments))
     return Span(
         trace_id=position.trace_id,
         span_id=int(stable_id(dialect.conversation(attributes), event.name, event.time, own)[:16], 16),

@@ -9,13 +9,11 @@ from msgspec.structs import replace
 from spinwatch.bounded import BoundedDict
 from spinwatch.dialects import DIALECTS, calls, evaluations, lookalikes
 from spinwatch.dialects.base import Dialect
-from spinwatch.dialects.genai import CONTENT_EVENTS, INSTANCE, SERVICE
-from spinwatch.dialects.identity import identify
-from spinwatch.dialects.values import first
+from spinwatch.dialects.genai import CONTENT_EVENTS
+from spinwatch.dialects.identity import Sender, identify, sender_of
 from spinwatch.model.spans import Attributes, LogRecord, Span, SpanEvent
 from spinwatch.model.steps import Ancestor, Evaluation, Role, Step
 from spinwatch.settings import Settings
-from spinwatch.text.basics import label
 
 LOG_EVENTS = frozenset({evaluations.EVENT, *CONTENT_EVENTS})
 """The names of the log events that `Reader.log` reads."""
@@ -37,6 +35,9 @@ class Reader:
         self._logs: BoundedDict[tuple[int, int], list[SpanEvent]] = BoundedDict(_SPANS_WITH_LOGS)
         # Whether the last tool span of a trace had a result. If so, results need not be read from histories too.
         self._results_in_spans: BoundedDict[int, bool] = BoundedDict(settings.limits.max_runs)
+        # Spans in a row nearly always share their resource.
+        self._resource: Attributes = {}
+        self._sender = sender_of({})
         self.markers = _MARKERS | evaluations.EVALUATOR_MARKERS | lookalikes.COMMON_KEYS | self._renames.keys()
         """A span with none of these attributes, and no event, is not an agent's."""
 
@@ -59,7 +60,7 @@ class Reader:
             parent_id=span.parent_id,
             root=span.root,
             start=span.start,
-            identity=identify(span, dialect),
+            identity=identify(span, dialect, self._sender_of(span)),
             evaluations=dialect.evaluations(span),
             open=not span.end,
             linked_traces=_linked_traces(span),
@@ -69,7 +70,8 @@ class Reader:
         if self._logs and (logged := self._logs.pop((span.trace_id, span.span_id), None)):
             span = replace(span, events=(*span.events, *logged))
         span, dialect, recognised = self._prepare(span)
-        identity = identify(span, dialect)
+        sender = self._sender_of(span)
+        identity = identify(span, dialect, sender)
         role = identity.role
         model = None
         tool = None
@@ -93,7 +95,7 @@ class Reader:
             root=span.root,
             start=span.start,
             end=span.end,
-            service=label(span.resource.get(SERVICE)) or "unknown_service",
+            service=sender.service,
             identity=identity,
             dialect=dialect.name if recognised else None,
             model=model,
@@ -105,10 +107,16 @@ class Reader:
             # One library may make several spans for a model call, but a tool's span is named after the tool.
             recorders=(hash((dialect.name, span.library, None if role is Role.TOOL else span.name)),),
             supplement=span.name in dialect.supplement_events,
-            instance=label(first(span.resource, *INSTANCE)),
+            instance=sender.instance,
             unread=role is Role.OTHER and lookalikes.looks_like_work(span, in_dialect=recognised),
-            linked_traces=_linked_traces(span),
+            linked_traces=_linked_traces(span) if span.links else (),
         )
+
+    def _sender_of(self, span: Span) -> Sender:
+        if span.resource is not self._resource:
+            self._resource = span.resource
+            self._sender = sender_of(span.resource)
+        return self._sender
 
     def _prepare(self, span: Span) -> tuple[Span, Dialect, bool]:
         """The span as it is to be read, the dialect to read it with, and whether that dialect recognised it."""
@@ -136,6 +144,4 @@ def _dialect_of(markers: frozenset[str], library: str) -> Dialect | None:
 
 
 def _linked_traces(span: Span) -> tuple[int, ...]:
-    if not span.links:
-        return ()
     return tuple(trace_id for trace_id, _ in span.links[:_MAX_LINKS] if trace_id != span.trace_id)

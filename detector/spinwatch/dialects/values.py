@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import msgspec
@@ -19,9 +18,10 @@ _MAX_KEY_PARTS = 12
 _split_object = msgspec.json.Decoder(dict[str, Raw]).decode
 
 
-def first(attributes: Attributes, *keys: str) -> Any:
+def first(attributes: Attributes, keys: Iterable[str]) -> Any:
+    """The value of the first of these keys that has one."""
     for key in keys:
-        if (value := attributes.get(key)) is not None:
+        if key in attributes and (value := attributes[key]) is not None:
             return value
     return None
 
@@ -39,8 +39,8 @@ def as_text(value: object) -> str | None:
     if isinstance(value, bytes | Raw):
         return str(value, "utf-8", "replace")
     try:
-        return json.dumps(value, ensure_ascii=False, default=_plain)
-    except (TypeError, ValueError, RecursionError):
+        return msgspec.json.format(_encode_json(value), indent=0).decode()
+    except (TypeError, ValueError, OverflowError, RecursionError):
         return None
 
 
@@ -124,3 +124,6 @@ def _put(node: Any, path: str, value: object) -> None:
 
 def _plain(value: object) -> object:
     return dict(value) if isinstance(value, Mapping) else repr(value)
+
+
+_encode_json = msgspec.json.Encoder(enc_hook=_plain).encode

@@ -42,7 +42,7 @@ class Vercel(GenAI):
         return Role.OTHER if "embed" in operation else Role.AGENT
 
     def response(self, span: Span) -> Response:
-        text = first(span.attributes, "ai.response.text", "ai.response.object")
+        text = first(span.attributes, ("ai.response.text", "ai.response.object"))
         calls = span.attributes.get("ai.response.toolCalls")
         if text is None and calls is None:
             return Response()

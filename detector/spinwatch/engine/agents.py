@@ -132,6 +132,7 @@ class Agent:
 
     def _trend(self, score: Score, observation: Observation) -> Trend | None:
         trend = self._scores.measure(score, observation, explored=self._explored, other_item=self._other_item)
+        self._novelty.scored = True
         if trend is not None and (trend.improved or trend.rounds):
             self._novelty.falling_short = not trend.improved
         return trend
@@ -166,7 +167,8 @@ class Agents:
 
     def close(self, owner: int) -> list[Agent]:
         """Forget the agents of a span that has ended."""
-        return [self._agents.pop(key) for key in self._keys_of(owner)]
+        keys = self._keys_of(owner)
+        return [self._agents.pop(key) for key in keys] if keys else []
 
     def unwrap(self, wrapper: int, owner: int) -> list[tuple[Agent, Agent]]:
         """Hand the agents of a span that was only a wrapper to the span above it.

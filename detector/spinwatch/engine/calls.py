@@ -14,10 +14,12 @@ from spinwatch.engine.records import Outline, filled, has_reply, has_result, is_
 from spinwatch.engine.sight import Sight
 from spinwatch.engine.tokens import CountedCall, TokenCounter
 from spinwatch.model.steps import UNNAMED_TOOL, ModelCall, Prompt, Role, Step, ToolCall, Usage
+from spinwatch.text.basics import digest
 
 _RECENT_CALLS = 6
 _PARALLEL_CALLS = 128
 _RECENT_TOOLS = 16
+_KEPT_CHARS = 600
 # One call may ask for a tool that only carries its answer, or hands over to another agent.
 _CALLS_WITHOUT_TOOLS = 3
 
@@ -118,13 +120,15 @@ class RunCalls:
         outline = outline_of(step)
         if call.arguments is None:
             call = self._with_requested_arguments(call)
+        elif self._requested:
+            self._requested = tuple(map(_shortened, self._requested))
         self._has_arguments = self._has_arguments or call.arguments is not None or call.state is not None
         around, inner = self._last_tool or (None, None)
         if inner is not None and around == step.span_id and is_same_tool(call.name, inner.name) and self._tools:
             # The inner record was a step of this tool's own, so the agent has yet to see the call.
             call = filled(call, inner)
             known = self._tools[-1]
-        elif twin := next((each for each in self._tools if is_same_call(each.outline, outline)), None):
+        elif twin := self._find_tool_call(outline):
             self._counters.duplicates += 1
             known = twin
             if known.has_result or not has_result(call):
@@ -143,7 +147,7 @@ class RunCalls:
             known.outline.include(outline)
         known.has_result = known.has_result or has_result(call)
         known.failed = known.failed or call.failed
-        self._last_tool = owner, call
+        self._last_tool = owner, _shortened(call)
         return call
 
     def results_in(self, step: Step, prompt: Prompt, task: TaskCounters) -> Iterator[ToolCall]:
@@ -209,16 +213,26 @@ class RunCalls:
     def _find(self, outline: Outline) -> KnownCall | None:
         indexed = self._index.find(outline) if outline.call_id else None
         # The span that is directly around a call is a record of that call, and of no other that it overlaps.
+        candidates = []
         for known in reversed(self._models):
-            if known.outline.parent_id == outline.span_id:
+            other = known.outline
+            if other.parent_id == outline.span_id:
                 return known
+            if other.recorders != outline.recorders or other.span_id == outline.parent_id:
+                candidates.append(known)
         if indexed is not None:
             return indexed
-        for known in reversed(self._models):
-            is_candidate = known.outline.recorders != outline.recorders or known.outline.span_id == outline.parent_id
-            if is_candidate and is_same_call(known.outline, outline):
+        for known in candidates:
+            if is_same_call(known.outline, outline):
                 return known
         return None if outline.call_id else self._index.find(outline)
+
+    def _find_tool_call(self, outline: Outline) -> _KnownTool | None:
+        recorders = outline.recorders
+        for known in self._tools:
+            if known.outline.recorders != recorders and is_same_call(known.outline, outline):
+                return known
+        return None
 
     def _count_model_call(self, step: Step, call: ModelCall, outline: Outline, task: TaskCounters) -> ModelNews:
         self._publish(task)
@@ -280,6 +294,19 @@ class RunCalls:
 
 def adds_content(known: KnownCall, call: ModelCall) -> bool:
     return (has_reply(call) and not known.has_reply) or (_has_prompt(call) and not known.has_prompt)
+
+
+def _shortened(call: ToolCall) -> ToolCall:
+    """A call that is kept in case another record lacks its content. It still tells an exact repeat."""
+    if len(call.arguments or "") + len(call.result or "") + len(call.state or "") <= _KEPT_CHARS:
+        return call
+    return replace(
+        call, arguments=_stand_in(call.arguments), result=_stand_in(call.result), state=_stand_in(call.state)
+    )
+
+
+def _stand_in(text: str | None) -> str | None:
+    return text if text is None or len(text) <= _KEPT_CHARS else f"{text[: _KEPT_CHARS // 2]}… {digest(text)}"
 
 
 def _is_answer_without_order(delegation: ToolCall | None) -> bool:

@@ -48,12 +48,6 @@ class RunContext:
         """Hold every run to these settings from its next step on, the runs of guards too."""
         self._in_force.replace(settings)
 
-    def median(self, service: str, task_type: str) -> float | None:
-        """The learned median once it is warm, and until then the configured one."""
-        cost = self.settings_for(task_type).cost
-        sketch = self.baselines.get((service, task_type))
-        return sketch.median if sketch and sketch.is_warm(cost.min_runs) else cost.median
-
     def apart(self) -> RunContext:
         """For a run that looks at steps which another run counts: the same medians, and totals of its own."""
         other = RunContext(self.settings, self.baselines, self.similarity)

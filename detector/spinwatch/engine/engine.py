@@ -69,11 +69,12 @@ class Engine:
         bounded = self._boundaries.locate(step, ancestors)
         if self._waiting:
             bounded = self._with_waiting_record(bounded)
-        if self._run_of(bounded) is None and (waits := self._as_waiting(bounded)) is not None:
+        run = self._run_of(bounded)
+        if run is None and (waits := self._as_waiting(bounded)) is not None:
             self._waiting.hold(waits, self._runs.now)
             self._release_waiting(self._runs.now)
         else:
-            self._take(bounded)
+            self._take(bounded, run)
 
     def evaluate(self, evaluation: Evaluation) -> None:
         """Take in an evaluation that came apart from its span: before it, or after its run ended."""
@@ -139,6 +140,7 @@ class Engine:
         return [run.job_id for run in self._runs.in_trace(self._client_loops.first_trace(trace_id))]
 
     def snapshot(self) -> Snapshot:
+        self._runs.update_board()
         return take_snapshot(self._runs, self.context)
 
     def _run_of_span(self, trace_id: int, span_id: int) -> Run | None:
@@ -185,9 +187,9 @@ class Engine:
         may_be_inner = not below_agent and (below_record or not has_reply(step.model))
         return bounded if may_be_inner else None
 
-    def _take(self, bounded: Bounded) -> None:
+    def _take(self, bounded: Bounded, run: Run | None = None) -> None:
         step = bounded.step
-        run = self._run_of(bounded)
+        run = run or self._run_of(bounded)
         if not is_work(step) and self._is_around_lone_call(step):
             run = None
         elif run is None:
@@ -241,13 +243,13 @@ class Engine:
         return run
 
     def _give(self, run: Run, step: Step, ancestors: Sequence[Ancestor], *, goes_on: bool = False) -> None:
+        early: Sequence[Evaluation] = ()
         if step.trace_id in self.early_evaluations:
             early = self.early_evaluations.take(step.trace_id, step.span_id if run.job_id else None)
-            step = replace(step, evaluations=(*early, *step.evaluations))
         if is_work(step):
             self._runs.wake(run)
-        changes = run.add(step, ancestors)
-        if goes_on or (run.severity and _may_be_continued(step)):
+        changes = run.add(step, ancestors, early)
+        if goes_on or (step.root and run.severity and _may_be_continued(step)):
             run.expect_more()
         self._runs.after_step(run, changes)
         for evaluation in step.evaluations:
@@ -327,4 +329,4 @@ def _expects_more(step: Step, call: ModelCall) -> bool:
 
 
 def _may_be_continued(step: Step) -> bool:
-    return step.root and step.model is not None and step.model.continuation is not None
+    return step.model is not None and step.model.continuation is not None

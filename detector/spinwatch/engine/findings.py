@@ -50,33 +50,29 @@ class _Active(Struct):
 class Findings:
     """One run's findings, at most one at a time for each signal, and the tokens that were spent under them."""
 
-    __slots__ = ("_active", "_wasted_from", "_wasted_to", "episodes", "raised", "wasted_tokens")
+    __slots__ = ("_active", "_wasted_from", "_wasted_to", "episodes", "raised", "severity", "wasted_tokens")
 
     def __init__(self) -> None:
         self.raised: list[Finding] = []
         self.episodes: list[Episode] = []
         self.wasted_tokens = 0
+        # The highest of those that hold now, or None if none does.
+        self.severity: Severity | None = None
         self._active: dict[str, _Active] = {}
         # The latest stretch of the run's tokens that was counted as wasted.
         self._wasted_from = 0
         self._wasted_to = 0
 
-    def __bool__(self) -> bool:
-        """Whether any finding holds now."""
-        return bool(self._active)
-
     @property
     def current(self) -> tuple[Finding, ...]:
         return tuple(active.current for active in self._active.values())
 
-    @property
-    def severity(self) -> Severity | None:
-        return highest(active.announced for active in self._active.values())
-
     def stalled_tokens(self, tokens: int) -> int:
         """The tokens since the last progress, by the finding that has held longest."""
-        since = min((active.evidence.since_tokens for active in self._active.values()), default=tokens)
-        return max(tokens - since, 0)
+        since = tokens
+        for active in self._active.values():
+            since = min(since, active.evidence.since_tokens)
+        return tokens - since
 
     def review(
         self, readings: Iterable[Reading], make: Callable[[str, Severity, Evidence], Finding], tokens: int
@@ -124,10 +120,12 @@ class Findings:
     def _raise(self, finding: Finding) -> Change:
         self.raised.append(finding)
         del self.raised[_KEPT_AT_EACH_END:-_KEPT_AT_EACH_END]
+        self.severity = highest(each.announced for each in self._active.values())
         return Change(finding)
 
     def _close(self, signal: str, reason: str) -> Change:
         active = self._active.pop(signal)
+        self.severity = highest(each.announced for each in self._active.values())
         self.episodes.append(Episode(active.first, active.current))
         del self.episodes[_KEPT_AT_EACH_END:-_KEPT_AT_EACH_END]
         return Change(active.current, reason)

@@ -16,6 +16,7 @@ _TOGETHER_SECONDS = 0.05
 # A record that is written once a call is over, such as a log record, follows it within this time.
 _AFTERWARDS_SECONDS = 1.0
 _MAX_RECORDS = 8
+_NO_CALL = ModelCall()
 
 S = TypeVar("S", ModelCall, Prompt, ToolCall, Usage)
 
@@ -52,7 +53,7 @@ class Outline(Struct, gc=False):
 
 def outline_of(step: Step) -> Outline:
     is_tool = step.identity.role is Role.TOOL
-    model = step.model or ModelCall()
+    model = step.model or _NO_CALL
     tool = step.tool if is_tool else None
     return Outline(
         trace_id=step.trace_id,
@@ -149,7 +150,7 @@ def _is_same_model_call(known: Outline, new: Outline) -> bool:
     if same_trace and new.parent_id == known.span_id and known.start <= new.start <= known.end:
         return True  # a child that outlived its parent, as that of a stream does
     # An instrumentation records a call once. So a cache or a mock that repeats an id does not merge two calls.
-    is_new_recorder = not any(recorder in known.recorders for recorder in new.recorders)
+    is_new_recorder = not _share_a_recorder(known, new)
     gap = max(known.start, new.start) - min(known.end, new.end)
     nested = gap <= 0 and (lies_within(known, new) or lies_within(new, known))
     if known.call_id and new.call_id:
@@ -161,6 +162,10 @@ def _is_same_model_call(known: Outline, new: Outline) -> bool:
         soon = _AFTERWARDS_SECONDS if known.usage == new.usage else _TOGETHER_SECONDS
         return (nested or (same_trace and gap < soon)) and _are_one_model(known.name, new.name)
     return known.service == new.service and _are_one_model(known.name, new.name) and _coincide(known, new, nested)
+
+
+def _share_a_recorder(known: Outline, new: Outline) -> bool:
+    return not set(known.recorders).isdisjoint(new.recorders)
 
 
 def _coincide(known: Outline, new: Outline, nested: bool) -> bool:
@@ -177,7 +182,7 @@ def _are_one_model(one: str | None, other: str | None) -> bool:
 
 
 def _is_same_tool_call(known: Outline, new: Outline) -> bool:
-    if any(recorder in known.recorders for recorder in new.recorders):
+    if _share_a_recorder(known, new):
         return False
     gap = max(known.start, new.start) - min(known.end, new.end)
     if known.call_id and new.call_id:

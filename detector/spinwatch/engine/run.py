@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
-from spinwatch.bounded import BoundedDict
 from spinwatch.engine.agents import Agent
 from spinwatch.engine.calls import ModelNews, RunCalls
 from spinwatch.engine.context import RunContext
@@ -19,6 +19,7 @@ from spinwatch.engine.place import Place, is_unread, owns_steps, place_of
 from spinwatch.engine.records import merged_model_call
 from spinwatch.engine.report import RunReport
 from spinwatch.engine.run_signals import RunSignals
+from spinwatch.engine.seen_evaluations import SeenEvaluations
 from spinwatch.engine.task_type import Names
 from spinwatch.engine.timeline import TimelineRecorder
 from spinwatch.gate.decision import RunGate
@@ -29,8 +30,6 @@ from spinwatch.model.steps import Ancestor, Evaluation, ModelCall, Role, Step, T
 from spinwatch.signals.base import Observation, Score
 from spinwatch.text.basics import digest, stable_id
 
-# How far back a resent evaluation is recognised.
-_EVALUATIONS = 256
 # A check with shorter arguments, such as a test run, says nothing about the draft that it checks.
 _MIN_DRAFT_CHARS = 200
 _UNDECIDED = Decision("not_evaluated", "the gate has not decided yet")
@@ -81,7 +80,7 @@ class Run:
         self._instance = first.instance
         self._steps = 0
         self._evaluations = 0
-        self._evaluations_seen: BoundedDict[int, None] = BoundedDict(_EVALUATIONS)
+        self._evaluations_seen: SeenEvaluations | None = None
         # The trace and span of the latest step, which a finding names.
         self._latest = first.trace_id, first.span_id
         # A digest of the latest work that an evaluator could judge.
@@ -89,8 +88,11 @@ class Run:
         self._unjudged: _Unjudged | None = None
         self._continuation: int | None = None
 
-    def add(self, step: Step, ancestors: Sequence[Ancestor]) -> list[Change]:
-        """Take in an ended span. `ancestors` are the known spans above it, nearest first."""
+    def add(self, step: Step, ancestors: Sequence[Ancestor], early: Sequence[Evaluation] = ()) -> list[Change]:
+        """Take in an ended span. `ancestors` are the known spans above it, nearest first.
+
+        `early` are evaluations that came ahead of it.
+        """
         place = place_of(step, ancestors)
         if step.identity.role is not Role.MODEL:
             self._judge_unjudged()
@@ -102,7 +104,7 @@ class Run:
         self._add_tool_call(step, place)
         self._add_agent(step, place)
         self._add_unread(step, place)
-        self._add_own_evaluations(step, place)
+        self._add_own_evaluations(step, place, early)
         self._add_root(step)
         self._bound_agents(step)
         return self._review()
@@ -113,6 +115,11 @@ class Run:
         for evaluation in evaluations:
             self._add_evaluation(evaluation)
         return self._review() if self._evaluations > before else None
+
+    def catch_up(self, ancestors: Sequence[Ancestor]) -> None:
+        """Take in the evaluations that are on these open spans by now."""
+        self._add_enclosing_evaluations(ancestors, until=math.inf)
+        self._review()
 
     def name_after(self, span: Step, ancestors: Sequence[Ancestor]) -> None:
         """Take the names of a span that is still open. A task type on it outranks those above it."""
@@ -185,8 +192,7 @@ class Run:
 
     @property
     def severity(self) -> Severity | None:
-        findings = self._signals.findings
-        return findings.severity if findings else None
+        return self._signals.findings.severity
 
     @property
     def decision(self) -> Decision | None:
@@ -274,15 +280,28 @@ class Run:
             self._spans.root_id = top.span_id
         # A run that has ended has taught the median, and must not be held to its own cost.
         if not self._extent.root_ended:
-            self._median = self._context.median(names.service, names.task_type) if names.certain else None
-            is_early = self._median is None and names.certain
-            sketch = self._context.baselines.get((names.service, names.task_type)) if is_early else None
+            self._learn_median()
+
+    def _learn_median(self) -> None:
+        """The learned median counts once it is warm, and until then the configured one."""
+        names = self._names
+        self._median = None
+        self._early_median = None
+        if not names.certain:
+            return
+        sketch = self._context.baselines.get((names.service, names.task_type))
+        if sketch is not None and sketch.is_warm(self._settings.cost.min_runs):
+            self._median = sketch.median
+        else:
+            self._median = self._settings.cost.median
             self._early_median = sketch.median if sketch else None
 
     def _add_enclosing_evaluations(self, ancestors: Sequence[Ancestor], until: float) -> None:
         for ancestor in ancestors:
-            for evaluation in ancestor.evaluations:
-                if evaluation.time <= until and evaluation.trace_id == self._trace_id:
+            if not ancestor.evaluations:
+                continue
+            for evaluation in self._seen.take(ancestor.span_id, ancestor.evaluations, until):
+                if evaluation.trace_id == self._trace_id:
                     self._add_evaluation(evaluation)
 
     def _add_span(self, step: Step, ancestors: Sequence[Ancestor]) -> None:
@@ -347,8 +366,10 @@ class Run:
         if is_unread(step) and not place.evaluating:
             self._calls.add_unread(step)
 
-    def _add_own_evaluations(self, step: Step, place: Place) -> None:
-        for evaluation in step.evaluations:
+    def _add_own_evaluations(self, step: Step, place: Place, early: Sequence[Evaluation]) -> None:
+        if not (early or step.evaluations):
+            return
+        for evaluation in (*early, *self._seen.take(step.span_id, step.evaluations, math.inf)):
             if evaluation.trace_id != step.trace_id:
                 continue
             # A score on a sub-agent's span is a round of the agent above it.
@@ -413,11 +434,9 @@ class Run:
             self._history.add_call(call, span_id, measured)
 
     def _add_evaluation(self, given: Evaluation, agent: Agent | None = None) -> None:
-        key = hash(given)
-        if key in self._evaluations_seen or (evaluation := with_settings(given, self._settings)) is None:
+        if not self._seen.add(given) or (evaluation := with_settings(given, self._settings)) is None:
             return
         self._judge_unjudged()
-        self._evaluations_seen.put(key, None)
         self._evaluations += 1
         self._gate.add_evaluation(evaluation, self._settings)
         judged = self._judged_span(evaluation)
@@ -436,6 +455,13 @@ class Run:
         return span
 
     @property
+    def _seen(self) -> SeenEvaluations:
+        """Most runs have no evaluation, and need no memory of them."""
+        if self._evaluations_seen is None:
+            self._evaluations_seen = SeenEvaluations()
+        return self._evaluations_seen
+
+    @property
     def _task(self) -> TaskCounters:
         return self._context.counters.task(self._names.task_type)
 
@@ -445,14 +471,16 @@ class Run:
         return tokens.input + tokens.output - tokens.cached * (1 - self._settings.cost.cached_weight)
 
     def _observation(self, step: ModelCall | ToolCall | Score | None, start: float, end: float) -> Observation:
+        tokens = self._tokens.tokens
+        total = tokens.input + tokens.output
         return Observation(
             step=step,
             start=start,
             end=end,
             number=self._steps,
-            tokens=self._tokens.tokens.total,
-            cached=self._tokens.tokens.cached,
-            cost=self._cost,
+            tokens=total,
+            cached=tokens.cached,
+            cost=self._cost if tokens.cached else total,
             median=self._median,
             early_median=self._early_median,
             settings=self._settings,

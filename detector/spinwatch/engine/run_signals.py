@@ -55,7 +55,8 @@ class RunSignals:
         agent = self.agents.find(key)
         if agent is None:
             agent = self._new_agent(step)
-            agent.turn = [] if place.provisional else None
+            # The lead is the first, so it has nobody to hand a turn to.
+            agent.turn = [] if place.provisional and agent is not self.agents.lead else None
             self.agents.add(key, agent)
         if self._ended is not None and step.identity.role is not Role.AGENT:
             self._changes += self.findings.resolve("ended", [self._ended])
@@ -108,7 +109,7 @@ class RunSignals:
     def review(self, whole_run: Observation, make: Callable[[str, Severity, Evidence], Finding]) -> list[Change]:
         """Judge the run as it now stands, and return what has changed since the last review."""
         evidence = {name: signal.observe(whole_run) for name, signal in self._signals.items()}
-        anything_holds = bool(self.findings) or any(evidence.values())
+        anything_holds = self.findings.severity is not None or any(evidence.values())
         for agent in self._touched:
             anything_holds = anything_holds or any(agent.evidence.values())
         changes = self._changes

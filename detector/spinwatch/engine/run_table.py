@@ -58,6 +58,8 @@ class RunTable:
         self._waiting = _Stage()
         self._settling = _Stage()
         self._ended = _Stage()
+        # Flagged runs that have taken steps since the board last heard. One report serves several steps.
+        self._behind_on_board: dict[Run, None] = {}
         self._tracking: dict[Run, Tracking] = {}
         # By trace, and then by job.
         self._traces: dict[int, dict[int, Run]] = {}
@@ -103,7 +105,8 @@ class RunTable:
     def after_step(self, run: Run, changes: Sequence[Change]) -> None:
         tracking = self._tracking[run]
         self._announce(run, changes)
-        if run.severity != "critical":
+        severity = run.severity
+        if severity != "critical":
             tracking.critical_since = None
         elif tracking.critical_since is None:
             tracking.critical_since = self.now
@@ -112,7 +115,10 @@ class RunTable:
             return
         self._move(run, self._active)
         tracking.seen_at = self.now
-        self._context.board.update(run, self.now)
+        if changes:
+            self._context.board.update(run, self.now)
+        elif severity:
+            self._behind_on_board[run] = None
         if len(self._active) + len(self._waiting) > self._context.settings.limits.max_runs:
             self.evict(next(iter(self._waiting or self._active)))
 
@@ -142,7 +148,14 @@ class RunTable:
             run.finish()
         self._end(run, reason)
 
+    def update_board(self) -> None:
+        for run in self._behind_on_board:
+            if run in self._active:
+                self._context.board.update(run, self.now)
+        self._behind_on_board.clear()
+
     def advance(self, now: float) -> None:
+        self.update_board()
         self.now = now
         limits = self._context.settings.limits
         for run in self._quiet_for(self._active, limits.idle_seconds):

@@ -20,7 +20,8 @@ from spinwatch.guard.handoff_writer import Stop
 from spinwatch.guard.stops import Stops
 from spinwatch.guard.watch import Watch
 from spinwatch.model.findings import Severity
-from spinwatch.sdk.live import Node
+from spinwatch.sdk.live import Ended, attributes_of
+from spinwatch.sdk.open_spans import Node
 from spinwatch.sdk.processor import LoopDetectorProcessor, live, open_node, worker_of
 from spinwatch.sdk.providers import real_provider, takes_processors
 from spinwatch.text.basics import plural
@@ -85,7 +86,10 @@ class Guard:
     change the limits afterwards, and every stop but a pass is final. A person can stop the run from the live view.
     """
 
-    __slots__ = ("_budget", "_exit", "_final", "_node", "_processor", "_provider", "_start", "_task", "_type", "_watch")
+    __slots__ = (
+        "_budget", "_exit", "_final", "_lost_before", "_node", "_processor", "_provider", "_span", "_start", "_task",
+        "_trace", "_type", "_watch",
+    )  # fmt: skip
 
     def __init__(
         self,
@@ -127,12 +131,15 @@ class Guard:
             )
             if not span.is_recording():
                 raise GuardError(remedy("sampled"))
+            self._span = span
             self._processor, self._node = _watching(real_provider(provider), span)
             worker = worker_of(self._processor)
             span_id = span.get_span_context().span_id
-            worker.put(self._begin, always=True)
-            stack.callback(worker.put, self._stops.leave, always=True)
-            stack.callback(worker.put, partial(worker.detector.pipeline.watchers.pop, span_id, None), always=True)
+            self._trace = worker.queue.guard(span.get_span_context().trace_id)
+            self._lost_before = self._trace.lost
+            worker.put(self._begin)
+            stack.callback(worker.put, self._stops.leave)
+            stack.callback(worker.put, partial(worker.detector.pipeline.watchers.pop, span_id, None))
             self._exit = stack.pop_all()
         return self
 
@@ -172,6 +179,10 @@ class Guard:
         ruling = self._ask(partial(self._rule, output, account, node, stop_on_pass=stop_on_pass))
         if ruling.stop:
             return ruling
+        if self._trace.lost > self._lost_before:
+            raise GuardError(
+                "the detector's queue lost some of this run's spans, so its budget is not known; see [limits]"
+            )
         enclosing = self._watch.enclosing
         request = self._stops.here(enclosing) or self._stops.elsewhere(enclosing)
         if request is None:
@@ -189,13 +200,14 @@ class Guard:
     @property
     def _stops(self) -> Stops:
         """Made anew each time, since a forked child has another detector, and its parent's lock may be held."""
-        span: Any = self._node.span.context
+        span = self._span.get_span_context()
         return Stops(worker_of(self._processor).detector, span.trace_id, span.span_id)
 
     def _begin(self) -> None:
         worker = worker_of(self._processor)
         pipeline = worker.detector.pipeline
-        span = pipeline.reader.step(worker.live_spans.convert(self._node.span, self._node))
+        own: Any = self._span
+        span = pipeline.reader.step(worker.live_spans.convert(Ended(own, attributes_of(own), self._node)))
         self._watch = Watch(worker.detector, span, worker.live_spans.lineage(self._node))
         pipeline.watchers[span.span_id] = self._watch
         self._stops.here(self._watch.enclosing)
@@ -248,7 +260,9 @@ def _watching(provider: Any, span: Any) -> tuple[LoopDetectorProcessor, Node]:
     processor = LoopDetectorProcessor()
     provider.add_span_processor(processor)
     processor.on_start(span)
-    return processor, open_node(processor, span_id) or Node(span, None)
+    if (node := open_node(processor, span_id)) is None:
+        raise GuardError("the tracer provider's spans are not the OpenTelemetry SDK's")
+    return processor, node
 
 
 def _warning(watch: Watch, spending: list[tuple[float, float, str]]) -> str | None:

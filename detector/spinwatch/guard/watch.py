@@ -52,8 +52,7 @@ class Watch:
 
     def catch_up(self, ancestors: Sequence[Ancestor]) -> None:
         """Take in the evaluations on the open spans, and bring the report up to date."""
-        recorded = [each for ancestor in self._since_start(ancestors) for each in ancestor.evaluations]
-        self._run.evaluate(each for each in recorded if each.trace_id == self._run.trace_id)
+        self._run.catch_up(self._since_start(ancestors))
         self.report = self._run.report()
         self.attempts.settings = self.report.settings.verifier
         self.attempts.asked = True

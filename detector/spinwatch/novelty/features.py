@@ -53,6 +53,7 @@ class Outcome(Struct, frozen=True, kw_only=True):
     news_since: bool
     # Whether the outcome before this one was a new one.
     after_news: bool = False
+    # This and the arguments' share are not worked out for a result that is plainly new.
     variation: Variation = Variation.NONE
     # The seen shares of the result, of the arguments, and of what the model said as it made the call.
     result: float = 1.0

@@ -34,11 +34,12 @@ class _Last(Enum):
 class NoveltyMeter:
     """One agent's memory of what it has seen, in a bounded size."""
 
-    __slots__ = ("_answered", "_last", "_pace", "_results", "_talk", "course", "falling_short")
+    __slots__ = ("_answered", "_last", "_pace", "_results", "_talk", "course", "falling_short", "scored")
 
     def __init__(self) -> None:
         self.course = Course()
-        # Whether the agent's latest score failed to improve.
+        # Whether the agent has had a score, and whether its latest one failed to improve.
+        self.scored = False
         self.falling_short = False
         self._talk = Talk()
         self._results = Results()
@@ -103,7 +104,7 @@ class NoveltyMeter:
             self.course.lose_track()
             return None
         timing = self._pace.attempt(start, end, hash((call.name, call.arguments)))
-        outcome = self._results.add(call, timing, similarity)
+        outcome = self._results.add(call, timing, similarity, scored=self.scored)
         self.course.add_outcome(call.name, self._results.last_call, self._results.last_outcome, failed=call.failed)
         talk = self._talk
         counts_on = not outcome.failed and (talk.counted or talk.message is Message.RENUMBERED)

@@ -6,22 +6,21 @@ import re
 
 from spinwatch.bounded import BoundedDict
 from spinwatch.model.steps import ToolCall
-from spinwatch.novelty.calls import is_remark, variation
+from spinwatch.novelty.arguments import SeenArguments
+from spinwatch.novelty.calls import is_remark, variation_in_numbers, variation_in_words
 from spinwatch.novelty.features import Outcome, Timing, Variation
 from spinwatch.novelty.tally import Tally
 from spinwatch.text.basics import digest
-from spinwatch.text.masking import SHORT_CALL_CHARS, mask, outline, plain_call, result_digest
+from spinwatch.text.masking import SHORT_CALL_CHARS, SHORT_RESULT_CHARS, mask_short, outline, plain_call, result_digest
 from spinwatch.text.replies import PLAIN_REPLY, final_error, kind_of
-from spinwatch.text.shingles import MAX_CHARS, SeenShingles, shingles
+from spinwatch.text.shingles import MAX_CHARS, SeenShingles, Shingles, shingles
 from spinwatch.text.similarity import Similarity
 
 _RESULT_SKETCH_BYTES = 8_192
-_ARGUMENT_SKETCH_BYTES = 2_048
 _TOOLS = 6
-# A shorter result is always masked. A longer one only if one with its outline came before, since masking is slow.
-_SHORT_CHARS = 400
 _RECEIPT_CHARS = 100
-_MOSTLY = 0.5
+# Up to this seen share of a result, no term looks at the arguments.
+_PLAINLY_NEW = 0.4
 _SCREEN_CHARS = 1_000
 _SCREEN_SHARE = 0.8
 _PICTURE = re.compile(r"[A-Za-z0-9+/]{200}")
@@ -52,7 +51,7 @@ class Results:
         self.last_call = 0
         self.last_outcome = 0
         self._results = SeenShingles(_RESULT_SKETCH_BYTES)
-        self._arguments = SeenShingles(_ARGUMENT_SKETCH_BYTES)
+        self._arguments = SeenArguments()
         self._outcomes = Tally()
         # By tool: its latest arguments if they were short, and how often it was called.
         self._latest: BoundedDict[str, tuple[str, int]] = BoundedDict(_TOOLS)
@@ -94,13 +93,15 @@ class Results:
             arguments=0.0,
         )
 
-    def add(self, call: ToolCall, timing: Timing, similarity: Similarity) -> Outcome:
+    def add(self, call: ToolCall, timing: Timing, similarity: Similarity, *, scored: bool) -> Outcome:
+        """`scored` says that evaluations follow this agent, which must know when it turns to another item."""
         text = call.result or ""
         arguments = call.arguments or ""
         plain = plain_call(arguments)
         reply = kind_of(text)
         failed = call.failed or (reply.failure and not reply.receipt)
-        varied = self._variation(call, plain, similarity)
+        before, calls = self._swap_latest(call.name, plain)
+        varied = variation_in_numbers(before, plain, text[:SHORT_RESULT_CHARS], calls)
         call_before = self.last_call
         self.last_call = self._identify_call(call, plain, varied)
         self.last_outcome = hash((call.name, self._identify_outcome(call, varied, failed=failed)))
@@ -108,9 +109,15 @@ class Results:
         times, _ = self._outcomes.add(outcome)
         repeats, news_before = self._outcomes.add((outcome, self.last_call), self._news)
         news_since = news_before != self._news if repeats > 1 else call_before != self.last_call
-        argument_share = self._arguments.share(shingles(arguments)) if repeats == 1 else 1.0
-        result_share, echo = self._shares(text) if times == 1 else (1.0, False)
-        only_a_remark = (echo or not text.strip()) and is_remark(arguments[:SHORT_CALL_CHARS])
+        hashes = shingles(mask_short(text) if len(text) <= SHORT_RESULT_CHARS else text) if times == 1 else None
+        result_share = 1.0 if hashes is None else self._share(hashes, len(text))
+        # Most results are plainly new, and then it does not matter how they were asked for.
+        in_doubt = result_share > _PLAINLY_NEW
+        if varied is None:
+            varied = variation_in_words(before, plain, similarity) if in_doubt or scored else Variation.OTHER
+        argument_share = self._argument_share(arguments, in_doubt=in_doubt) if repeats == 1 else 1.0
+        echo = hashes is not None and self._arguments.are_echoed(hashes, len(text))
+        only_a_remark = (echo or text.isspace() or not text) and is_remark(arguments[:SHORT_CALL_CHARS])
         tried_again = times > 1 and (failed or varied is Variation.REWORDED)
         if repeats == 1 and not (only_a_remark or tried_again):
             self._news += 1
@@ -137,29 +144,27 @@ class Results:
             counted=not failed and self._is_counted(text, arguments, times),
         )
 
-    def _variation(self, call: ToolCall, plain: str, similarity: Similarity) -> Variation:
-        before, calls = self._latest.get(call.name, ("", 0))
-        short = plain if len(plain) <= SHORT_CALL_CHARS else ""
-        self._latest.put(call.name, (short, calls + 1))
-        if not (before and short):
-            return Variation.OTHER
-        return variation(before, short, (call.result or "")[:_SHORT_CHARS], calls, similarity)
+    def _swap_latest(self, tool: str, plain: str) -> tuple[str, int]:
+        """The tool's arguments before these if they were short, and how often it was called."""
+        before, calls = self._latest.get(tool, ("", 0))
+        self._latest.put(tool, (plain if len(plain) <= SHORT_CALL_CHARS else "", calls + 1))
+        return before, calls
 
-    def _identify_call(self, call: ToolCall, plain: str, varied: Variation) -> int:
+    def _identify_call(self, call: ToolCall, plain: str, varied: Variation | None) -> int:
         if call.arguments is None:
             return hash((self.last_call, None))  # unknown, so like no other
         return hash((call.name, "nearby" if varied is Variation.NUDGED else digest(plain)))
 
-    def _identify_outcome(self, call: ToolCall, varied: Variation, *, failed: bool) -> object:
+    def _identify_outcome(self, call: ToolCall, varied: Variation | None, *, failed: bool) -> object:
         """Equal for the results that say the same."""
         if call.state is not None:
             return call.state
         text = (call.result or "").strip()
         text = (failed and final_error(text)) or text
-        if len(text) <= _SHORT_CHARS:
+        if len(text) <= SHORT_RESULT_CHARS:
             is_echo = not text.isdecimal() and text in (call.arguments or "")
             return 0 if is_echo else result_digest(text, call.arguments)
-        if varied is Variation.NUDGED and _PICTURE.search(text, 0, _SHORT_CHARS):
+        if varied is Variation.NUDGED and _PICTURE.search(text, 0, SHORT_RESULT_CHARS):
             return "a picture"  # the pointer alone makes it differ
         exact = digest(text)
         if self._outcomes.add(outline(text))[0] == 1 or exact in self._outcomes:
@@ -167,12 +172,16 @@ class Results:
             return exact
         return result_digest(text, call.arguments)
 
-    def _shares(self, text: str) -> tuple[float, bool]:
-        """The seen share of a result, and whether it mostly shows the agent's own arguments."""
-        hashes = shingles(mask(text) if len(text) <= _SHORT_CHARS else text)
-        # What was not read counts as new.
-        share = self._results.share(hashes) * min(MAX_CHARS / max(len(text), 1), 1)
-        return share, self._arguments.share(hashes, add=False) >= _MOSTLY
+    def _share(self, hashes: Shingles, size: int) -> float:
+        """The seen share of a result. What was not read counts as new."""
+        share = self._results.share(hashes)
+        return share if size <= MAX_CHARS else share * MAX_CHARS / size
+
+    def _argument_share(self, arguments: str, *, in_doubt: bool) -> float:
+        if in_doubt:
+            return self._arguments.share(arguments)
+        self._arguments.add(arguments)
+        return 0.0
 
     def _is_screen(self, tool: str, size: int, share: float) -> bool:
         """An agent works on a screen once two tools in a row have returned nearly the same long text."""
@@ -187,6 +196,8 @@ class Results:
     def _is_counted(self, text: str, arguments: str, times: int) -> bool:
         """Whether a receipt confirms a batch of the size that was asked for, within a total that was stated."""
         if len(text) > _RECEIPT_CHARS:
+            return False
+        if times > 1 and not self._stated_count:
             return False
         stated = {int(number.replace(",", "")) for number in _WHOLE_NUMBER.findall(text)}
         size = max((each for each in stated if each > 1 and str(each) in arguments), default=0)

@@ -120,6 +120,8 @@ class Admission:
         batch = self._decode(kind, body, is_json)
         with self._detector.lock:
             self._buffer.add(batch, len(body), time.monotonic())
+        if batch.rejected:
+            self._detector.drops["rejected"] += batch.rejected
         self._release(time.monotonic())
         return batch.rejected
 

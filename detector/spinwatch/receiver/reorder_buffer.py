@@ -84,6 +84,7 @@ class ReorderBuffer:
         items = []
         for span in spans:
             if (span.trace_id, span.span_id) in self._spans:
+                self._detector.engine.counters.spans += 1
                 self._detector.engine.counters.duplicates += 1
                 continue
             self._spans[span.trace_id, span.span_id] = span

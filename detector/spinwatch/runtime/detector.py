@@ -144,6 +144,11 @@ class Detector:
         warnings = remedies_to_log(counters.blind, counters.steps, counters.blind_dialect)
         for reason in self.drops.copy() + counters.evictions:
             warnings[reason] = f"a limit was reached and data was let go ({reason}); see [limits] in the settings"
+        warnings.pop("out_of_time", None)  # the shutdown says how many
+        if self.drops["after_shutdown"]:
+            warnings["after_shutdown"] = "spans ended after the shutdown, and were not judged"
+        if self.drops["rejected"]:
+            warnings["rejected"] = "a sender's spans have unusable ids or times, and were rejected"
         if counters.drops["unmatched_evaluation"]:
             advice = "it may be past history.max_age_days" if self.journal else "set state_dir to keep runs for longer"
             warnings["unmatched_evaluation"] = f"an evaluation names a run that is not known here; {advice}"

@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 import time
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
 from opentelemetry.context import Context
-from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
+from opentelemetry.sdk.trace import Event, ReadableSpan, Span, SpanProcessor
 
 from spinwatch.dialects import evaluations
 from spinwatch.error_log import log
@@ -19,13 +19,12 @@ from spinwatch.model.events import Exporter
 from spinwatch.model.spans import LogRecord
 from spinwatch.runtime.detector import Detector
 from spinwatch.runtime.reloading import reload_settings
-from spinwatch.sdk.live import Node
+from spinwatch.sdk.job_queue import size_of
+from spinwatch.sdk.live import Ended, attributes_of, events_of, has_links
+from spinwatch.sdk.open_spans import Node, OpenSpans
 from spinwatch.sdk.worker import Worker
 from spinwatch.settings import Settings
 from spinwatch.storage.stores import Store
-
-# Bounds the memory held for spans that are started and never ended.
-_OPEN_SPANS = 65_536
 
 live: weakref.WeakSet[LoopDetectorProcessor] = weakref.WeakSet()
 """The processors that are running in this process."""
@@ -46,18 +45,14 @@ class LoopDetectorProcessor(SpanProcessor):
             log.error("spinwatch: %s; using the default settings", error)
             self._settings = Settings()
         self._exporters = list(exporters)
-        self._open: dict[int, Node] = {}
+        self._open = OpenSpans()
         self._begin().start()
         live.add(self)
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         try:
-            spans = self._open
-            parent = span.parent
-            context: Any = span.context
-            spans[context.span_id] = Node(span, spans.get(parent.span_id) if parent else None)
-            if len(spans) > _OPEN_SPANS:
-                self._forget_oldest()
+            if forgotten := self._open.start(span):
+                self._worker.detector.drops["open_spans"] += forgotten
         except Exception as error:  # noqa: BLE001 - nothing reaches the host
             self._worker.detector.errors.caught("processor", error)
 
@@ -65,15 +60,21 @@ class LoopDetectorProcessor(SpanProcessor):
         try:
             context: Any = span.context
             node = self._open.pop(context.span_id, None)
-            if not self._markers.isdisjoint(span.attributes or ()):
+            attributes = attributes_of(span)
+            events = events_of(span)
+            if not self._markers.isdisjoint(attributes):
                 above = node and node.parent
                 while above is not None and not above.has_steps:
                     above.has_steps = True
                     above = above.parent
-            elif not (node is None or node.has_steps or _is_evaluated(span) or _has_links(span)):
+            elif not (node is None or node.has_steps or _has_evaluation(events) or has_links(span)):
+                # A span with links may pass a message from one agent's turn to the next. This one is nothing to us.
                 self._counters.spans += 1  # threads may lose a count, which only has to grow
                 return
-            self._worker.put((span, node))
+            size = size_of(attributes.values())
+            for event in events:
+                size += size_of(attributes_of(event).values())
+            self._worker.offer(Ended(span, attributes, node), context.trace_id, size)
         except Exception as error:  # noqa: BLE001 - nothing reaches the host
             self._worker.detector.errors.caught("processor", error)
 
@@ -103,10 +104,9 @@ class LoopDetectorProcessor(SpanProcessor):
         return worker.detector.flush(deadline)
 
     def shutdown(self, timeout_millis: int = 5_000) -> None:
-        """End every run, deliver the last events and stop, waiting no longer than the time limit."""
+        """End every run, deliver the last events and stop, within the time limit. What was left is logged."""
         live.discard(self)
-        self._worker.stop()
-        self._worker.join(time.monotonic() + timeout_millis / 1_000)
+        self._worker.shut_down(timeout_millis / 1_000)
 
     def _store(self) -> Store | None:
         return None
@@ -127,14 +127,11 @@ class LoopDetectorProcessor(SpanProcessor):
         worker.detector.engine.baselines.adopt(learned)
         worker.chores += parent.chores
 
-    def _forget_oldest(self) -> None:
-        for span_id in list(self._open)[: _OPEN_SPANS // 8]:
-            self._worker.detector.drops["open_spans"] += self._open.pop(span_id, None) is not None
-
 
 def submit_log(processor: LoopDetectorProcessor, record: LogRecord) -> None:
     worker = worker_of(processor)
-    worker.put(partial(worker.detector.pipeline.add_log, record))
+    size = size_of(record.event.attributes.values())
+    worker.offer(partial(worker.detector.pipeline.add_log, record), record.trace_id, size)
 
 
 def worker_of(processor: LoopDetectorProcessor) -> Worker:
@@ -145,14 +142,8 @@ def open_node(processor: LoopDetectorProcessor, span_id: int) -> Node | None:
     return processor._open.get(span_id)  # noqa: SLF001 - as above
 
 
-def _is_evaluated(span: ReadableSpan) -> bool:
-    events = span.events
+def _has_evaluation(events: Sequence[Event]) -> bool:
     return bool(events) and any(event.name == evaluations.EVENT for event in events)
-
-
-def _has_links(span: ReadableSpan) -> bool:
-    """Such a span may pass a message from one agent's turn to the next. The public property copies the list."""
-    return bool(getattr(span, "_links", None))
 
 
 def _after_fork() -> None:

@@ -16,7 +16,9 @@ class Limits(Section, frozen=True):
     late_seconds: Positive = 3_600.0
     # Longer than a slow tool call or a long model reply.
     idle_seconds: Positive = 900.0
+    # The spans that wait for the worker, in number and in bytes.
     queue_size: Count = 16_384
+    queue_bytes: Count = 134_217_728
     # Each task type adds about fifty series to a scrape.
     max_task_types: Count = 100
     max_baselines: Count = 2_000

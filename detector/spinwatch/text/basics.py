@@ -54,6 +54,8 @@ def printable(text: str, *, lines: bool = False) -> str:
 
 def label(value: object) -> str | None:
     """A name from telemetry, short and printable; None if there is none."""
+    if value is None:
+        return None
     if type(value) is str:
         return (value if len(value) <= _MAX_NAME and value.isprintable() else _shortened(value)) or None
     return str(value) if type(value) is int and abs(value) < 2**64 else None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import string
+from functools import lru_cache
 from typing import Any
 from zlib import adler32
 
@@ -16,6 +17,8 @@ from spinwatch.text.basics import digest, encode, parse_json
 _MASKED_END = 16_000
 SHORT_CALL_CHARS = 600
 """Longer arguments are a piece of work, such as a file, and are not compared by their words."""
+SHORT_RESULT_CHARS = 400
+"""A shorter result is always masked. A longer one only if one with its outline came before, since masking is slow."""
 _MAX_DEPTH = 20
 _HEX_DIGITS = string.hexdigits.encode()
 # Rows shorter than this may be a board or a table, where order is the state.
@@ -71,6 +74,12 @@ def mask(text: str) -> str:
     return text if count > 4 and len(masked) < 0.6 * len(text) else masked
 
 
+@lru_cache(maxsize=256)
+def mask_short(text: str) -> str:
+    """`mask` for texts of a few lines, many of which come again and again."""
+    return mask(text)
+
+
 def outline(text: str) -> int:
     """A quick digest that leaves out digits and order. Results that are equal after masking nearly always share it."""
     letters = encode(text).translate(None, _HEX_DIGITS)
@@ -86,7 +95,8 @@ def result_digest(text: str, arguments: str | None = None) -> int:
     for echo in echoes(arguments):
         if echo in text:
             text = _without_number(text, echo) if echo.isdigit() else text.replace(echo, "0")
-    return digest(_unordered(mask(text)) + middle + "".join(_PROGRESS.findall(text)))
+    masked = mask_short(text) if len(text) <= SHORT_RESULT_CHARS else mask(text)
+    return digest(_unordered(masked) + middle + "".join(_PROGRESS.findall(text)))
 
 
 def plain_call(arguments: str) -> str:

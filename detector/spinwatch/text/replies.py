@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import re
+import string
 import tomllib
 from functools import lru_cache
 from importlib.resources import files
 
 import msgspec
 from msgspec import Struct
+
+from spinwatch.text.basics import encode
 
 _OPENING_CHARS = 50
 _SHORT_CHARS = 300
@@ -17,6 +20,7 @@ _MAX_OBJECT_CHARS = 16_000
 _NOT_DENIED = r"(?<!\bno )(?<!\b0 )(?<!\bnot )(?<!\bnon )(?<!/)"
 _NOT_EMPTY = r"""(?!(?: count| code)?["']? ?[:=] ?(?:null|none|false|0\b|\[\]|\{\}|""|'')|\.[a-z])"""
 _STATUS_UNDER_WAY = re.compile(r"""\b(?:status|state|phase)["']? ?[:=] ?["']?(?!miss|fail)[a-z]{3,12}ing\b""")
+_PUNCTUATION_AS_SPACE = bytes.maketrans(string.punctuation.encode(), b" " * len(string.punctuation))
 _EXCEPTION = re.compile(r"^\W{0,4}[\w.]{1,80}(?:Error|Exception)(?::|$)", re.M)
 
 
@@ -43,16 +47,32 @@ class _Status(Struct):
 _decode_status = msgspec.json.Decoder(_Status).decode
 
 
-def _pattern(phrases: list[str]) -> re.Pattern[str]:
-    choices = "|".join(map(re.escape, phrases))
-    return re.compile(rf"(?<![a-zа-я0-9])(?=(?:{choices})){_NOT_DENIED}(?:{choices})(?![a-zа-я0-9]){_NOT_EMPTY}")
+class _Phrases:
+    """One of the lists of phrases."""
+
+    def __init__(self, phrases: list[str]) -> None:
+        choices = "|".join(map(re.escape, phrases))
+        self._pattern = re.compile(
+            rf"(?<![a-zа-я0-9])(?=(?:{choices})){_NOT_DENIED}(?:{choices})(?![a-zа-я0-9]){_NOT_EMPTY}"
+        )
+        self._longest_words = {max(_words(phrase), key=len) for phrase in phrases}
+
+    def are_in(self, text: str, words: list[bytes]) -> bool:
+        """A look at its `words` spares most texts the pattern. That needs a script with spaces."""
+        if text.isascii() and self._longest_words.isdisjoint(words):
+            return False
+        return self._pattern.search(text) is not None
+
+
+def _words(text: str) -> list[bytes]:
+    return encode(text).translate(_PUNCTUATION_AS_SPACE).split()
 
 
 _PHRASES = tomllib.loads(files(__package__).joinpath("phrases.toml").read_text("utf-8"))
-_WAITING = _pattern(_PHRASES["waiting"])
-_FAILURE = _pattern(_PHRASES["failure"])
-_NOTHING = _pattern(_PHRASES["nothing"])
-_RECEIPT = _pattern(_PHRASES["receipt"])
+_WAITING = _Phrases(_PHRASES["waiting"])
+_FAILURE = _Phrases(_PHRASES["failure"])
+_NOTHING = _Phrases(_PHRASES["nothing"])
+_RECEIPT = _Phrases(_PHRASES["receipt"])
 
 
 def kind_of(reply: str) -> ReplyKind:
@@ -87,10 +107,13 @@ def _last_line(reply: str) -> str:
 
 @lru_cache(maxsize=256)
 def _kind(reply: str) -> ReplyKind:
-    words = reply.lower().replace("_", " ").replace("-", " ")
+    text = reply.lower().replace("_", " ").replace("-", " ")
+    words = _words(text)
+    under_way = ("stat" in text or "phase" in text) and _STATUS_UNDER_WAY.search(text) is not None
+    raised = ("error" in text or "exception" in text) and _EXCEPTION.search(reply) is not None
     return ReplyKind(
-        waiting=bool(_WAITING.search(words) or _STATUS_UNDER_WAY.search(words)),
-        failure=bool(_FAILURE.search(words) or _EXCEPTION.search(reply)),
-        nothing=bool(_NOTHING.search(words)) or reply.strip() == "[]",
-        receipt=bool(_RECEIPT.search(words, 0, _OPENING_CHARS)),
+        waiting=under_way or _WAITING.are_in(text, words),
+        failure=raised or _FAILURE.are_in(text, words),
+        nothing=_NOTHING.are_in(text, words) or reply.strip() == "[]",
+        receipt=_RECEIPT.are_in(text[:_OPENING_CHARS], words),
     )

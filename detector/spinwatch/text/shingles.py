@@ -26,7 +26,7 @@ _FOLDED = bytes.maketrans(
     string.ascii_uppercase.encode() + _PUNCTUATION, string.ascii_lowercase.encode() + bytes(len(_PUNCTUATION))
 )
 # In UTF-8, these bytes begin the characters of kana and the CJK ideographs.
-_BEGINS_A_WORD = np.isin(np.arange(256), range(0xE3, 0xEA))
+_UNSPACED_LEADS = range(0xE3, 0xEA)
 
 # A word's hash is the sum of its bytes times the powers of one odd number, from its own start on.
 _BASE = 0x9E3779B97F4A7C15
@@ -46,17 +46,21 @@ _SHINGLES_PER_CELL = 3
 def shingles(text: str) -> Shingles:
     text = ends(text, MAX_CHARS)
     if "\\" in text:  # JSON's escapes
-        text = text.replace("\\n", " ").encode("raw_unicode_escape").decode("raw_unicode_escape", "ignore")
-    data = np.frombuffer(b"\0" + encode(text).translate(_FOLDED), np.uint8)
-    in_word = data != 0
+        text = text.replace("\\n", " ")
+        if "\\u" in text:
+            text = text.encode("raw_unicode_escape").decode("raw_unicode_escape", "ignore")
+    encoded = encode(f" {text} a")
+    data = np.frombuffer(encoded.translate(_FOLDED), np.uint8)
+    in_word = data.astype(bool)
     begins = in_word[1:] > in_word[:-1]
-    data = data[1:]
-    if not text.isascii():
-        begins |= _BEGINS_A_WORD[data]
-    starts = begins.nonzero()[0]
-    if not len(starts):
+    if not text.isascii() and any(map(encoded.__contains__, _UNSPACED_LEADS)):
+        begins |= data[1:] - _UNSPACED_LEADS[0] < len(_UNSPACED_LEADS)
+    # The byte before each word. The word that was put at the end marks where the last real one stops.
+    edges = begins.nonzero()[0]
+    if len(edges) < 2:
         return np.empty(0, np.uint64)
-    words = np.add.reduceat(_POWERS[: len(data)] * data, starts) * _INVERSE_POWERS[starts]
+    sums = np.add.accumulate(_POWERS[: len(data)] * data).take(edges)
+    words = (sums[1:] - sums[:-1]) * _INVERSE_POWERS.take(edges[:-1])
     hashes: Shingles = np.correlate(words, _BY_POSITION) >> _HALF
     return hashes
 
@@ -86,11 +90,11 @@ class SeenShingles:
             self._newer = np.zeros(self._cells, np.uint32)
         numbers = hashes.view(np.int64)
         cells = numbers & (self._cells - 1)
-        patterns = _PATTERNS[numbers >> _PATTERN_SHIFT]
-        seen = self._newer[cells] & patterns == patterns
+        patterns = _PATTERNS.take(numbers >> _PATTERN_SHIFT)
+        seen = self._newer.take(cells) & patterns == patterns
         fresh = len(hashes) - int(np.count_nonzero(seen))
         if self._older is not None and fresh:
-            seen |= self._older[cells] & patterns == patterns
+            seen |= self._older.take(cells) & patterns == patterns
         if add and fresh:
             self._add(cells, patterns, fresh)
         return int(np.count_nonzero(seen)) / len(hashes)

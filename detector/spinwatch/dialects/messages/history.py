@@ -74,8 +74,8 @@ def read_request(value: object, instructions: object = None) -> Request:
         if "role" in fields:
             request.from_end = [as_structure(value)]
             break
-        request.instructions = request.instructions or first(fields, *_INSTRUCTION_KEYS)
-        value = first(fields, *_HISTORY_KEYS)
+        request.instructions = request.instructions or first(fields, _INSTRUCTION_KEYS)
+        value = first(fields, _HISTORY_KEYS)
     return request
 
 
@@ -101,6 +101,8 @@ def read_tail(request: Request) -> Tail:
 
 
 def read_prompt(request: Request, tail: Tail, *, with_results: bool) -> Prompt:
+    if tail.reply is None and not tail.news:
+        return Prompt(characters=request.characters, has_gaps=tail.has_gaps)
     user_text, turn = _user_turn(request, tail)
     calls = tail.reply.calls if tail.reply else []
     result_ids = tuple(call_id(result) for message in tail.news for result in message.results)
@@ -110,7 +112,6 @@ def read_prompt(request: Request, tail: Tail, *, with_results: bool) -> Prompt:
     if tail.reply is not None and tail.before_reply is not None:
         continues = joint(tail.before_reply, tail.reply)
         loosely += joint(tail.before_reply, tail.reply, by_name=True), joint(tail.before_reply, Message())
-    is_known = tail.reply is not None or bool(tail.news)
     return Prompt(
         user_text=user_text,
         results=tuple(_answered(calls, tail.news)) if with_results else (),
@@ -118,7 +119,7 @@ def read_prompt(request: Request, tail: Tail, *, with_results: bool) -> Prompt:
         continues_loosely=tuple(loosely),
         characters=request.characters,
         turn=turn,
-        has_history=(tail.reply is not None or bool(result_ids)) if is_known else None,
+        has_history=tail.reply is not None or bool(result_ids),
         has_gaps=tail.has_gaps,
     )
 
@@ -138,6 +139,8 @@ def adds_no_user_message(value: object) -> bool:
     if type(value) is not str:
         return False
     news = value.rfind('"assistant"')
+    if news < 0:  # some senders record only the new messages
+        news = 0 if '"tool"' in value else -1
     return news >= 0 and value.find('"user"', news) < 0 and value.find('"human"', news) < 0
 
 

@@ -80,7 +80,7 @@ def read_message(raw: Any) -> Message:
         calls = as_items(as_structure(listed))
         message.calls = [call.get("tool_call", call) for call in calls if is_table(call)]
     if message.calls and not message.has_body:
-        message.has_body = first(_function(message.calls[0]), *_ARGUMENT_KEYS) is not None
+        message.has_body = first(_function(message.calls[0]), _ARGUMENT_KEYS) is not None
     return message
 
 
@@ -99,21 +99,21 @@ def joined(messages: list[Message]) -> Message:
 
 def call_id(part: Any) -> str | None:
     """The id that ties a call to its result."""
-    return label(first(part, *_ID_KEYS)) if is_table(part) else None
+    return label(first(part, _ID_KEYS)) if is_table(part) else None
 
 
 def call_name(part: Any) -> str | None:
-    name = label(first(_function(part), "name", "toolName", "tool_name"))
+    name = label(first(_function(part), ("name", "toolName", "tool_name")))
     return name and name.strip("'")  # CrewAI records the name's repr
 
 
 def requested_call(part: Any) -> ToolCall:
-    arguments = arguments_text(first(_function(part), *_ARGUMENT_KEYS))
+    arguments = arguments_text(first(_function(part), _ARGUMENT_KEYS))
     return ToolCall(name=call_name(part) or UNNAMED_TOOL, call_id=call_id(part), arguments=arguments)
 
 
 def result_value(part: Any) -> object:
-    return first(part, "response", "result", "output", "content")
+    return first(part, ("response", "result", "output", "content"))
 
 
 def _function(part: Any) -> Any:
@@ -142,7 +142,7 @@ def _untabled(raw: Any) -> Message:
 
 def _unwrapped(raw: Any) -> Any:
     """The message inside a choice, a candidate, or one of LangChain's serialisations."""
-    finish_reason = first(raw, "finish_reason", "finishReason")
+    finish_reason = first(raw, ("finish_reason", "finishReason"))
     if is_table(raw.get("message")):
         raw = raw["message"]
     elif is_table(raw.get("content")) and "parts" in raw["content"]:
@@ -187,7 +187,7 @@ def _read_body(body: Any, message: Message) -> None:
 
 def _read_tool_body(raw: Any, body: Any, message: Message) -> None:
     """A tool's message either holds results among its parts, or is one result itself."""
-    if is_table(body) and call_id(raw) is None and first(body, "function", "input_schema", "parameters"):
+    if is_table(body) and call_id(raw) is None and first(body, ("function", "input_schema", "parameters")):
         message.role = None  # Langfuse appends the tools' definitions to a history in this form
         return
     if type(body) is not str:
@@ -217,13 +217,13 @@ def _read_part(part: Any, message: Message) -> None:
         message.calls.append(part)
     elif kind in _RESULT_TYPES:
         message.results.append(part)
-    elif (call := None if kind else first(part, *_CALL_KEYS)) is not None:
+    elif (call := None if kind else first(part, _CALL_KEYS)) is not None:
         message.calls.append(call)
     elif kind in _REASONING_TYPES or part.get("thought") is True:
         return
-    elif kind != "blob" and isinstance(text := first(part, "text", "content", "refusal"), str):
+    elif kind != "blob" and isinstance(text := first(part, ("text", "content", "refusal")), str):
         _read_text(text, message)
-    elif is_table(result := first(part, *_RESULT_KEYS)):
+    elif is_table(result := first(part, _RESULT_KEYS)):
         message.results.append(result)
     elif message.role != ASSISTANT:
         message.attachments.append(part)

@@ -90,21 +90,21 @@ def _inside(body: Any) -> Any:
         return generation if is_table(generation) else dig(generation, 0)
     # Further choices are alternatives, not more of the reply.
     chosen = dig(body, "choices", 0) or dig(body, "candidates", 0)
-    return chosen or first(body, "output", "message")
+    return chosen or first(body, ("output", "message"))
 
 
 def _note_fields(body: Any, response: Response) -> None:
     metadata = body.get("response_metadata") or body.get("llm_output")
     if is_table(metadata):
         _note_fields({**metadata, "response_metadata": None, "llm_output": None}, response)
-    own_id = first(body, "id", "responseId", "response_id")
+    own_id = first(body, ("id", "responseId", "response_id"))
     # LangChain gives a message an id of its own, which no other record of the call shares.
     if response.response_id is None and type(own_id) is str and not own_id.startswith(("run-", "lc_")):
         response.response_id = own_id
-    response.model = response.model or first(body, "model", "modelVersion", "model_version", "model_name")
-    counts = first(body, "usage_metadata", "usageMetadata", "usage", "token_usage")
+    response.model = response.model or first(body, ("model", "modelVersion", "model_version", "model_name"))
+    counts = first(body, ("usage_metadata", "usageMetadata", "usage", "token_usage"))
     response.usage = response.usage or read_usage(counts)
-    reason = first(body, "finish_reason", "stop_reason", "stopReason", "finishReason")
+    reason = first(body, ("finish_reason", "stop_reason", "stopReason", "finishReason"))
     response.finish_reason = response.finish_reason or reason or dig(body.get("incomplete_details"), "reason")
 
 

@@ -64,18 +64,18 @@ def read_usage(value: object) -> Usage | None:
         return None
     if "input" in counts or "output" in counts:
         return _summed(counts)
-    details = first(counts, *_DETAILS)
-    read = first(counts, *_READ) or dig(details, "cached_tokens") or dig(details, "cache_read")
-    outputs = count(first(counts, *_OUTPUT))
+    details = first(counts, _DETAILS)
+    read = first(counts, _READ) or dig(details, "cached_tokens") or dig(details, "cache_read")
+    outputs = count(first(counts, _OUTPUT))
     if outputs is not None:
-        outputs += count(first(counts, *_THOUGHTS)) or 0  # Gemini counts reasoning apart
-    total = first(counts, *_TOTAL)
+        outputs += count(first(counts, _THOUGHTS)) or 0  # Gemini counts reasoning apart
+    total = first(counts, _TOTAL)
     is_anthropic = total is None and "input_tokens" in counts and "cache_read_input_tokens" in counts
     return usage(
-        first(counts, *_INPUT),
+        first(counts, _INPUT),
         outputs,
         cache_read=read,
-        cache_write=first(counts, *_WRITTEN),
+        cache_write=first(counts, _WRITTEN),
         total=total,
         cache_apart=is_anthropic,
     )
