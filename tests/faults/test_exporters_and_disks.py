@@ -17,7 +17,6 @@ from spinwatch import LoopDetectorProcessor, Settings
 from spinwatch.dialects.reader import Reader
 from spinwatch.engine.engine import Engine
 from spinwatch.runtime import export_queue
-from spinwatch.sdk import processor as processor_module
 from spinwatch.sdk.live import LiveSpans
 from spinwatch.sdk.processor import worker_of
 from spinwatch.testing import InMemoryExporter
@@ -185,13 +184,12 @@ def test_a_flood_of_spans_is_dropped_and_counted_while_the_worker_is_stuck():
 
 
 def test_spans_that_never_end_are_forgotten_and_counted(monkeypatch):
-    monkeypatch.setattr(processor_module, "_OPEN_SPANS", 64)
+    monkeypatch.setattr("spinwatch.sdk.open_spans._OPEN_SPANS", 64)
     with watched() as host:
-        for _ in range(100):
-            host.provider.get_tracer("leaky").start_span("never ended")
+        held = [host.provider.get_tracer("leaky").start_span("never ended") for _ in range(100)]
         host.run(loop())
         assert host.events
-        assert host.metric("dropped_total", reason="open_spans") >= 36
+        assert host.metric("dropped_total", reason="open_spans") >= len(held) - 64
 
 
 @pytest.mark.parametrize(("owner", "stage"), [(LiveSpans, "take"), (Reader, "step"), (Engine, "add")])

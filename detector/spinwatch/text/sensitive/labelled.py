@@ -37,7 +37,8 @@ _BINDING = re.compile(
 _LOOSE = re.compile(
     rf"""{_LABEL_END}(?:
         (?P<verb>(?:\ for\ \S{{1,40}}+)?\ (?:is|was)(?:\ now)?(?:\ set\ to)?:?\ |\ (?:set\ )?to:?\ |\ ?[是为は]\ ?)
-        | (?P<list>,\ ?(?={_QUOTE})|{_GAP}\|{_GAP}|:{_GAP}\r?\n{_GAP}|\((?={_QUOTE}))
+        | (?P<list>,\ ?(?={_QUOTE})|{_GAP}\|{_GAP}|:?{_GAP}\r?\n{_GAP}|\((?={_QUOTE})
+            | (?:\ [^\s:=]{{1,40}}+){{1,3}}+\ ?[:=]\ )  # as in "password for ann: …"
         | [ \t]{{1,80}}+
     )""",
     re.X,
@@ -47,6 +48,10 @@ _QUOTED = re.compile(
     r"""(?:\[\s{0,40}|[bruNE@]|Secret\w{0,9}\()?(?P<quote>\\{0,15}+(?:"{3}|'{3}|["'`]))
         (?P<value>(?:(?!(?<!\\)(?P=quote)(?!(?P=quote)\w))(?:(?P=quote){2}|[\s\S])){0,4000}+)""",
     re.X,
+)
+_VALUE_BEFORE_NAME = re.compile(
+    r"""alue["']?[:=] ?["'](?P<value>[^"'\n]{1,500}+)["'],?\s{0,80}+["']?(?i:name|key)["']?[:=] ?["']"""
+    r"""(?P<name>[\w./-]{1,100})"""
 )
 _IN_CURLY_QUOTES = re.compile(r"[“‘„«「](?P<value>[^”’“»」\n]{1,500})")
 # A comma, a semicolon or an ampersand belongs to it, unless a space or the next field follows.
@@ -60,16 +65,14 @@ _REST_OF_ELEMENT = re.compile(r"(?P<value>(?:(?!\]\]>)[^<\n]){1,500})")
 _REST_OF_LINE = re.compile(r"(?: [^\s#=:,;()|&\\\"'-][^\s=:,;()\\\"']{0,40}+){1,24}+(?=\r?\n|$)")
 _STARTS_LINE = re.compile(r"(?:^|\n)[ \t]{0,40}$")
 _STANDS_FOR_ONE = re.compile(
-    r"""\$\{.{0,100} | \$\(.{0,100} | \$[A-Z_]{1,60} | \$[a-z_]{1,60} | \{\{.{0,100} | \{\w{0,60}\}? | <[\w -]{1,60}>?
-      | %\w{1,60}% | %s | \W{1,60} | \[redacted\]? | (?i:true|false|null|none|nil|undefined)
+    r"""\$\{.{0,100} | \$\(.{0,100} | \$[A-Z_]{1,60} | \$[a-z_]{1,60} | \{\{.{0,100} | \{(?:[A-Za-z_]{0,60}|\d)\}?
+      | <[\w -]{1,60}>? | %\w{1,60}% | %s | \W{1,60} | \[redacted\]? | (?i:true|false|null|none|nil|undefined)
       | (?:~|/(?:home|root|Users|tmp|var|etc|opt|usr|run|app|workspace|mnt))(?:/[\w./-]{0,200})?""",
     re.X,
 )
-_CODE = re.compile(
-    r"[A-Za-z_.]{1,100}(?:\(|\[(?:[\W\d_a-z]|$))|[A-Za-z_]{1,40}(?:\.[A-Za-z_]{2,40}){1,9}$|[\[{(](?:\W|$)"
-)
+_CODE = re.compile(r"[A-Za-z_.]{1,100}(?:\(|\[(?:[\W\d_a-z]|$))|[a-z_]{1,40}(?:\.[A-Za-z_]{2,40}){1,9}$|[\[{(](?:\W|$)")
 _KEYWORD = re.compile(r"str|string|bytes|int|bool|boolean|any|optional|text|await|new|lambda|function", re.I)
-_NAME_IN_CODE = re.compile(r"[A-Za-z_]{1,60}")
+_NAME_IN_CODE = re.compile(r"[a-z_]{1,60}|\w{1,40}\.[A-Za-z_.]{2,60}")
 _ORDINARY_WORD = re.compile(
     r"""(?:yes|no|ok|not|the|a|an|this|that|your|my|it|in|on|of|for|to|too|and|or|if|please|must|should|cannot
       | at|also|still|only|now|being|mandatory|necessary|(?:in)?secure|same|different|error|[a-z]{3,20}ed
@@ -81,6 +84,10 @@ _SEVERAL_THINGS = re.compile(r"\s|=[^=]|://")
 
 
 def find(text: str) -> Iterator[Place]:
+    for pair in _VALUE_BEFORE_NAME.finditer(text):
+        hint = hint_of(pair["name"])
+        if hint is not Hint.NONE and _may_be_secret(pair["value"], hint):
+            yield pair.span("value")
     covered = 0
     for label in LABEL.finditer(text):
         hint = hint_of(label[0])
@@ -157,7 +164,7 @@ def _is_code(word: str) -> bool:
         return False
     if _CODE.match(word) or _KEYWORD.fullmatch(word):
         return True
-    return bool(_NAME_IN_CODE.fullmatch(word) and word.islower() and hint_of(word))
+    return bool(_NAME_IN_CODE.fullmatch(word) and hint_of(word))
 
 
 def _is_odd_word(word: str) -> bool:

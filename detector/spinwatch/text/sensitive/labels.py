@@ -19,7 +19,9 @@ class Hint(IntEnum):
     PASSWORD = 3
 
 
-_IN_OTHER_LANGUAGES = "passwort|kennwort|wachtwoord|contraseña|senha|пароль|密码|密碼|パスワード|비밀번호"
+_IN_OTHER_LANGUAGES = (
+    "mot\\ de\\ passe|passwort|kennwort|wachtwoord|contraseña|senha|пароль|密码|密碼|パスワード|비밀번호"
+)
 LABEL = re.compile(
     rf"""(?a:(?<![\w-])(?=[\w-]{{0,60}}?
             (?:pass|pw|secret|token|key|auth|cred|cookie|sig|sess|sid|salt|hmac|pat\b|pin\b|otp|psk|cv[cv]|mnemonic)
@@ -43,12 +45,12 @@ _ENDINGS = (
     (Hint.PASSWORD, r"pass_?(?:word|wd|phrase|code)|(?:_|db|ssh|store|key|require)pass|pwd|_pw|masterauth|mnemonic"),
     (Hint.PASSWORD, r"(?:api|access|private|secret)_?key|_secret|(?:^|_)(?:psk|cvv|cvc)|^authorization|^cookie"),
     (Hint.PASSWORD, r"(?:access|auth|api|refresh|bearer|session|bot)_?token"),
-    (Hint.PASSWORD, r"wort|woord|contrase_?ñ_?a|senha|[^\x00-\x7f]"),
+    (Hint.PASSWORD, r"de_passe|wort|woord|contrase_?ñ_?a|senha|[^\x00-\x7f]"),
     (Hint.TOKEN, r"token|secret|credentials?|authorization|cookie|(?:^|_)(?:pass|pw|pin|otp|creds)"),
     (Hint.TOKEN, r"(?:account|app|auth|client|encryption|licen[sc]e|master|shared|signing|subscription)_?key"),
     (
         Hint.WEAK,
-        r"(?:key|token|secret|password)s?|auth|signature|sess(?:ion)?(?:_?id)?|(?:^|_)(?:sig|sid|salt|hmac|pat)",
+        r"(?:key|token|secret|password)s?|auth(?:_code)?|signature|sess(?:ion)?(?:_?id)?|(?:^|_)(?:sig|sid|salt|hmac|pat)",
     ),
 )
 _HINTS = tuple((hint, re.compile(rf"(?:{ending})$")) for hint, ending in _ENDINGS)

@@ -28,6 +28,10 @@ _SURE_PLACES = (
     r"\b(?:sqlcmd|bcp|zip|unzip|mosquitto_[ps]ub)" + _THEN + "-P ?" + _WORD,
     r"\bredis-cli" + _THEN + "-a " + _WORD,
     r"\bldap[a-z]{3,6}" + _THEN + "-w " + _WORD,
+    r"\bConvertTo-SecureString (?:-String )?" + _WORD,
+    r"\bhtpasswd -[a-zA-Z]{0,4}b[a-zA-Z]{0,4} (?:\S{1,200} ){1,2}" + _WORD,
+    r"""\s-U [\w./\\-]{1,100}%(?P<secret>[^\s"']{1,200})""",  # Samba
+    r"""(?i:authorization)["'], ?["'](?:Basic|Bearer|Token) (?P<secret>[^\s"']{1,4000})""",
     r"\becho " + _WORD + r" ?\| ?(?:sudo -S|(?:sudo )?chpasswd|[^\n|]{0,200}--password-stdin)",
     r"""(?:[Aa]uth ?=? ?|\.login|[Cc]redentials?)\(["'][^"'\n]{0,100}["'], ?["'](?P<secret>[^"'\n]{1,200})""",
     r"(?m:^)[\w.*-]{1,100}:(?:\d{4,5}|\*):[\w*-]{1,64}:[\w*-]{1,64}:(?P<secret>\S{1,200})",  # .pgpass

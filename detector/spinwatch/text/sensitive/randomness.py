@@ -37,5 +37,5 @@ def is_generated(text: str) -> bool:
 
 def _is_no_word(unbroken: str) -> bool:
     if unbroken.isalpha():
-        return len(unbroken) >= _LONGER_THAN_WORDS and (unbroken.islower() or unbroken.isupper())
+        return max(map(len, _PIECE.findall(unbroken))) >= _LONGER_THAN_WORDS
     return len(unbroken) >= _MIN_GENERATED_CHARS and sum(map(str.isdigit, unbroken)) > 1

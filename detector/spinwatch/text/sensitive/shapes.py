@@ -39,6 +39,7 @@ _SURE_SHAPES = (
     r"eyJ[\w-]{8,}[\w.+/=-]*",  # JSON in base64, as in a JWT
     r"(?:AKIA|ASIA|ABIA|ACCA)[A-Z0-9]{12,}",  # AWS
     r"(?:dapi|SK|key-)[0-9a-f]{32}[\w-]*",  # Databricks, Twilio and Mailgun
+    r"AC[0-9a-f]{32}:[0-9a-f]{32}",  # Twilio's account and token
     r"[0-9a-f]{32}-us\d{1,2}",  # Mailchimp
     r"pat[A-Za-z0-9]{14}\.[0-9a-f]{32,}",  # Airtable
     r"A3-[A-Z0-9]{6}(?:-[A-Z0-9]{5,11}){4,5}",  # 1Password
