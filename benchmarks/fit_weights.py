@@ -49,7 +49,9 @@ START = {
 FITTED = [name for name in START if name != terms.PLAIN_REPEAT]
 # How much a row counts, beside a real stuck run: an invented run, and a success that nobody has labelled.
 # A row that should be quiet counts more again, since a false alarm is worse than a miss.
-INVENTED, SUCCESS, QUIET = 4.0, 0.3, 1.5
+INVENTED = 4.0
+SUCCESS = 0.3
+QUIET = 2.0
 INVERSE_PENALTY = 0.1
 ROUNDS = 5
 # The starting level is multiplied by this, so that the penalty leaves its coefficient alone.
@@ -64,6 +66,7 @@ class Attempt:
     terms: dict[str, float] | None
     in_batch: bool = False
     scale: float = 1.0
+    patience: float = 1.0
 
 
 @dataclass
@@ -82,17 +85,21 @@ class Example:
         """The highest level, and each term's sum over the stretch that led to it."""
         level = Level()
         best = 0.0, Counter()
-        sums, before_batch = Counter(), Counter()
+        sums = Counter()
+        before_batch = Counter()
         for attempt in self.attempts:
             if attempt.terms is None:
                 level.reset()
-                sums, before_batch = Counter(), Counter()
+                sums = Counter()
+                before_batch = Counter()
                 continue
-            if not attempt.in_batch:
-                before_batch = sums
             parts = {name: value * chosen[name] for name, value in attempt.terms.items()}
-            change, unbounded = weights.change_of(parts), sum(parts.values())
-            if not level.add(change, in_batch=attempt.in_batch):
+            fade = weights.fade_of(parts, attempt.patience)
+            if not attempt.in_batch:
+                before_batch = Counter({name: value * (1 - fade) for name, value in sums.items()})
+            change = weights.change_of(parts)
+            unbounded = sum(parts.values())
+            if not level.add(change, fade=fade, in_batch=attempt.in_batch):
                 continue
             kept = change / unbounded if unbounded else 1.0
             sums = before_batch + Counter({name: value * kept for name, value in attempt.terms.items()})
@@ -115,8 +122,9 @@ def record(spans: list, positions: dict) -> tuple[dict[int, list[Attempt]], dict
         if observation.repeat is not None:
             features = observation.repeat.features
             scale = scale_for(observation.cost, observation.median)
-            found = terms.terms_of(features, SETTINGS)
-            attempts[trace_id].append(Attempt(position, found, features.timing.in_batch, scale))
+            patience = terms.patience_for(features, SETTINGS)
+            found = terms.terms_of(features, SETTINGS, patience)
+            attempts[trace_id].append(Attempt(position, found, features.timing.in_batch, scale, patience))
         elif observation.trend is not None and observation.trend.improved:
             attempts[trace_id].append(Attempt(position, None))
 
@@ -134,7 +142,8 @@ def real_examples(folder: Path) -> list[Example]:
         path = folder / file
         source = path.name.partition(".")[0]
         spans = read(path).spans
-        counts, positions = Counter(), {}
+        counts = Counter()
+        positions = {}
         for span in spans:
             counts[span.trace_id] += 1
             positions[span.trace_id, span.span_id] = counts[span.trace_id]

@@ -158,6 +158,18 @@ class Host:
                         live.set_status(api.StatusCode.ERROR, span.error)
                     live.end(nanoseconds(span.end))
 
+    def send(self, spans):
+        """End each span under a parent that is not in this process's care. A span may be sent twice."""
+        for span in spans:
+            parent = api.NonRecordingSpan(api.SpanContext(span.trace_id, span.parent_id, False, api.TraceFlags(1)))
+            self._ids.span = span
+            start = nanoseconds(span.start)
+            live = self._tracer.start_span(
+                span.name, api.set_span_in_context(parent), attributes=span.attributes, start_time=start
+            )
+            self._ids.span = None
+            live.end(nanoseconds(span.end))
+
     def _started(self, span, known):
         key = span.trace_id, span.span_id
         if key not in self._open:

@@ -21,7 +21,8 @@ TASK_TYPE = "spinwatch.task.type"
 SCOPE = "spinwatch.scope"
 TOOL_STATE = "spinwatch.tool.state"
 SERVICE = "service.name"
-INSTANCE = ("service.instance.id", "k8s.pod.name", "host.name")
+INSTANCE = ("k8s.pod.name", "service.instance.id", "host.name")
+HOST = "host.name"
 GUARD_SPAN = "spinwatch.guard"
 OPERATION = "gen_ai.operation.name"
 

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from spinwatch.dialects import evaluations
 from spinwatch.dialects.base import Dialect
-from spinwatch.dialects.genai import GUARD_SPAN, INSTANCE, SCOPE, SERVICE, TASK_TYPE
+from spinwatch.dialects.genai import GUARD_SPAN, HOST, INSTANCE, SCOPE, SERVICE, TASK_TYPE
 from spinwatch.dialects.names import stable_name
 from spinwatch.dialects.values import first
 from spinwatch.model.spans import Attributes, Span
@@ -23,6 +23,7 @@ _GENERIC = re.compile(
     re.I,
 )
 _MAX_NAME_CHARS = 300
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 class Sender(Struct, frozen=True):
@@ -35,9 +36,12 @@ class Sender(Struct, frozen=True):
 
 
 def sender_of(resource: Attributes) -> Sender:
+    instance = label(first(resource, INSTANCE))
+    if instance and _UUID.fullmatch(instance):  # the SDK's own invention, which tells a person nothing
+        instance = label(resource.get(HOST)) or instance
     return Sender(
         service=label(resource.get(SERVICE)) or "unknown_service",
-        instance=label(first(resource, INSTANCE)),
+        instance=instance,
         task_type=label(resource.get(TASK_TYPE)),
         scope=label(resource.get(SCOPE)),
     )

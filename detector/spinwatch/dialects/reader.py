@@ -105,7 +105,7 @@ class Reader:
             dropped_attributes=span.dropped_attributes > 0,
             local_parent=span.local_parent,
             # One library may make several spans for a model call, but a tool's span is named after the tool.
-            recorders=(hash((dialect.name, span.library, None if role is Role.TOOL else span.name)),),
+            recorders=_recorders(dialect.name, span.library, None if role is Role.TOOL else span.name),
             supplement=span.name in dialect.supplement_events,
             instance=sender.instance,
             unread=role is Role.OTHER and lookalikes.looks_like_work(span, in_dialect=recognised),
@@ -141,6 +141,12 @@ def _dialect_of(markers: frozenset[str], library: str) -> Dialect | None:
         if library == dialect.name or library.startswith(dialect.libraries) or not markers.isdisjoint(dialect.markers):
             return dialect
     return None
+
+
+@lru_cache(maxsize=256)
+def _recorders(dialect: str, library: str, span_name: str | None) -> tuple[int]:
+    """Cached, so that the calls of all runs share one tuple."""
+    return (hash((dialect, library, span_name)),)
 
 
 def _linked_traces(span: Span) -> tuple[int, ...]:

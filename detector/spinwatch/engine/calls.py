@@ -19,6 +19,9 @@ from spinwatch.text.basics import digest
 _RECENT_CALLS = 6
 _PARALLEL_CALLS = 128
 _RECENT_TOOLS = 16
+# A run with this many calls and no second record of any has one instrumentation. It keeps fewer, to save memory.
+_PROOF_OF_SINGLE_RECORDS = 48
+_RECENT_OF_SINGLE_RECORDS = 2
 _KEPT_CHARS = 600
 # One call may ask for a tool that only carries its answer, or hands over to another agent.
 _CALLS_WITHOUT_TOOLS = 3
@@ -46,7 +49,7 @@ class RunCalls:
 
     __slots__ = (
         "_counters", "_has_arguments", "_has_tool_spans", "_index", "_last_tool", "_models", "_requested", "_run",
-        "_since_tool", "_tools", "_unpublished", "_wants_tools", "sight", "tokens", "tool_calls",
+        "_since_tool", "_single_records", "_tools", "_unpublished", "_wants_tools", "sight", "tokens", "tool_calls",
     )  # fmt: skip
 
     def __init__(self, run: object, index: RecentCalls, counters: Counters) -> None:
@@ -58,6 +61,8 @@ class RunCalls:
         self._counters = counters
         self._models: list[KnownCall] = []
         self._tools: list[_KnownTool] = []
+        # Calls that were counted, or None once a call has had a second record.
+        self._single_records: int | None = 0
         self._has_tool_spans = False
         self._has_arguments = False
         self._unpublished: CountedCall | None = None
@@ -77,6 +82,7 @@ class RunCalls:
         known = self._find(outline)
         if known is None:
             return None if step.supplement else self._count_model_call(step, call, outline, task)
+        self._single_records = None
         if step.span_id != known.outline.parent_id:
             self._counters.duplicates += 1
         known.outline.include(outline)
@@ -130,6 +136,7 @@ class RunCalls:
             known = self._tools[-1]
         elif twin := self._find_tool_call(outline):
             self._counters.duplicates += 1
+            self._single_records = None
             known = twin
             if known.has_result or not has_result(call):
                 known.outline.include(outline)
@@ -247,7 +254,8 @@ class RunCalls:
         models = self._models
         models.append(known)
         # Calls that ran side by side all stay, since the spans around them have yet to end.
-        while len(models) > _RECENT_CALLS and (models[0].outline.end <= step.start or len(models) > _PARALLEL_CALLS):
+        kept = self._how_many_to_keep(_RECENT_CALLS)
+        while len(models) > kept and (models[0].outline.end <= step.start or len(models) > _PARALLEL_CALLS):
             del models[0]
         self._note_step(step)
         if counted.estimated and not (call.failed or step.dropped_attributes):
@@ -265,8 +273,19 @@ class RunCalls:
         self._since_tool = 0
         self._wants_tools = 0
         known = _KnownTool(outline, has_result=False)
-        self._tools = [*self._tools[1 - _RECENT_TOOLS :], known]
+        tools = self._tools
+        tools.append(known)
+        kept = self._how_many_to_keep(_RECENT_TOOLS)
+        while len(tools) > kept and (tools[0].has_result or len(tools) > _RECENT_TOOLS):
+            del tools[0]
         return known
+
+    def _how_many_to_keep(self, usual: int) -> int:
+        """Call for each new call."""
+        if self._single_records is None:
+            return usual
+        self._single_records += 1
+        return usual if self._single_records < _PROOF_OF_SINGLE_RECORDS else _RECENT_OF_SINGLE_RECORDS
 
     def _with_requested_arguments(self, call: ToolCall) -> ToolCall:
         """A tool call with the arguments that the model gave it, where only the model's reply recorded them."""

@@ -18,6 +18,8 @@ class Place(Struct, frozen=True):
     provisional: bool
     # Whether the step is an evaluator's work, and not the agent's.
     evaluating: bool
+    # The known spans above the step, nearest first.
+    ancestors: Sequence[Ancestor] = ()
 
 
 def place_of(step: Step, ancestors: Sequence[Ancestor]) -> Place:
@@ -28,12 +30,12 @@ def place_of(step: Step, ancestors: Sequence[Ancestor]) -> Place:
         if not owner and (ancestor.root or owns_steps(ancestor)):
             owner = ancestor.span_id
     if owner:
-        return Place(owner, False, evaluating)
+        return Place(owner, False, evaluating, ancestors)
     if step.root:
         # The calls of a client loop are each a root, and all one agent's.
         return Place(0 if step.identity.role is Role.MODEL else step.span_id, False, evaluating)
     top = ancestors[-1] if ancestors else step
-    return Place(top.parent_id, True, evaluating)
+    return Place(top.parent_id, True, evaluating, ancestors)
 
 
 def owns_steps(span: Step | Ancestor) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from itertools import takewhile
 
 from msgspec.structs import replace
 
@@ -53,6 +54,11 @@ class RunSignals:
     def agent_of(self, step: Step, place: Place) -> Agent:
         key = place.owner, step.identity.branch
         agent = self.agents.find(key)
+        if agent is None:
+            # Its earlier steps may have gone to a span that had not arrived, and is now known to be a wrapper.
+            for wrapper in takewhile(lambda ancestor: ancestor.span_id != place.owner, place.ancestors):
+                self.unwrap(wrapper.span_id, place)
+            agent = self.agents.find(key)
         if agent is None:
             agent = self._new_agent(step)
             # The lead is the first, so it has nobody to hand a turn to.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
@@ -130,7 +131,8 @@ class Guard:
                 provider.get_tracer("spinwatch").start_as_current_span(GUARD_SPAN, attributes=attributes)
             )
             if not span.is_recording():
-                raise GuardError(remedy("sampled"))
+                disabled = os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"
+                raise GuardError("a guard reads spans; unset OTEL_SDK_DISABLED" if disabled else remedy("sampled"))
             self._span = span
             self._processor, self._node = _watching(real_provider(provider), span)
             worker = worker_of(self._processor)

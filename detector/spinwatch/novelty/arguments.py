@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from spinwatch.text.shingles import SeenShingles, Shingles, shingles
 
-_SKETCH_BYTES = 2_048
+_SKETCH_BYTES = 1_024
 _WAITING_CHARS = 300
 # Stands on each side of a call's arguments, so that even a single word makes a shingle.
 _EDGE = "\x01"

@@ -78,8 +78,7 @@ class Results:
 
     def add_failed_model_call(self, why: str, error: str | None, timing: Timing) -> Outcome:
         self.last_outcome = hash((self._request, why, result_digest(error or "")))
-        times, news_before = self._outcomes.add(self.last_outcome, self._news)
-        news_since = news_before != self._news
+        times, news_since = self._outcomes.add(self.last_outcome, self._news)
         return Outcome(
             tool=None,
             timing=timing,
@@ -107,8 +106,9 @@ class Results:
         self.last_outcome = hash((call.name, self._identify_outcome(call, varied, failed=failed)))
         outcome = 0 if failed else self._request, self.last_outcome
         times, _ = self._outcomes.add(outcome)
-        repeats, news_before = self._outcomes.add((outcome, self.last_call), self._news)
-        news_since = news_before != self._news if repeats > 1 else call_before != self.last_call
+        repeats, news_since = self._outcomes.add((outcome, self.last_call), self._news)
+        if repeats == 1:
+            news_since = call_before != self.last_call
         hashes = shingles(mask_short(text) if len(text) <= SHORT_RESULT_CHARS else text) if times == 1 else None
         result_share = 1.0 if hashes is None else self._share(hashes, len(text))
         # Most results are plainly new, and then it does not matter how they were asked for.

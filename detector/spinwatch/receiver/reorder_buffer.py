@@ -64,7 +64,7 @@ class ReorderBuffer:
 
     def release(self, now: float) -> bool:
         """Judge the oldest request's spans if they are due or take too much room. Returns whether it did."""
-        has_room = self._bytes <= self._settings.max_pending_bytes // 2
+        has_room = self._bytes <= self._settings.max_pending_bytes // 8
         waiting = [arrivals for arrivals in (self._arrivals, self._ahead_of_spans) if arrivals]
         arrivals = min(waiting, key=lambda each: each[0].due, default=None)
         if arrivals is None or (arrivals[0].due > now and has_room):

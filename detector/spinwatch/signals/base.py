@@ -32,6 +32,8 @@ class Repeat(Struct, frozen=True):
     change: float
     parts: Mapping[str, float]
     features: Features
+    # The share of the level that fades before it.
+    fade: float = 0.0
 
 
 class Round(Struct, frozen=True):

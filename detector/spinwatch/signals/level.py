@@ -1,6 +1,6 @@
 """The level of repetition: repeats raise it and news lowers it.
 
-So a cycle of any period raises it, while repeats that are spread through real work do not.
+So a cycle raises it, while repeats that are spread through real work do not.
 """
 
 from __future__ import annotations
@@ -29,10 +29,13 @@ class Level:
         self._change = 0.0
         self._news_in_a_row = 0
 
-    def add(self, change: float, *, in_batch: bool) -> bool:
-        """Add an attempt. A batch counts as its least repeated call, so returns whether this one counts."""
+    def add(self, change: float, *, fade: float, in_batch: bool) -> bool:
+        """Add an attempt, once the share `fade` of the level is gone.
+
+        A batch counts as its least repeated call, so returns whether this one counts.
+        """
         if not in_batch:
-            self._before_batch = self.value
+            self._before_batch = self.value * (1 - fade)
         elif change >= self._change:
             return False
         self._change = change

@@ -15,6 +15,8 @@ from spinwatch.text.basics import clip
 _TOOLS_NAMED = 4
 _EXCERPT_CHARS = 1_000
 _MODEL = "the model"
+# A loop of weak repeats fades as fast as it rises. It is critical once they add up to this many times the threshold.
+_LASTING = 2
 
 
 class _Share(Struct, frozen=True):
@@ -59,7 +61,9 @@ class Repetition:
         if observation.trend and observation.trend.improved:
             self._level.reset()
             self._progress(observation)
-        if repeat is None or not self._level.add(repeat.change, in_batch=repeat.features.timing.in_batch):
+        if repeat is None or not self._level.add(
+            repeat.change, fade=repeat.fade, in_batch=repeat.features.timing.in_batch
+        ):
             return self._evidence
         if not self._level.value:
             self._progress(observation)
@@ -92,8 +96,9 @@ class Repetition:
 
     def _judge(self, observation: Observation) -> None:
         settings = observation.settings.repetition
-        level = self._level.value * scale_for(observation.cost, observation.median) + 1e-9
-        if level < settings.warn_after and self._evidence is None:
+        level = self._level.value + 1e-9
+        # A dear run is warned of sooner. It is not paged for sooner: that takes a cost finding of its own.
+        if level * scale_for(observation.cost, observation.median) < settings.warn_after and self._evidence is None:
             return
         # One member speaks for a cycle, the same one whichever came last: a failing one if there is any.
         most = max(share.weight for share in self._shares.values())
@@ -106,11 +111,12 @@ class Repetition:
             sentence += f", in a cycle with {' and '.join(others)}"
         if self._carried:
             sentence += ", counting earlier runs of its conversation"
+        lasted = sum(each.weight for each in self._shares.values())
         self._evidence = Evidence(
             kind=description.kind,
             subject=subject,
             sentence=sentence,
-            prolonged=level >= settings.critical,
+            prolonged=level >= settings.critical or lasted >= _LASTING * settings.critical,
             since_step=self._since_step + 1,
             since_tokens=self._since_tokens,
             facts={"repeats": description.times, "level": round(self._level.value, 2), "tools": members},

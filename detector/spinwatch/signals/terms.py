@@ -39,18 +39,21 @@ _SOME_PATIENCE = 3.0
 _ALL = 0.995
 
 
-def terms_of(features: Features, settings: Settings) -> Terms:
+def terms_of(features: Features, settings: Settings, patience: float) -> Terms:
     if isinstance(features, Rerun):
         return {PLAIN_REPEAT: features.times - 1.0}
     if isinstance(features, Utterance):
         return {PLAIN_REPEAT: settings.repetition.warn_after} if features.degenerate else _of_utterance(features)
     terms = _of_outcome(features)
-    patience = patience_for(features, settings)
+    if patience == 1:
+        return terms
     return {name: value if name == NEWS else value / patience for name, value in terms.items()}
 
 
-def patience_for(outcome: Outcome, settings: Settings) -> float:
+def patience_for(outcome: Features, settings: Settings) -> float:
     """How many times less a repeat counts, since there is a reason to repeat it."""
+    if not isinstance(outcome, Outcome):
+        return 1.0
     tool = settings.tools.get(outcome.tool or "")
     if tool is not None and tool.patience is not None:
         return tool.patience

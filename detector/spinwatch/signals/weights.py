@@ -9,19 +9,28 @@ from importlib.resources import files
 from spinwatch.novelty.features import Features
 from spinwatch.settings import Settings
 from spinwatch.signals.base import Repeat
-from spinwatch.signals.terms import PLAIN_REPEAT, terms_of
+from spinwatch.signals.terms import PLAIN_REPEAT, patience_for, terms_of
 
 Weights = Mapping[str, float]
 
 SHIPPED: Weights = json.loads(files(__package__).joinpath("weights.json").read_bytes())
 # Less than this raises the level too, but is not shown as a repeat.
 _MIN_SHOWN = 0.05
+# Weak signs must come close together: over a long run of healthy work, enough of them add up to anything.
+_FADE = 0.12
 
 
 def weigh(features: Features, settings: Settings, weights: Weights) -> Repeat:
-    parts = {name: value * weights[name] for name, value in terms_of(features, settings).items() if value}
+    patience = patience_for(features, settings)
+    parts = {name: value * weights[name] for name, value in terms_of(features, settings, patience).items() if value}
     change = change_of(parts)
-    return Repeat(weight=change if change >= _MIN_SHOWN else 0.0, change=change, parts=parts, features=features)
+    shown = change if change >= _MIN_SHOWN else 0.0
+    return Repeat(shown, change, parts, features, fade=fade_of(parts, patience))
+
+
+def fade_of(parts: Mapping[str, float], patience: float) -> float:
+    """Nothing fades before an attempt that is as good as a plain repeat, so that the level counts those exactly."""
+    return 0.0 if sum(parts.values()) * patience >= 1 - 1e-9 else _FADE / patience
 
 
 def change_of(parts: Mapping[str, float]) -> float:
