@@ -51,7 +51,7 @@ FITTED = [name for name in START if name != terms.PLAIN_REPEAT]
 # A row that should be quiet counts more again, since a false alarm is worse than a miss.
 INVENTED = 4.0
 SUCCESS = 0.3
-QUIET = 2.0
+QUIET = 1.8
 INVERSE_PENALTY = 0.1
 ROUNDS = 5
 # The starting level is multiplied by this, so that the penalty leaves its coefficient alone.

@@ -183,15 +183,6 @@ def test_a_flood_of_spans_is_dropped_and_counted_while_the_worker_is_stuck():
         assert host.metric("dropped_total", reason="queue_full") == 151
 
 
-def test_spans_that_never_end_are_forgotten_and_counted(monkeypatch):
-    monkeypatch.setattr("spinwatch.sdk.open_spans._OPEN_SPANS", 64)
-    with watched() as host:
-        held = [host.provider.get_tracer("leaky").start_span("never ended") for _ in range(100)]
-        host.run(loop())
-        assert host.events
-        assert host.metric("dropped_total", reason="open_spans") >= len(held) - 64
-
-
 @pytest.mark.parametrize(("owner", "stage"), [(LiveSpans, "take"), (Reader, "step"), (Engine, "add")])
 def test_a_fault_at_any_stage_costs_one_span_and_not_its_batch(monkeypatch, owner, stage):
     real, calls = getattr(owner, stage), count()

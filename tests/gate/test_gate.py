@@ -246,6 +246,10 @@ def test_a_declared_family_must_be_a_known_one(gate, reason):
         "Sorry for the wait, returns are free for a whole month after delivery. Let me know if that helps.",
         "We cannot refund a used item, but returns are free for a whole month after its delivery.",
         "I could not fix the tone. Returns are free for a whole month after delivery, so send it back whenever suits.",
+        "We could not get a refund approved, but you may send it back within a month of delivery for a voucher.",
+        "I could not get a refund approved, but you may send it back within a month of delivery for a voucher.",
+        "We have stopped selling this model, so a voucher for its full price is on its way to your inbox.",
+        "Don't give up on it yet, as a month of free returns from the day of delivery still applies here.",
     ],
 )
 def test_a_polite_word_does_not_make_a_draft_a_closing_message(reply):
@@ -253,6 +257,14 @@ def test_a_polite_word_does_not_make_a_draft_a_closing_message(reply):
     trace.model("Dear customer, you can return the kettle within ten days, and we will pay for the postage.")
     trace.score(**FAIL)
     trace.model(reply)
+    assert decide(trace) == "stale"
+
+
+def test_a_long_reply_is_a_draft_even_if_the_judged_one_was_far_longer():
+    trace = Trace()
+    trace.model("Dear customer, you can return the kettle within ten days, and we will pay for the postage. " * 30)
+    trace.score(**FAIL)
+    trace.model("Returns are free for a whole month after delivery, so send it back whenever suits. " * 5)
     assert decide(trace) == "stale"
 
 

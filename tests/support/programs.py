@@ -38,7 +38,8 @@ def needs(*modules):
 
 
 def environment(**more):
-    return {**os.environ, "PYTHONPATH": str(ROOT), **more}
+    roots = [ROOT, ROOT / "detector", ROOT / "exporters"]
+    return {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, roots)), **more}
 
 
 def run(*command, stdin=None, cwd=None, **env):

@@ -15,14 +15,14 @@ _KEPT_CHARS = 400
 _SAME_DRAFT = 0.4
 # In tokens. A longer reply has room for a draft, whatever else it says.
 _MAX_SIGN_OFF = 60
-# The agent says that its own work is at an end. "Sorry", "done" and "let me know" are in many a draft.
+# The agent says that its own work is at an end. "Sorry", "done" and whatever "we" cannot do are in many a draft.
 _SIGNING_OFF = re.compile(
-    r"\b(?:g[ia]ve up|giving up|(?:I|we)(?: am|'m| are| have|'ve| will)? stop\w*|still fail\w*"
-    r"|(?:I|we)(?: am|'m| was| are| were)? (?:could ?n[o']t|can ?n?[o']t|unable to|not able to|failed to)"
+    r"\b(?:(?:I|I am|I'm|I have to|I must) (?:g[ia]ve|giving) up|I(?: am|'m| have|'ve| will)? stop\w*|still fail\w*"
+    r"|I(?: am|'m| was)? (?:could ?n[o']t|can ?n?[o']t|unable to|not able to|failed to)"
     r" (?:get|fix|pass|meet|satisfy|finish|complete|solve|resolve|produce|improve))\b",
     re.I,
 )
-_SENTENCE_END = re.compile(r"[.!?;:\n]")
+_SENTENCE_END = re.compile(r"[.!?;:\n]|\bbut\b")
 
 
 class Reply(Struct, frozen=True, gc=False, array_like=True):
@@ -43,15 +43,17 @@ def reply_of(call: ModelCall, end: float) -> Reply:
 
 
 def only_closes(reply: Reply, draft: Reply) -> bool:
-    """Whether a reply is unlike the draft and, apart from signing off, less than half its size."""
+    """Whether a reply is short, unlike the draft and, apart from signing off, less than half its size."""
     if reply.closes is not None:
         return reply.closes == draft.end
     if reply.text and draft.text and word_similarity(reply.text, draft.text) >= _SAME_DRAFT:
+        return False
+    if reply.size > _MAX_SIGN_OFF:
         return False
     if 0 < reply.size < draft.size / 2:
         return True
     sentences = _SENTENCE_END.split(reply.text.replace("’", "'"))
     rest = [sentence for sentence in sentences if not _SIGNING_OFF.search(sentence)]
-    if reply.size > _MAX_SIGN_OFF or len(rest) == len(sentences):
+    if len(rest) == len(sentences):
         return False
     return sum(map(len, rest)) // CHARS_PER_TOKEN <= draft.size / 2

@@ -16,7 +16,7 @@ _TOOLS_NAMED = 4
 _EXCERPT_CHARS = 1_000
 _MODEL = "the model"
 # A loop of weak repeats fades as fast as it rises. It is critical once they add up to this many times the threshold.
-_LASTING = 2
+_LASTING = 3
 
 
 class _Share(Struct, frozen=True):

@@ -109,7 +109,7 @@ def _of_known_outcome(outcome: Outcome) -> Terms:
     """No terms for a change: something else was done, with the usual receipt."""
     if outcome.repeats > 1:
         if outcome.failed or outcome.reply.nothing or outcome.falling_short:
-            return {SAME_FAILURE: 1.0}
+            return {SAME_FAILURE: 1.0 + _ramp(outcome.repeats, 4, 8)}  # a few tries at a fix are normal
         # Otherwise a check or a chore that comes out as before, after something new.
         return {CYCLE: float(outcome.repeats > 2 and outcome.substantial and not outcome.after_news)}
     for_another_item = outcome.variation is Variation.NEXT_ITEM
@@ -125,7 +125,7 @@ def _of_new_outcome(outcome: Outcome) -> Terms:
     near_repeat = _ramp(outcome.arguments, 0.3, 0.9) * _ramp(outcome.result, 0.4, 0.8)
     if outcome.failed and not (same_call and outcome.news_since):
         term = REWORDED if outcome.variation is Variation.REWORDED else NEAR_REPEAT
-        return {term: near_repeat, NEWS: 1 - _ramp(outcome.result, 0.3, 0.9)}
+        return {term: near_repeat, NEWS: 1 - _ramp(outcome.result, 0.3, 0.8)}
     if same_call:
         return {NEWS: 1.0}  # whatever differs is what the agent asked to see
     if outcome.variation is Variation.REWORDED and outcome.substantial and outcome.result > 0.7:
