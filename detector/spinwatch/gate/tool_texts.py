@@ -17,7 +17,8 @@ ANY_FILE = 0
 _ARGUMENT_CHARS = 16_000
 _RESULT_CHARS = 4_000
 
-_MARKS = ("test", "spec", "check", "verif", "valid", "repro", "jest", "mocha", "tox", "phpunit", ".feature", ".bats")
+_RUNNER_MARKS = ("test", "spec", "jest", "mocha", "tox", "nox", "phpunit", "junit")
+_MARKS = (*_RUNNER_MARKS, "check", "verif", "valid", "repro", ".feature", ".bats")
 _TEST_WORD = r"tests?|specs?|conftest|check|verify|validate|repro(?:duce)?"
 _TEST_FILE = re.compile(rf"(?i:(?<![a-z])(?:{_TEST_WORD})(?![a-z])|^test|\.(?:feature|bats)$)|[a-z](?:Tests?|Spec)\.")
 _TEST_FOLDERS = frozenset({"test", "tests", "testing", "__tests__", "spec", "specs", "e2e"})
@@ -27,7 +28,8 @@ _ENDINGS = (
     "|[Rr]|sql|sol|sh|bats|ps1|feature|robot|snap"
 )
 _FILE = re.compile(rf"(?<![\w./\\-])[\w./\\-]{{1,300}}\.(?:{_ENDINGS})\b")
-_DEFINES_TESTS = re.compile(r"def test_|func Test[A-Z]|#\[(?:tokio::)?test\]|@Test\b")
+_ENDING = re.compile(rf"\.(?:{_ENDINGS})\b")
+_DEFINITIONS = ("def test_", "func Test", "#[test]", "#[tokio::test]", "@Test")
 _ABOUT_TESTS = re.compile(
     r"(?<![a-z])(?:(?:py|unit|doc|vi|c|nex|nose)?tests?|r?specs?|jest|mocha|[tn]ox|phpunit|junit)(?![a-z])", re.I
 )
@@ -130,7 +132,11 @@ def _in_words(name: str) -> str:
 
 def _tests_written(kind: _Kind, arguments: str, result: str) -> tuple[int, ...]:
     """A file holds tests if its name says so, or if what was written to it does."""
-    targets = _WRITING_COMMAND.findall(arguments)
+    defines_tests = any(map(arguments.__contains__, _DEFINITIONS))
+    if not (kind.writes or defines_tests or test_files(arguments)):
+        return ()
+    # The pattern is slow, and what is written to a file is long. So it only reads the lines that name a file.
+    targets = _WRITING_COMMAND.findall(_lines_with_files(arguments))
     if kind.writes and not _ONLY_VIEWS.search(arguments):
         targets += _PATH_ARGUMENT.findall(arguments) or _FILE.findall(arguments)[:1] or _FILE.findall(result)[:1]
     elif _WRITING_ACTION.search(arguments) or _NEW_CONTENT.search(arguments):
@@ -139,7 +145,7 @@ def _tests_written(kind: _Kind, arguments: str, result: str) -> tuple[int, ...]:
     if kind.writes_tests:
         return _digests(files) or (ANY_FILE,)
     tests = [path for path in files if _is_test_file(path)]
-    if files and not tests and _DEFINES_TESTS.search(arguments):
+    if defines_tests and not tests:
         tests = files
     if any(_LOADED_BY_RUNNER.fullmatch(_file_name(path)) for path in tests):
         return (ANY_FILE,)
@@ -148,16 +154,18 @@ def _tests_written(kind: _Kind, arguments: str, result: str) -> tuple[int, ...]:
 
 def _runs_tests(arguments: str) -> bool:
     """Whether they name a test runner, or give a test file to an interpreter. Reading one is neither."""
-    command = _FILE.sub(" ", arguments)
-    if _ABOUT_TESTS.search(command):
+    lowered = arguments.lower()
+    if any(map(lowered.__contains__, _RUNNER_MARKS)) and _ABOUT_TESTS.search(_FILE.sub(" ", arguments)):
         return True
-    return bool((_INTERPRETER.search(command) or _OWN_SCRIPT.search(arguments)) and test_files(arguments))
+    if not test_files(arguments):
+        return False
+    return bool(_INTERPRETER.search(_FILE.sub(" ", arguments)) or _OWN_SCRIPT.search(arguments))
 
 
 def _may_name_tests(text: str) -> bool:
     """A quick look, which spares most calls the patterns."""
     lowered = text.lower()
-    return any(mark in lowered for mark in _MARKS)
+    return any(map(lowered.__contains__, _MARKS))
 
 
 def _unescaped(text: str) -> str:
@@ -166,7 +174,11 @@ def _unescaped(text: str) -> str:
 
 
 def _paths(text: str) -> list[str]:
-    return [path.replace("\\", "/") for path in _FILE.findall(text)]
+    return [path.replace("\\", "/") for path in _FILE.findall(_lines_with_files(text))]
+
+
+def _lines_with_files(text: str) -> str:
+    return "\n".join(filter(_ENDING.search, text.splitlines()))
 
 
 def _digests(paths: list[str]) -> tuple[int, ...]:

@@ -96,7 +96,8 @@ def result_digest(text: str, arguments: str | None = None) -> int:
         if echo in text:
             text = _without_number(text, echo) if echo.isdigit() else text.replace(echo, "0")
     masked = mask_short(text) if len(text) <= SHORT_RESULT_CHARS else mask(text)
-    return digest(_unordered(masked) + middle + "".join(_PROGRESS.findall(text)))
+    progress = "" if masked == text else "".join(_PROGRESS.findall(text))
+    return digest(_unordered(masked) + middle + progress)
 
 
 def plain_call(arguments: str) -> str:
