@@ -24,7 +24,7 @@ _POLL_SECONDS = 0.1
 _WAKE_AT = 1 / 16
 _JOBS_PER_LOCK = 128
 # For how long the worker keeps the interpreter before it lets the host's threads have a turn.
-_SLICE_SECONDS = 0.001
+_SLICE_SECONDS = 0.0005
 # A busy host keeps the interpreter for 5 ms at each turn, so a worker that is this far behind gives none.
 _BEHIND = 1 / 2
 # The rest of a shutdown's time is for ending the runs and delivering their events.

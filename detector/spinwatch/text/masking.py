@@ -41,11 +41,12 @@ _VALUE = r"""\\?["']?(?: ?[:=] ?\\?["']?| #?(?=\d))(?=[\w.:+-]{0,40}\d|[\w-]{8})
 _KEYED_ARGUMENT = re.compile(
     rf"(?<![a-z0-9])(?=[a-z_])((?:{_TRANSPORT_KEYS}|{_CACHE_BUSTERS}){_VALUE})[\w.:+-]{{1,80}}", re.A | re.I
 )
+# These two take the character before a word, since `re` skips ahead quickly to a set that a pattern begins with.
 _KEYED_RESULT = re.compile(
-    rf"(?<![a-z0-9])(?=[a-z_]\w)((?:{_TRANSPORT_KEYS}|{_MEASURE_KEYS}){_VALUE})[\w.:+-]{{1,80}}", re.A | re.I
+    rf"([^a-zA-Z0-9](?=[a-zA-Z]\w)(?i:{_TRANSPORT_KEYS}|{_MEASURE_KEYS}){_VALUE})[\w.:+-]{{1,80}}", re.A
 )
 _VOLATILE = re.compile(
-    r"""(?<![0-9A-Za-z.])(?:
+    r"""([^0-9A-Za-z.])(?=\d|[0-9a-fA-F]{8}|(?<=[_/]))(?:
         (?=\d)(?:
             \d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:[.,]\d{1,9})?)?(?:Z|[+-]\d\d:?\d\d)?  # date and time
           | \d\d?:\d\d:\d\d(?:[.,]\d{1,9})?                                            # time of day
@@ -61,6 +62,7 @@ _VOLATILE = re.compile(
     )""",
     re.X,
 )
+_NUMBER = re.compile(r"\d(?<![\d.]\d)\d*(?!\.?\d)")
 # Under these keys a time or an id says how far the work has come.
 _PROGRESS = re.compile(r"(?:watermark|checkpoint|position|_until|_through|up_to)\W{1,4}([\w:.+-]{1,60})")
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
@@ -68,10 +70,11 @@ _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
 def mask(text: str) -> str:
     """Replace ids, times, durations and addresses with 0, which keeps JSON valid. Counts stay."""
-    text = _KEYED_RESULT.sub(_key_only, text)
-    masked, count = _VOLATILE.subn("0", text)
+    text = _KEYED_RESULT.sub(_key_only, f" {text}")
+    masked, count = _VOLATILE.subn(_key_only, text)
     # In a list of ids or of times, those are the message.
-    return text if count > 4 and len(masked) < 0.6 * len(text) else masked
+    is_a_list = count > 4 and len(masked) < 0.6 * len(text)
+    return text[1:] if is_a_list else masked[1:]
 
 
 @lru_cache(maxsize=256)
@@ -120,7 +123,7 @@ def _key_only(match: re.Match[str]) -> str:
 
 
 def _without_number(text: str, number: str) -> str:
-    return re.sub(r"(?<![\d.])\d+(?!\.?\d)", lambda match: "0" if match[0] == number else match[0], text)
+    return _NUMBER.sub(lambda match: "0" if match[0] == number else match[0], text)
 
 
 def _unordered(text: str) -> str:
