@@ -25,6 +25,7 @@ lint: $(TOOLS)
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
+# `make bench ARGS=replay RUNS=folder` plays recorded runs.
 bench: $(TOOLS)
 	$(BIN)/python -m benchmarks $(ARGS)
 

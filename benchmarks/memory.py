@@ -2,46 +2,92 @@
 
 import gc
 import time
+from collections.abc import Iterator
 from itertools import islice
 
 from opentelemetry import trace
+from opentelemetry.context import Context
 from opentelemetry.sdk.trace import TracerProvider
 
-from benchmarks.workload import ROOT, megabytes, row, steps
+from benchmarks.workload import ROOT, megabytes, result, row, steps
 from spinwatch import LoopDetectorProcessor, Settings
 from spinwatch.sdk.processor import worker_of
 
-_CHUNK, _OPEN_RUNS, _STEPS_EACH = 1_000, 10_000, 40
+_CHUNK = 200
+_OPEN_RUNS = 10_000
+_STEPS_EACH = 200
+_RUNS_WITH_LARGE_RESULTS = 500
+_RESULT = "gen_ai.tool.call.result"
+
+Steps = Iterator[tuple[str, dict]]
+
+
+class Host:
+    """An application whose runs stay open."""
+
+    def __init__(self) -> None:
+        self._processor = LoopDetectorProcessor(Settings())
+        self._provider = TracerProvider()
+        self._provider.add_span_processor(self._processor)
+        self._tracer = self._provider.get_tracer("bench")
+        self._roots = []
+
+    def open_runs(self, runs: int) -> list[Context]:
+        roots = [self._tracer.start_span("invoke_agent", attributes=ROOT) for _ in range(runs)]
+        self._roots += roots
+        return [trace.set_span_in_context(root) for root in roots]
+
+    def work(self, roots: list[Context], source: Steps, steps_each: int) -> float:
+        """The runs take turns. Returns the CPU a step, in microseconds, without the making of the workload."""
+        spans = len(roots) * steps_each
+        seconds = 0.0
+        for first in range(0, spans, _CHUNK):
+            chunk = list(islice(source, _CHUNK))
+            started = time.process_time()
+            for number, (name, attributes) in enumerate(chunk, first):
+                self._tracer.start_span(name, roots[number // 2 % len(roots)], attributes=attributes).end()
+            self._provider.force_flush()
+            seconds += time.process_time() - started
+        gc.collect()
+        return seconds * 1e6 / spans
+
+    def megabytes_for(self, runs: int, source: Steps) -> float:
+        """What that many more open runs take, beside their root spans, which are the application's."""
+        roots = self.open_runs(runs)
+        before = megabytes()
+        self.work(roots, source, _STEPS_EACH)
+        snapshot = worker_of(self._processor).detector.snapshot()
+        if snapshot.drops or snapshot.faults or sum(snapshot.open_runs.values()) < runs:
+            raise RuntimeError(f"not every run was kept: {snapshot}")
+        return megabytes() - before
+
+
+def with_large_results(source: Steps) -> Steps:
+    """100 kB each. Only the ends are new, since making all of it would take most of the time."""
+    middle = result(96_000)
+    for number, (name, attributes) in enumerate(source):
+        if _RESULT in attributes:
+            attributes[_RESULT] = f"{attributes[_RESULT]} {middle} {number} {attributes[_RESULT]}"
+        yield name, attributes
 
 
 def main() -> None:
-    provider, processor, source = TracerProvider(), LoopDetectorProcessor(Settings()), steps()
-    provider.add_span_processor(processor)
-    tracer = provider.get_tracer("bench")
-
-    def work(roots: list, spans: int) -> float:
-        """CPU a step, in microseconds, without the making of the workload."""
-        cpu = 0.0
-        for first in range(0, spans, _CHUNK):
-            chunk, started = list(islice(source, _CHUNK)), time.process_time()
-            for number, (name, attributes) in enumerate(chunk, first):
-                tracer.start_span(name, roots[number // 2 % len(roots)], attributes=attributes).end()
-            provider.force_flush()
-            cpu += time.process_time() - started
-        gc.collect()
-        return cpu * 1e6 / spans
-
-    def open_runs(runs: int) -> list:
-        return [trace.set_span_in_context(tracer.start_span("invoke_agent", attributes=ROOT)) for _ in range(runs)]
-
-    long_run = open_runs(1)
-    early, at_early = work(long_run, 10_000), megabytes()
-    late, at_late = work(long_run, 90_000), megabytes()
+    host = Host()
+    source = steps()
+    long_run = host.open_runs(1)
+    early = host.work(long_run, source, 10_000)
+    at_early = megabytes()
+    late = host.work(long_run, source, 90_000)
     row("Cost a step, 100,000 steps against 10,000", f"{(0.1 * early + 0.9 * late) / early:.2f} ×", "the same")
-    row("Memory, 100,000 steps against 10,000", f"{at_late - at_early:+.1f} MB", "5 MB")
-    work(open_runs(_OPEN_RUNS - 1), _OPEN_RUNS * _STEPS_EACH)
-    still_open = sum(worker_of(processor).detector.snapshot().open_runs.values())
-    row(f"{still_open:,} runs open at once, {_STEPS_EACH} steps each", f"{megabytes() - at_late:+.0f} MB", "300 MB")
+    row("Memory, 100,000 steps against 10,000", f"{megabytes() - at_early:+.1f} MB", "5 MB")
+    many = host.megabytes_for(_OPEN_RUNS - 1, source)
+    row(f"{_OPEN_RUNS:,} runs open at once, {_STEPS_EACH} steps each", f"{many:+.0f} MB", "300 MB")
+    other = Host()
+    large = with_large_results(steps())
+    # Its tables of a fixed size fill first.
+    other.work(other.open_runs(1), large, 10_000)
+    each = other.megabytes_for(_RUNS_WITH_LARGE_RESULTS, large) * 1_024 / _RUNS_WITH_LARGE_RESULTS
+    row("A run of as many steps with 100 kB results", f"{each:.0f} kB", "30 kB")
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from spinwatch.dialects.reader import Reader
 from spinwatch.engine.agents import Agent
 from spinwatch.engine.engine import Engine
 from spinwatch.signals import base
+from spinwatch.signals.weights import SHIPPED
 from spinwatch.text.similarity import word_similarity
 
 # Without these, importing the SDK fetches a price list and prints a banner.
@@ -61,7 +62,17 @@ def main() -> None:
     steps = [reader.step(span) for span in spans[:-1]]
     pairs = [events(step.tool) for step in steps if step.tool]
     observations = [
-        base.Observation(each.tool or each.model, each.start, each.end, 0, 0, 0, None, SETTINGS, word_similarity)
+        base.Observation(
+            step=each.tool or each.model,
+            start=each.start,
+            end=each.end,
+            number=0,
+            tokens=0,
+            cost=0,
+            median=None,
+            settings=SETTINGS,
+            similarity=word_similarity,
+        )
         for each in steps
     ]
 
@@ -75,7 +86,7 @@ def main() -> None:
     def signals() -> None:
         agent = Agent()
         for observation in observations:
-            agent.observe(observation)
+            agent.observe(observation, SHIPPED)
 
     def engine() -> None:
         whole = Engine(SETTINGS, print)

@@ -1,30 +1,25 @@
 """What the processor adds to a span, against a bare SDK span measured in the same run."""
 
 import json
+import logging
 import subprocess
 import sys
 import time
 from itertools import islice
 from statistics import median, quantiles
 
-from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.trace import TracerProvider
-from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
+from benchmarks.sink import batch_export
 from benchmarks.workload import ROOT, result, row, steps
 from spinwatch import LoopDetectorProcessor, Settings
 from spinwatch.sdk.processor import worker_of
 
 # Many short rounds, since a shared machine's speed drifts within seconds.
-ROUNDS, SPANS, RUN_STEPS = 41, 2_000, 40
-_SINK = """
-import collections
-from tests.support.programs import Endpoint
-with Endpoint() as sink:
-    sink.requests = collections.deque(maxlen=1)
-    print(sink.url, flush=True)
-    input()
-"""
+ROUNDS = 41
+SPANS = 2_000
+RUN_STEPS = 40
+_RESULT = "gen_ai.tool.call.result"
 
 
 def measure(processor, spans: list[tuple[str, dict]], root: dict) -> tuple[float, list[float]]:
@@ -80,16 +75,19 @@ def large(size: int) -> float:
     return compare(spans, ROOT, spinwatch)[0]["added"]
 
 
+def enveloped(key: str) -> float:
+    """Microseconds of CPU added for a tool call whose 1 MB result stands under this key of an object."""
+    spans = list(islice(steps(1_000_000), 1, 12, 2))
+    for _, attributes in spans:
+        attributes[_RESULT] = f'{{"{key}": {attributes[_RESULT]}}}'
+    return compare(spans, ROOT, spinwatch)[0]["added"]
+
+
 def main() -> None:
+    logging.getLogger("spinwatch").setLevel(logging.ERROR)  # the spans that are not an agent's are meant
     spans = list(islice(steps(), SPANS))
-    with subprocess.Popen(
-        [sys.executable, "-c", _SINK], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-    ) as sink:
-        url = sink.stdout.readline().strip()
-        found, batch = compare(
-            spans, ROOT, spinwatch, lambda: BatchSpanProcessor(OTLPSpanExporter(url), max_queue_size=2 * SPANS)
-        )
-        sink.communicate("\n")
+    with batch_export() as export:
+        found, batch = compare(spans, ROOT, spinwatch, export)
     row("A bare SDK span", f"{found['bare']:.0f} µs")
     row("CPU added per agent span, all threads", f"{found['cpu']:.2f} × ({found['added']:.0f} µs)", "4 ×")
     row("The same for BatchSpanProcessor with OTLP", f"{batch['cpu']:.2f} × ({batch['added']:.0f} µs)", "more")
@@ -98,6 +96,8 @@ def main() -> None:
     plain = [("GET /orders", {f"http.field_{key}": number for key in range(10)}) for number in range(SPANS)]
     row("CPU added per span that is not an agent's", f"{compare(plain, {}, spinwatch)[0]['cpu']:.2f} ×", "0.25 ×")
     row("CPU added per step with a 1 MB result or history", f"{large(1_000_000) / 1_000:.2f} ms", "bounded")
+    for key in ("result", "other"):
+        row(f'CPU added for a 1 MB result inside {{"{key}": ...}}', f"{enveloped(key) / 1_000:.2f} ms", "alike")
     loaded = "import spinwatch, sys; spinwatch.install(); print(sorted({'sklearn', 'grpc'} & set(sys.modules)))"
     variables = {"SPINWATCH_PROMETHEUS_ADDRESS": "127.0.0.1:0"}
     heavy = subprocess.run([sys.executable, "-c", loaded], capture_output=True, text=True, env=variables, check=True)

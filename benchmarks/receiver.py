@@ -64,6 +64,7 @@ def main() -> None:
         until(lambda: receiver.total("runs_total") >= _SPANS // 32)
     row("Spans a second of one core's time", f"{rate:,.0f}", "5,000")
     row("The same for a receiver that parses and discards", f"{discarding:,.0f}")
+    row("The first against the second", f"{rate / discarding:.2f} ×", "0.3 ×")
     row("Memory after each 100,000 spans, MB", " ".join(f"{each:.0f}" for each in memory), "flat")
 
 

@@ -1,8 +1,10 @@
 """Shapes from the specifications that no capture has."""
 
 import pytest
+from msgspec.structs import replace
 
-from tests.support.judging import judge
+from spinwatch.formats.batch import Batch
+from tests.support.judging import judge, judge_batch
 from tests.support.traces import START, Trace, healthy
 
 
@@ -70,3 +72,12 @@ def test_a_setting_maps_the_users_own_attribute_names():
     own = {"app.tool": "gen_ai.tool.name", "app.in": "gen_ai.tool.call.arguments", "app.out": "gen_ai.tool.call.result"}
     assert not judge(trace).runs
     assert judge(trace, attributes=own).findings
+
+
+@pytest.mark.parametrize(
+    ("instance_id", "shown"), [("worker-3", "worker-3"), ("0b9c2f0e-5d0a-4c53-9a57-1f6f3c1d2e4b", "host-a")]
+)
+def test_an_instance_is_named_by_its_host_if_its_id_is_random(instance_id, shown):
+    resource = {"service.name": "shop", "service.instance.id": instance_id, "host.name": "host-a"}
+    spans = [replace(span, resource=resource) for span in healthy().spans]
+    assert judge_batch(Batch(spans)).run["instance"] == shown

@@ -95,3 +95,13 @@ def test_an_agents_name_is_not_trusted_once_it_has_misled():
 
 def test_spans_that_take_too_much_room_are_judged_early_and_not_dropped():
     assert receive(one_by_one(loop().spans), pause=0, server={"max_pending_bytes": 1})
+
+
+def test_a_step_that_comes_with_its_wrapper_joins_the_steps_that_came_without_it():
+    trace = Trace()
+    with trace.inside("workflow", {}):
+        for _ in range(4):
+            trace.call("search", {"query": "refund policy"}, "No article matches.")
+    spans = trace.spans
+    events = receive([*one_by_one(spans[:-3]), Batch(spans[-3:])])
+    assert [event.data["evidence"]["repeats"] for event in events if "evidence" in event.data] == [4]

@@ -165,3 +165,24 @@ def test_a_change_anywhere_in_a_megabyte_counts(where):
 
     assert not judge(repeated(8, "dump", {}, result)).findings
     assert judge(repeated(8, "dump", {}, result(0))).findings
+
+
+def test_a_status_counts_wherever_it_stands_in_a_long_reply():
+    def polls(status):
+        trace = Trace()
+        for _ in range(10):
+            trace.call(
+                "job_status", {"id": 7}, {"description": "a long job " * 60, "status": status, "log": "x " * 200}
+            )
+            trace.wait(5)
+        return judge(trace).verdicts
+
+    assert polls("pending") == []
+    assert polls("done") == [WARNING]
+
+
+def test_a_long_loop_of_weak_repeats_becomes_critical():
+    def build(number):
+        return f"Build #{310 + number} failed on the second stage of the pipeline: cannot find libssl"
+
+    assert judge(repeated(150, "build", {"target": "release"}, build)).verdicts == [WARNING, CRITICAL]
