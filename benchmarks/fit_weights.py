@@ -49,7 +49,7 @@ START = {
 FITTED = [name for name in START if name != terms.PLAIN_REPEAT]
 # How much a row counts, beside a real stuck run: an invented run, and a success that nobody has labelled.
 # A row that should be quiet counts more again, since a false alarm is worse than a miss.
-INVENTED = 4.0
+INVENTED = 6.0
 SUCCESS = 0.3
 QUIET = 1.8
 INVERSE_PENALTY = 0.1

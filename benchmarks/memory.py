@@ -3,7 +3,9 @@
 import gc
 import time
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from itertools import islice
+from multiprocessing import get_context
 
 from opentelemetry import trace
 from opentelemetry.context import Context
@@ -71,6 +73,13 @@ def with_large_results(source: Steps) -> Steps:
         yield name, attributes
 
 
+def kilobytes_with_large_results() -> float:
+    host = Host()
+    source = with_large_results(steps())
+    host.megabytes_for(_RUNS_WITH_LARGE_RESULTS // 5, source)  # fills the tables and buffers of a fixed size
+    return host.megabytes_for(_RUNS_WITH_LARGE_RESULTS, source) * 1_024 / _RUNS_WITH_LARGE_RESULTS
+
+
 def main() -> None:
     host = Host()
     source = steps()
@@ -82,11 +91,9 @@ def main() -> None:
     row("Memory, 100,000 steps against 10,000", f"{megabytes() - at_early:+.1f} MB", "5 MB")
     many = host.megabytes_for(_OPEN_RUNS - 1, source)
     row(f"{_OPEN_RUNS:,} runs open at once, {_STEPS_EACH} steps each", f"{many:+.0f} MB", "300 MB")
-    other = Host()
-    large = with_large_results(steps())
-    # Its tables of a fixed size fill first.
-    other.work(other.open_runs(1), large, 10_000)
-    each = other.megabytes_for(_RUNS_WITH_LARGE_RESULTS, large) * 1_024 / _RUNS_WITH_LARGE_RESULTS
+    # A process of its own has no freed memory to use again.
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        each = pool.submit(kilobytes_with_large_results).result()
     row("A run of as many steps with 100 kB results", f"{each:.0f} kB", "30 kB")
 
 

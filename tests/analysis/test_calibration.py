@@ -4,6 +4,7 @@ import pytest
 
 from spinwatch import Settings
 from spinwatch.analysis.calibration import Calibration, Labelled
+from spinwatch.analysis.labels import read_labels
 from spinwatch.analysis.sweep import Trial, thresholds_of
 from tests.support import otlp
 from tests.support.programs import json_lines, spinwatch
@@ -83,3 +84,10 @@ def test_too_few_loop_labels_are_reported_with_their_intervals_and_decide_nothin
     assert "50.0% (18.8% to 81.2%)" in printed
     assert "Too few loop labels to decide" in printed
     assert not (tmp_path / "spinwatch.calibrated.toml").exists()
+
+
+def test_a_blank_outcome_is_unknown(tmp_path):
+    (tmp_path / "labels.jsonl").write_text(
+        '{"trace_id": "a1", "outcome": null}\n{"trace_id": "a2", "outcome": "success"}'
+    )
+    assert list(read_labels(tmp_path / "labels.jsonl").outcomes) == [0xA2]

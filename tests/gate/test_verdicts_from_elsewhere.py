@@ -74,6 +74,7 @@ def test_a_machine_that_is_named_as_the_giver_is_not_taken_for_a_person(traces, 
     ("arguments", "status", "cause"),
     [
         (["f" * 32, "--fail", "--by", "Ann"], 1, "no such run is in the history"),
+        (["f" * 8, "--fail", "--by", "Ann"], 1, "a whole trace id has 32"),
         (["RUN", "--score", "0.1", "--by", "Ann"], 1, "a score needs --pass-mark"),
         (["RUN", "--fail"], 2, "say who gives the verdict"),
         (["RUN", "--fail", "--pass", "--by", "Ann"], 2, "one of --pass, --fail and --score"),
@@ -175,3 +176,13 @@ def test_a_receiver_with_no_history_says_so(tmp_path):
     with Receiver(tmp_path) as receiver:
         done = spinwatch("verdict", "f" * 32, "--fail", "--by", "Ann", "--receiver", receiver.http)
     assert (done.returncode, "start it with --state-dir" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("giver", [("--by", "ci"), ("--by", "jenkins", "--name", "unit_tests")])
+def test_a_result_of_the_agents_own_tests_is_not_independent_whoever_passes_it_on(verdict, tmp_path, giver):
+    trace = healthy()
+    trace.call("write_file", {"path": "tests/test_total.py", "text": "def test_total(): ..."}, "Saved.")
+    with Station(tmp_path) as station:
+        station.play(trace)
+    answer = json.loads(verdict(id_of(trace), "--fail", *giver, "--json").stdout)
+    assert answer["reason"] == "not_independent"

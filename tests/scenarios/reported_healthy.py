@@ -120,6 +120,12 @@ def backing_off_from_an_overloaded_model(trace):
     chat.say("Dear Dr Okoye, thank you for seeing Mr Hale.")
 
 
+def asking_day_by_day_for_a_free_slot(trace):
+    for day in range(1, 13):
+        trace.call("free_slots", {"date": f"2026-03-{day:02}"}, {"date": f"2026-03-{day:02}", "slots": []})
+    trace.call("free_slots", {"date": "2026-03-13"}, {"date": "2026-03-13", "slots": ["09:30"]})
+
+
 def one_long_table(trace):
     rows = "\n".join(f"| Bed {number} | vacant | cleaned | no equipment |" for number in range(1, 251))
     Chat(trace, "List beds 1 to 250 as vacant.").say(rows)

@@ -164,6 +164,18 @@ def replies_cut_off_inside_one_call(trace):
         chat.ask_for("save_document", '{"body": "' + prose(1, 400) + prose(number, 30), finish="length", keep=False)
 
 
+def a_prompt_that_is_too_long_and_grows_with_each_nudge(trace):
+    chat = Chat(trace, "Summarise the ward's notes.")
+    for number in range(8):
+        chat.be_refused(f"The prompt has {131_000 + 37 * number} tokens, which is over the limit.", "400")
+        chat.hear("Try again.")
+
+
+def one_short_refusal_under_a_new_number_each_time(trace):
+    for number in range(14):
+        trace.call("claim", {"case": "ash"}, f"Error: claim {8841 + 7 * number} rejected, account suspended")
+
+
 def silence_and_a_prompt_to_go_on(trace):
     chat = Chat(trace, "Which beds are free?")
     chat.use("beds", {}, "Ash 2, Birch 0")

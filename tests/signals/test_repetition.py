@@ -18,10 +18,11 @@ def repeated(times, *call, **options):
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_each_scenario_is_quiet_or_reported_in_time_and_without_hindsight(name):
     expected, batch = SCENARIOS[name], scenario(name)
-    named = {int(finding["span_id"], 16) for finding in judge_batch(batch).findings}
+    findings = judge_batch(batch).findings
+    named = {int(finding["span_id"], 16) for finding in findings}
     position = next((number for number, span in enumerate(batch.spans, 1) if span.span_id in named), None)
     if expected["expect"] == "quiet":
-        assert position is None
+        assert [finding["summary"] for finding in findings] == []
         return
     assert expected["from_span"] <= position <= expected["by_span"]
     batch.spans[position:] = [span for span in batch.spans[position:] if span.root]
@@ -181,8 +182,16 @@ def test_a_status_counts_wherever_it_stands_in_a_long_reply():
     assert polls("done") == [WARNING]
 
 
-def test_a_long_loop_of_weak_repeats_becomes_critical():
+def failing_builds(times):
     def build(number):
         return f"Build #{310 + number} failed on the second stage of the pipeline: cannot find libssl"
 
-    assert judge(repeated(150, "build", {"target": "release"}, build)).verdicts == [WARNING, CRITICAL]
+    return repeated(times, "build", {"target": "release"}, build)
+
+
+def test_a_long_loop_of_weak_repeats_becomes_critical():
+    assert judge(failing_builds(150)).verdicts == [WARNING, CRITICAL]
+
+
+def test_the_same_call_is_called_so_when_its_results_differ_a_little():
+    assert "times for the same call" in judge(failing_builds(20)).findings[0]["summary"]

@@ -29,7 +29,7 @@ class Labels(Struct, frozen=True):
 
 
 def read_labels(*paths: Path) -> Labels:
-    """A row may have an outcome, a loop label or both. `unknown` and `unclear` are left out."""
+    """A row may have an outcome, a loop label or both. A blank outcome, `unknown` and `unclear` are left out."""
     labels = Labels()
     for row in (row for path in paths for row in read_rows(path)):
         column = "success" if row.has("success") else "outcome"
@@ -39,7 +39,8 @@ def read_labels(*paths: Path) -> Labels:
         if has_loop_label:
             _add(labels.loops, row, _loop_label(row), "loop labels")
         if has_outcome or not has_loop_label:
-            unknown = row.text(column).lower() == "unknown"
+            is_blank = column in row and not has_outcome
+            unknown = is_blank or row.text(column).lower() == "unknown"
             _add(labels.outcomes, row, None if unknown else row.flag(column), "outcomes")
     return labels
 

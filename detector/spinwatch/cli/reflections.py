@@ -71,9 +71,10 @@ def show(item: Annotated[str, typer.Argument(metavar="ID")], state_dir: StateDir
     book = _review(state_dir, config).read()
     found: Any = find({**book.events, **book.records}, item, "entry, handoff or record")
     if isinstance(found, Record):
-        _print(
-            {**found.content, "state": found.state, "assessment": asdict(found.assessment), "history": found.history}
-        )
+        assessment = asdict(found.assessment)
+        if found.withdrawn:
+            assessment["next_action"] = "none: a later verdict has withdrawn its entry"
+        _print({**found.content, "state": found.state, "assessment": assessment, "history": found.history})
     else:
         _print({**found, "withdrawn": found["id"] in book.withdrawn})
 

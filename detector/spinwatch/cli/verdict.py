@@ -25,6 +25,7 @@ from spinwatch.storage.late_verdicts import give_verdicts
 from spinwatch.text.basics import plural
 
 _SHORT_ID = 10
+_TRACE_ID_DIGITS = 32
 
 
 class EvaluatorKind(StrEnum):
@@ -96,6 +97,8 @@ def verdict(
         print_json(msgspec.to_builtins(answer))
     if answer.problem:
         say(f"{run}: {answer.problem}")
+        if len(run) < _TRACE_ID_DIGITS:
+            say(f"a whole trace id has {_TRACE_ID_DIGITS} hex digits, and the start of one finds no run")
         raise typer.Exit(1)
     if not as_json:
         print_rows(results(), [(str(answer.reason), str(answer.explanation)), *_entry_rows(answer)])

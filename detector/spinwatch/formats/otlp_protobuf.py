@@ -53,7 +53,7 @@ def _parse(kind: Any, data: bytes) -> Any:
     try:
         return kind.FromString(data)
     except (ProtobufError, UnicodeDecodeError, RecursionError):
-        raise DecodeError("not valid OTLP protobuf, or nested too deeply") from None
+        raise DecodeError("not valid OTLP protobuf: it may be cut off, or nested too deeply") from None
 
 
 def _span(span: trace_pb2.Span, resource: Attributes, library: str) -> Span | None:

@@ -220,4 +220,5 @@ class RunGate:
         if span is None and root is not None and until > root.end:
             until = -math.inf  # it was given after the run, by something that no span shows
         since = self._freshness.last_work
-        return self._own_tests.may_include(evaluation.name, given.test_files, since, until, partial=self.missed_start)
+        name = f"{evaluation.name} {evaluation.evaluator_id or ''}"
+        return self._own_tests.may_include(name, given.test_files, since, until, partial=self.missed_start)

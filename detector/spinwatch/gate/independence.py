@@ -8,10 +8,14 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from spinwatch.gate.families import families
+from spinwatch.gate.tool_texts import is_about_tests
 from spinwatch.model.steps import Evaluation
 from spinwatch.settings import Gate
 
-_NO_PERSON = re.compile(r"(?<![a-z])(?:llm|gpt|bot|self)(?![a-z])|^(?:the )?(?:agent|model|assistant)$", re.I)
+_NO_PERSON = re.compile(
+    r"(?<![a-z])(?:llm|gpt|bot|self|script|actions|pipeline|nightly)(?![a-z])|^(?:the )?(?:agent|model|assistant)$",
+    re.I,
+)
 
 
 def typed_by_name(evaluation: Evaluation, settings: Gate) -> Evaluation:
@@ -22,7 +26,9 @@ def typed_by_name(evaluation: Evaluation, settings: Gate) -> Evaluation:
         return replace(evaluation, evaluator_type="llm_judge", evaluator_model=name)
     if not is_address and _NO_PERSON.search(name):
         return evaluation
-    return replace(evaluation, evaluator_type="human")
+    # Whoever passes on the result of tests is no more independent than those tests are.
+    from_tests = is_about_tests(evaluation.name) or (not is_address and is_about_tests(name))
+    return replace(evaluation, evaluator_type="deterministic" if from_tests else "human")
 
 
 def independence(

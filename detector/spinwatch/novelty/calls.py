@@ -12,6 +12,7 @@ from spinwatch.text.similarity import UNSPACED, Similarity, identifiers
 _KEY = re.compile(r'"[\w-]{1,60}": ?')
 _TOKEN = re.compile(rf"[{UNSPACED}]|\d{{1,18}}|[^\W\d_{UNSPACED}]+")
 _NUMBER = re.compile(r"[0-9]{1,18}")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4}")
 _DIGITS = b"0123456789"
 _PROSE = re.compile(rf"[^\W\d_] [^\W\d_]|[{UNSPACED}]{{4}}")
 _CODE = re.compile(r"[=(/<|@]|\w\.\w| -\w")
@@ -38,6 +39,8 @@ def variation_in_numbers(before: str, arguments: str, result: str, calls: int) -
     if old == new or len(old) != len(new):
         return None
     numbers = [(int(first), int(second)) for first, second in zip(old, new, strict=True) if first != second]
+    if _DATE.findall(before) != _DATE.findall(arguments):
+        return Variation.NEXT_ITEM
     paged = _PAGING.search(arguments) and all(second > first for first, second in numbers)
     if paged or _only_counts(numbers, values, result, calls):
         return Variation.RENUMBERED

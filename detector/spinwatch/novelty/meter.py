@@ -71,7 +71,9 @@ class NoveltyMeter:
         self._answered = said is not None and said.new_shingles > 0 and said.words < _UNLIKE
         # A request for a tool that no tool answered: the task was handed on to another agent.
         handed_on = last is _Last.ASKED_FOR_TOOLS and talk.message_share > 0
-        new_request = (talk.message is Message.NEW and not handed_on) or self._is_scheduled()
+        # Whatever was added to the history after a failure, it is the same request if it fails again.
+        retried = call.failed and self.course.failed and not talk.afresh
+        new_request = (talk.message is Message.NEW and not (handed_on or retried)) or self._is_scheduled()
         if new_request:
             self._results.new_request()
         self.course.add_model_call(call)

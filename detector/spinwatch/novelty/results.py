@@ -10,7 +10,7 @@ from spinwatch.novelty.arguments import SeenArguments
 from spinwatch.novelty.calls import is_remark, variation_in_numbers, variation_in_words
 from spinwatch.novelty.features import Outcome, Timing, Variation
 from spinwatch.novelty.tally import Tally
-from spinwatch.text.basics import digest
+from spinwatch.text.basics import digest, ends
 from spinwatch.text.masking import SHORT_CALL_CHARS, SHORT_RESULT_CHARS, mask_short, outline, plain_call, result_digest
 from spinwatch.text.replies import PLAIN_REPLY, final_error, kind_of
 from spinwatch.text.shingles import MAX_CHARS, SeenShingles, Shingles, shingles
@@ -24,6 +24,7 @@ _PLAINLY_NEW = 0.4
 _SCREEN_CHARS = 1_000
 _SCREEN_SHARE = 0.8
 _PICTURE = re.compile(r"[A-Za-z0-9+/]{200}")
+_DIGITS = re.compile(r"\d+")
 _WHOLE_NUMBER = re.compile(r"(?<![\d.])(?:\d{1,3}(?:,\d{3}){1,3}|\d{1,9})")
 
 
@@ -77,7 +78,8 @@ class Results:
             self._results = SeenShingles(_RESULT_SKETCH_BYTES)
 
     def add_failed_model_call(self, why: str, error: str | None, timing: Timing) -> Outcome:
-        self.last_outcome = hash((self._request, why, result_digest(error or "")))
+        # No number in a provider's refusal shows progress.
+        self.last_outcome = hash((self._request, why, outline(mask_short(ends(error or "", SHORT_RESULT_CHARS)))))
         times, news_since = self._outcomes.add(self.last_outcome, self._news)
         return Outcome(
             tool=None,
@@ -109,7 +111,8 @@ class Results:
         repeats, news_since = self._outcomes.add((outcome, self.last_call), self._news)
         if repeats == 1:
             news_since = call_before != self.last_call
-        hashes = shingles(mask_short(text) if len(text) <= SHORT_RESULT_CHARS else text) if times == 1 else None
+        only_retried = failed and call_before == self.last_call
+        hashes = shingles(_to_measure(text, only_retried=only_retried)) if times == 1 else None
         result_share = 1.0 if hashes is None else self._share(hashes, len(text))
         # Most results are plainly new, and then it does not matter how they were asked for.
         in_doubt = result_share > _PLAINLY_NEW
@@ -204,3 +207,11 @@ class Results:
         if stated and not size and times == 1:
             self._stated_count = max(stated)
         return 0 < times * size <= self._stated_count
+
+
+def _to_measure(result: str, *, only_retried: bool) -> str:
+    """One changed word is much of a short result. If a call was only sent again and fails again, no number is news."""
+    if len(result) > SHORT_RESULT_CHARS:
+        return result
+    masked = mask_short(result)
+    return _DIGITS.sub("0", masked) if only_retried else masked

@@ -85,12 +85,13 @@ class Talk:
         before = self._last_message
         reply = self._replies[0]
         self._last_message = ends(text, _KEPT_CHARS)
+        compared = _compare(text, before, f"{reply} {own_arguments}")
         if self._requests.add(call.prompt.turn)[0] > 1:
-            self.message = Message.REPEATED
+            self.message = Message.ECHO if compared is Message.ECHO else Message.REPEATED
         elif reply and text.endswith(reply[-_KEPT_CHARS // 3 :]):
             return  # one agent's reply, handed whole to the next
         else:
-            self.message = _compare(text, before, f"{reply} {own_arguments}")
+            self.message = compared
         self.message_share = self._seen.share(shingles(text)) if len(text) <= _KEPT_CHARS else 0.0
         if self.message is not Message.NEW:
             self.message_share = 1.0

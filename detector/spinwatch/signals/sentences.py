@@ -49,7 +49,7 @@ def _of_outcome(term: str, outcome: Outcome, times: int) -> Description:
     what = f"failed in {same} way" if outcome.failed else f"returned {same} result"
     if outcome.repeats > 1 and outcome.variation is Variation.NUDGED:
         return Description("same_call", times, f"was aimed at nearly the same spot {times} times")
-    if outcome.repeats == outcome.times > 1:
+    if outcome.repeats == outcome.times > 1 or (outcome.times == 1 and outcome.variation is Variation.NONE):
         return Description("same_call", times, f"{what} {times} times for the same call")
     if term == terms.REWORDED:
         calls = "calls that differ only in a number" if outcome.variation is Variation.RENUMBERED else "reworded calls"

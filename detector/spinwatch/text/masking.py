@@ -29,7 +29,7 @@ _TRANSPORT_KEYS = (
     r"|x-[\w-]{1,30}-id"
 )
 _MEASURE_KEYS = (
-    r"seed|pid|time|now|elapsed\w{0,9}|duration\w{0,9}|latency\w{0,9}|took|uptime\w{0,9}|ms|millis"
+    r"seed|pid|time|now|elapsed\w{0,9}|duration\w{0,9}|latency\w{0,9}|took|uptime\w{0,9}|ms|millis|in_sec(?:ond)?s"
     r"|rate[\w-]{0,8}remaining"
     r"|attempts?|(?:poll|check|call|request)_count|retries|retry[_ -]?(?:count|after)\w{0,9}"
     r"|(?:checked|fetched|generated|retrieved|polled|updated)_at"
