@@ -176,6 +176,11 @@ def one_short_refusal_under_a_new_number_each_time(trace):
         trace.call("claim", {"case": "ash"}, f"Error: claim {8841 + 7 * number} rejected, account suspended")
 
 
+def asking_one_question_for_the_very_same_answer(trace):
+    for _ in range(12):
+        Chat(trace, "Is bed 4 free?").say("I cannot tell without the name of the ward.")
+
+
 def silence_and_a_prompt_to_go_on(trace):
     chat = Chat(trace, "Which beds are free?")
     chat.use("beds", {}, "Ash 2, Birch 0")

@@ -99,3 +99,11 @@ def test_drafts_that_are_unknown_are_not_the_same_draft():
 )
 def test_a_warning_threshold_above_the_critical_one_still_warns_first(traces, settings):
     assert judge(*traces, **settings).findings[0]["severity"] == "warning"
+
+
+@pytest.mark.parametrize("number", [1, 3, 1_000])
+def test_a_call_that_happens_to_take_as_long_as_its_argument_is_no_pause(number):
+    trace = Trace()
+    for _ in range(6):
+        trace.call("refund", {"order": number}, "That order is closed.", seconds=number % 999)
+    assert judge(trace).verdicts == [("repetition", "warning")]

@@ -90,7 +90,7 @@ class NoveltyMeter:
             return Utterance(new_request=True, another_task=talk.afresh and talk.words_share < _UNLIKE, words=words)
         if replied_before and talk.message is Message.ECHO and call.requests_tools:
             return Utterance(message=1.0)
-        is_judged = handed_on if call.requests_tools else not talk.afresh
+        is_judged = handed_on if call.requests_tools else not talk.is_sample
         if said is None or not is_judged:
             return None
         return replace(said, timing=self._pace.attempt(start, end), after_tools=last is _Last.USED_A_TOOL)

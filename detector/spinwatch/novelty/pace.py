@@ -14,6 +14,9 @@ _MIN_REST_SECONDS = 0.9
 # A back-off doubles its waits, less their jitter.
 _GROWTH = 1.4
 _MAX_BATCH = 256
+_SPEAKS_OF_TIME = re.compile(
+    r"sleep|slept|wait|pause|delay|duration|interval|noop|second|millis|(?<![a-z])(?:secs?|m?s|time)(?![a-z])", re.I
+)
 
 
 class Pace:
@@ -60,9 +63,12 @@ class Pace:
 
 
 def is_pause(call: ToolCall, seconds: float) -> bool:
-    """Whether a tool only waited: it took about as long as it was told to, and had nothing to say."""
+    """Whether a tool only waited: it took about as long as it was told to wait, and had nothing to say."""
     arguments = call.arguments or ""
     if seconds < 0.9 or call.failed or max(len(call.result or ""), len(arguments)) > _MAX_PAUSE_CHARS:
+        return False
+    # Otherwise a call for page 1 that takes a second would be one.
+    if not _SPEAKS_OF_TIME.search(f"{call.name} {arguments} {call.result or ''}"):
         return False
     asked = [float(number) for number in _NUMBER.findall(arguments)]
     return len(asked) == 1 and any(0.9 * asked[0] <= seconds * unit <= 1.3 * asked[0] for unit in (1, 1_000))

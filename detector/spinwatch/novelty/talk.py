@@ -16,6 +16,7 @@ from spinwatch.text.similarity import Similarity, identifiers, numbers, words
 _SKETCH_BYTES = 2_048
 _KEPT_CHARS = 400
 _KEPT_REPLIES = 3
+_EQUAL_SAMPLES = 5
 # Shorter replies ("yes", a label) repeat in healthy work.
 _MIN_REPLY_CHARS = 20
 _DIGITS = re.compile(r"\d+")
@@ -47,6 +48,7 @@ class Talk:
         "_last_message",
         "_replies",
         "_requests",
+        "_same_replies",
         "_seen",
         "afresh",
         "counted",
@@ -70,6 +72,13 @@ class Talk:
         self._replies: tuple[str, ...] = ("",)
         self._count: tuple[int, str] | None = None
         self._input = 0
+        # How many calls in a row gave the very same reply to a request that was made before.
+        self._same_replies = 0
+
+    @property
+    def is_sample(self) -> bool:
+        """Whether the call may be one of several samples of a prompt. Those do not stay the same to the letter."""
+        return self.afresh and self._same_replies < _EQUAL_SAMPLES
 
     def knows(self, turn: int) -> bool:
         return turn in self._requests
@@ -115,6 +124,8 @@ class Talk:
         if call.requests_tools:
             return Utterance(message=self.message_share, words=share)
         replies = self._replies
+        is_same = self.message is Message.REPEATED and text == replies[0]
+        self._same_replies = self._same_replies + 1 if is_same else 0
         self._replies = (text, *replies[: _KEPT_REPLIES - 1])
         if share < 1 and self.message is not Message.ECHO and _names_something_new(text, replies[0]):
             return Utterance(new_shingles=len(hashes))
