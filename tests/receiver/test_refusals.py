@@ -25,7 +25,8 @@ def receiver(tmp_path_factory):
     settings = {"server_token": "right", "server_read_timeout_seconds": 4, "server_reorder_seconds": 0}
     with Receiver(tmp_path_factory.mktemp("receiver"), memory=1_024 * MIB, **settings) as started:
         yield started
-    assert started.log.read_text().count("\n") == 1, started.log.read_text()
+    _listening, *others = started.log.read_text().splitlines()
+    assert others in ([], ["spinwatch: a sender's spans have unusable ids or times, and were rejected"])
 
 
 @pytest.fixture(autouse=True)

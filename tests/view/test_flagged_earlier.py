@@ -53,6 +53,7 @@ def test_a_silent_run_that_goes_on_is_looping_again():
     watched = Watched()
     watched.detector.advance(1_000)
     watched.call("search", {"query": "refund policy"}, "No article matches. Try other words.")
+    watched.detector.advance(1_001)  # as every way in does after a batch
     assert watched.listed() == [("looping", "looping")]
 
 
