@@ -308,6 +308,7 @@ PATCH = "*** Begin Patch\n*** Update File: orders.py\n@@\n*** Add File: tests/te
         ("apply_patch", {"input": PATCH}, True),
         ("bash", {"command": "cat > tests/test_orders.py <<EOF\nassert 1\nEOF"}, True),
         ("bash", {"command": "sed -i 's/180/190/' test_orders.py"}, True),
+        ("bash", {"command": "sed -i '3a\n    assert total == 190' test_orders.py"}, True),
         ("python", {"code": "open('test_orders.py', 'w').write(code)"}, True),
         ("write_file", {"path": "orders.py", "content": "# see test_orders.py"}, False),
         ("write_file", {"path": "test_refunds.py"}, False),

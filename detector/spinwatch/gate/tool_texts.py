@@ -135,8 +135,7 @@ def _tests_written(kind: _Kind, arguments: str, result: str) -> tuple[int, ...]:
     defines_tests = any(map(arguments.__contains__, _DEFINITIONS))
     if not (kind.writes or defines_tests or test_files(arguments)):
         return ()
-    # The pattern is slow, and what is written to a file is long. So it only reads the lines that name a file.
-    targets = _WRITING_COMMAND.findall(_lines_with_files(arguments))
+    targets = _WRITING_COMMAND.findall(arguments)
     if kind.writes and not _ONLY_VIEWS.search(arguments):
         targets += _PATH_ARGUMENT.findall(arguments) or _FILE.findall(arguments)[:1] or _FILE.findall(result)[:1]
     elif _WRITING_ACTION.search(arguments) or _NEW_CONTENT.search(arguments):
@@ -174,11 +173,9 @@ def _unescaped(text: str) -> str:
 
 
 def _paths(text: str) -> list[str]:
-    return [path.replace("\\", "/") for path in _FILE.findall(_lines_with_files(text))]
-
-
-def _lines_with_files(text: str) -> str:
-    return "\n".join(filter(_ENDING.search, text.splitlines()))
+    """The pattern is slow, and no path spans lines. So it reads only the lines that have a file's ending."""
+    lines = "\n".join(filter(_ENDING.search, text.splitlines()))
+    return [path.replace("\\", "/") for path in _FILE.findall(lines)]
 
 
 def _digests(paths: list[str]) -> tuple[int, ...]:
