@@ -11,7 +11,7 @@ from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import TracerProvider
 
-from benchmarks.workload import ROOT, megabytes, result, row, steps
+from benchmarks.workload import RESULT, ROOT, megabytes, result, row, steps
 from spinwatch import LoopDetectorProcessor, Settings
 from spinwatch.sdk.processor import worker_of
 
@@ -19,7 +19,6 @@ _CHUNK = 200
 _OPEN_RUNS = 10_000
 _STEPS_EACH = 200
 _RUNS_WITH_LARGE_RESULTS = 500
-_RESULT = "gen_ai.tool.call.result"
 
 Steps = Iterator[tuple[str, dict]]
 
@@ -68,8 +67,8 @@ def with_large_results(source: Steps) -> Steps:
     """100 kB each. Only the ends are new, since making all of it would take most of the time."""
     middle = result(96_000)
     for number, (name, attributes) in enumerate(source):
-        if _RESULT in attributes:
-            attributes[_RESULT] = f"{attributes[_RESULT]} {middle} {number} {attributes[_RESULT]}"
+        if RESULT in attributes:
+            attributes[RESULT] = f"{attributes[RESULT]} {middle} {number} {attributes[RESULT]}"
         yield name, attributes
 
 

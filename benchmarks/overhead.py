@@ -11,7 +11,7 @@ from statistics import median, quantiles
 from opentelemetry.sdk.trace import TracerProvider
 
 from benchmarks.sink import batch_export
-from benchmarks.workload import ROOT, result, row, steps
+from benchmarks.workload import RESULT, ROOT, result, row, steps
 from spinwatch import LoopDetectorProcessor, Settings
 from spinwatch.sdk.processor import worker_of
 
@@ -19,7 +19,6 @@ from spinwatch.sdk.processor import worker_of
 ROUNDS = 41
 SPANS = 2_000
 RUN_STEPS = 40
-_RESULT = "gen_ai.tool.call.result"
 
 
 def measure(processor, spans: list[tuple[str, dict]], root: dict) -> tuple[float, list[float]]:
@@ -79,7 +78,7 @@ def enveloped(key: str) -> float:
     """Microseconds of CPU added for a tool call whose 1 MB result stands under this key of an object."""
     spans = list(islice(steps(1_000_000), 1, 12, 2))
     for _, attributes in spans:
-        attributes[_RESULT] = f'{{"{key}": {attributes[_RESULT]}}}'
+        attributes[RESULT] = f'{{"{key}": {attributes[RESULT]}}}'
     return compare(spans, ROOT, spinwatch)[0]["added"]
 
 

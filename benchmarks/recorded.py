@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 from opentelemetry.trace import StatusCode, Tracer, set_span_in_context
 
-from benchmarks.workload import ROOT, WORDS
+from benchmarks.workload import RESULT, ROOT, WORDS
 from spinwatch.model.spans import Span
 from spinwatch.scan.sources import Sources
 
@@ -19,7 +19,6 @@ Run = list[Span]
 
 _INPUT = "gen_ai.input.messages"
 _OUTPUT = "gen_ai.output.messages"
-_RESULT = "gen_ai.tool.call.result"
 _ERRORS = ("TimeoutError: the element did not respond within 500ms.", "Error: no such record.")
 
 
@@ -49,8 +48,8 @@ def with_histories(run: Run) -> Run:
             history += json.loads(attributes.get(_INPUT, "[]"))
             span = replace(span, attributes={**attributes, _INPUT: json.dumps(history)})
             history += json.loads(attributes[_OUTPUT])
-        elif _RESULT in attributes:
-            history.append({"role": "tool", "parts": [{"type": "tool_call_response", "response": attributes[_RESULT]}]})
+        elif RESULT in attributes:
+            history.append({"role": "tool", "parts": [{"type": "tool_call_response", "response": attributes[RESULT]}]})
         spans.append(span)
     return spans
 
@@ -116,7 +115,7 @@ def _turns(chance: random.Random) -> Iterator[tuple[tuple[str, dict, str | None]
             "gen_ai.operation.name": "execute_tool",
             "gen_ai.tool.name": tool,
             "gen_ai.tool.call.arguments": json.dumps(arguments),
-            _RESULT: result,
+            RESULT: result,
         }
         yield ("chat gpt-4o", model | asked, None), (f"execute_tool {tool}", call, error)
         asked = {}

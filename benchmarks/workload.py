@@ -10,6 +10,7 @@ from pathlib import Path
 from spinwatch.model.spans import Span
 
 ROOT = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "support"}
+RESULT = "gen_ai.tool.call.result"
 _random = random.Random(0)
 WORDS = ["".join(_random.choices(string.ascii_lowercase, k=_random.randint(3, 9))) for _ in range(2_000)]
 
@@ -57,7 +58,7 @@ def steps(size: int = 2_000) -> Iterator[tuple[str, dict]]:
             "gen_ai.tool.description": "Search the orders",
             "gen_ai.tool.call.id": call_id,
             "gen_ai.tool.call.arguments": json.dumps(arguments),
-            "gen_ai.tool.call.result": (text := result(size)),
+            RESULT: (text := result(size)),
         }
         yield "execute_tool search", shared | tool
 

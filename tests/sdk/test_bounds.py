@@ -93,7 +93,9 @@ def test_too_many_open_spans_are_forgotten_and_counted(monkeypatch):
     monkeypatch.setattr(open_spans, "_OPEN_SPANS", 64)
     with Host() as host:
         kept = [host.provider.get_tracer("app").start_span("never ended") for _ in range(100)]
-        assert host.snapshot.drops["open_spans"] == len(kept) - len(host.processor._open) > 0
+        assert host.snapshot.drops["open_spans"] == len(kept) - len(host.processor._open) >= 36
+        host.play(loop())
+        assert host.events
 
 
 def test_a_guards_spans_count_while_other_runs_fill_the_queue():

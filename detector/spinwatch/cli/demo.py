@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import signal
 import tempfile
 from contextlib import closing, suppress
@@ -13,6 +12,7 @@ import typer
 
 from spinwatch.cli.common import open_output, results
 from spinwatch.errors import UserError
+from spinwatch.sdk.providers import sdk_is_disabled
 from spinwatch.settings import Prometheus, Settings, View
 
 
@@ -25,7 +25,7 @@ def demo(
     from spinwatch.demo.show import Show  # noqa: PLC0415
 
     Settings(prometheus={"address": metrics}).checked()  # type: ignore[arg-type]  # refuses a bad address by name
-    if os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
+    if sdk_is_disabled():
         raise UserError("OTEL_SDK_DISABLED is true, so the demo's agent would make no spans; unset it")
     # So that `docker stop` and `kill` remove the demo's folder, as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)

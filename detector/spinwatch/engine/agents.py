@@ -167,8 +167,7 @@ class Agents:
 
     def close(self, owner: int) -> list[Agent]:
         """Forget the agents of a span that has ended."""
-        keys = self._keys_of(owner)
-        return [self._agents.pop(key) for key in keys] if keys else []
+        return [self._agents.pop(key) for key in self._keys_of(owner)]
 
     def unwrap(self, wrapper: int, owner: int) -> list[tuple[Agent, Agent]]:
         """Hand the agents of a span that was only a wrapper to the span above it.

@@ -472,15 +472,14 @@ class Run:
 
     def _observation(self, step: ModelCall | ToolCall | Score | None, start: float, end: float) -> Observation:
         tokens = self._tokens.tokens
-        total = tokens.input + tokens.output
         return Observation(
             step=step,
             start=start,
             end=end,
             number=self._steps,
-            tokens=total,
+            tokens=tokens.total,
             cached=tokens.cached,
-            cost=self._cost if tokens.cached else total,
+            cost=self._cost,
             median=self._median,
             early_median=self._early_median,
             settings=self._settings,

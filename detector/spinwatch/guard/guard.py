@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
@@ -24,7 +23,7 @@ from spinwatch.model.findings import Severity
 from spinwatch.sdk.live import Ended, attributes_of
 from spinwatch.sdk.open_spans import Node
 from spinwatch.sdk.processor import LoopDetectorProcessor, live, open_node, worker_of
-from spinwatch.sdk.providers import real_provider, takes_processors
+from spinwatch.sdk.providers import real_provider, sdk_is_disabled, takes_processors
 from spinwatch.text.basics import plural
 
 _PATIENCE_SECONDS = 30
@@ -131,8 +130,8 @@ class Guard:
                 provider.get_tracer("spinwatch").start_as_current_span(GUARD_SPAN, attributes=attributes)
             )
             if not span.is_recording():
-                disabled = os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"
-                raise GuardError("a guard reads spans; unset OTEL_SDK_DISABLED" if disabled else remedy("sampled"))
+                cause = "a guard reads spans; unset OTEL_SDK_DISABLED" if sdk_is_disabled() else remedy("sampled")
+                raise GuardError(cause)
             self._span = span
             self._processor, self._node = _watching(real_provider(provider), span)
             worker = worker_of(self._processor)

@@ -15,7 +15,7 @@ _MIN_REST_SECONDS = 0.9
 _GROWTH = 1.4
 _MAX_BATCH = 256
 _SPEAKS_OF_TIME = re.compile(
-    r"sleep|slept|wait|pause|delay|duration|interval|noop|second|millis|(?<![a-z])(?:secs?|m?s|time)(?![a-z])", re.I
+    r"sleep|slept|wait|pause|delay|duration|interval|second|millis|(?<![a-z])(?:secs?|m?s|time)(?![a-z])", re.I
 )
 
 

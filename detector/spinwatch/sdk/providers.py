@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import os
 from typing import Any
 
 from opentelemetry import trace
@@ -31,3 +32,7 @@ def _providers_held_by(proxy: object) -> list[trace.TracerProvider]:
     held = gc.get_referents(proxy)
     held += [value for each in held if type(each) is dict for value in each.values()]
     return [each for each in held if isinstance(each, trace.TracerProvider)]
+
+
+def sdk_is_disabled() -> bool:
+    return os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"

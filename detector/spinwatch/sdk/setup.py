@@ -19,7 +19,7 @@ from spinwatch.runtime import exporters as registry
 from spinwatch.runtime.baseline_sync import store_for
 from spinwatch.sdk.logs import LogProcessor, logs_module
 from spinwatch.sdk.processor import LoopDetectorProcessor, live, worker_of
-from spinwatch.sdk.providers import real_provider, takes_processors
+from spinwatch.sdk.providers import real_provider, sdk_is_disabled, takes_processors
 from spinwatch.sdk.sampling import drops_spans
 from spinwatch.settings import Settings
 from spinwatch.storage.stores import Store
@@ -69,7 +69,7 @@ def auto_install() -> None:
 def _install(
     provider: Any, settings: Settings | None, exporters: Iterable[Exporter] | None, logger_provider: Any
 ) -> LoopDetectorProcessor | None:
-    if os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
+    if sdk_is_disabled():
         return None
     _attach_to_global()
     provider = real_provider(provider)

@@ -61,9 +61,10 @@ class Repetition:
         if observation.trend and observation.trend.improved:
             self._level.reset()
             self._progress(observation)
-        if repeat is None or not self._level.add(
-            repeat.change, fade=repeat.fade, in_batch=repeat.features.timing.in_batch
-        ):
+        if repeat is None:
+            return self._evidence
+        counts = self._level.add(repeat.change, fade=repeat.fade, in_batch=repeat.features.timing.in_batch)
+        if not counts:
             return self._evidence
         if not self._level.value:
             self._progress(observation)
