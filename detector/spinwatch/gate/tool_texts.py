@@ -49,19 +49,22 @@ _PATH_ARGUMENT = re.compile(
     r"""["']\w{0,20}(?:path|file|name|target|dest|destination|uri)["']: ?["']([^"'\n]{1,300})""", re.I
 )
 # Each is followed by the file that it writes, whichever tool is given it.
+# The words share one test for a word's start, which spares the search most of its tries.
 _WRITING_COMMAND = re.compile(
     r"""(?:
-        (?<![-=>])>>?[ ]{0,4}
-        | \b(?:tee|touch|create|insert|str_replace)[ ](?:-a[ ])?
-        | \b(?:Set-Content|Add-Content|Out-File)[ ](?:-\w{0,7}Path[ ])?
+        >(?<![-=>]>)>?[ ]{0,4}
         | \*\*\*[ ](?:Add[ ]File|Update[ ]File|Move[ ]to):[ ]
         | \+\+\+[ ]
-        | \b(?:cp|mv)[ ](?:-\w+[ ])?\S{1,300}[ ]
-        | \b(?:sed|perl)[ ](?:-\w[ ]){0,2}(?:-p?i|--in-place)\S{0,8}[ ](?:''[ ])?(?:-\w{1,2}[ ])?
-            (?:'[^']{0,500}'|"[^"]{0,500}"|\S{1,500})[ ]
-        | \bopen\((?=[^,)]{1,300},[ ]?(?:mode=)?["'][wax])
-        | \bPath\((?=[^)]{1,300}\)\.write_)
-        | \b(?:write|append)_?[Ff]ile(?:Sync)?\(
+        | \b(?=[a-zA-Z])(?:
+            (?:tee|touch|create|insert|str_replace)[ ](?:-a[ ])?
+            | (?:Set-Content|Add-Content|Out-File)[ ](?:-\w{0,7}Path[ ])?
+            | (?:cp|mv)[ ](?:-\w+[ ])?\S{1,300}[ ]
+            | (?:sed|perl)[ ](?:-\w[ ]){0,2}(?:-p?i|--in-place)\S{0,8}[ ](?:''[ ])?(?:-\w{1,2}[ ])?
+                (?:'[^']{0,500}'|"[^"]{0,500}"|\S{1,500})[ ]
+            | open\((?=[^,)]{1,300},[ ]?(?:mode=)?["'][wax])
+            | Path\((?=[^)]{1,300}\)\.write_)
+            | (?:write|append)_?[Ff]ile(?:Sync)?\(
+        )
     )["']?([^\s"']{1,300})""",
     re.X,
 )
