@@ -53,6 +53,20 @@ def test_pending_lists_suspects_with_no_independent_verdict_the_dearest_first(st
     assert listed("pending") == [second]
 
 
+def test_a_flagged_run_that_worked_on_after_its_only_verdict_still_waits_for_one(station, listed):
+    flagged = loop()
+    unsuspected = healthy()
+    for trace in (flagged, unsuspected):
+        trace.score("review", label="fail", by="human")
+        trace.call("write_answer", {"order": 7}, "saved")
+    station.play(flagged, unsuspected)
+    (waiting,) = listed("pending")
+    assert (int(waiting["trace_id"], 16), waiting["reason"]) == (flagged.trace_id, "stale")
+    assert waiting["why"].startswith("more work followed the verdict of review; search")
+    station.verdict(flagged, "fail")
+    assert listed("pending") == []
+
+
 def test_forty_failures_with_one_symptom_are_one_piece_of_work(station, listed):
     loops = [judged(loop(), "fail") for _ in range(41)]
     station.play(*loops, failed_run(), failed_run(), judged(healthy(), "fail"))

@@ -123,6 +123,8 @@ def lessons(scope: Scope = None, as_json: AsJson = False, state_dir: StateDir = 
 
 def _pending_run(run: RunSummary, settings: Settings) -> dict[str, Any]:
     suspicions = [f"{each.evaluation.name} failed, but {each.why}" for each in run.verdicts if not each.passed][-1:]
+    if run.decision.reason == "stale":
+        suspicions = [run.decision.explanation]
     if run.findings:
         suspicions.append(leading([each.last for each in run.episodes] or run.findings).summary)
     dollars = cost_of(run.totals.by_model, settings.prices)

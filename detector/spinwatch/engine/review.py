@@ -53,7 +53,7 @@ class Outcome(Struct, frozen=True):
         run = self.run
         task = counters.task(run.task_type)
         task.decisions[run.decision.reason] += run.decision.reason != self.reason_before
-        task.unconfirmed += self.reason_before is None and run.pending
+        task.unconfirmed += self.reason_before is None and run.unconfirmed
         task.withdrawals += self.event is not None and not run.has_entry
 
 

@@ -101,10 +101,19 @@ class RunSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return self.entries > self.withdrawals
 
     @property
+    def unconfirmed(self) -> bool:
+        """Whether it is suspect, and no independent evaluator has judged any of it."""
+        return self._suspect and self.decision.reason in ("not_evaluated", "not_independent")
+
+    @property
     def pending(self) -> bool:
-        """Whether it was flagged or judged itself to have failed, and no independent evaluator has judged it."""
-        suspect = bool(self.findings) or any(not verdict.passed for verdict in self.verdicts)
-        return suspect and self.decision.reason in ("not_evaluated", "not_independent")
+        """Whether it is suspect, and no independent evaluator has judged its last work."""
+        return self.unconfirmed or (self._suspect and self.decision.reason == "stale")
+
+    @property
+    def _suspect(self) -> bool:
+        """Whether it was flagged, or judged itself to have failed."""
+        return bool(self.findings) or any(not (each.passed or each.independent) for each in self.verdicts)
 
 
 def summarize(report: RunReport, gate: RunGate, redact: Redact) -> RunSummary:
