@@ -48,7 +48,7 @@ def pending(
     state_dir: StateDir = None,
     config: Config = None,
 ) -> None:
-    """List the flagged and self-judged failed runs that lack an independent verdict, the most tokens first."""
+    """List the flagged and self-judged failed runs whose last work has no independent verdict, most tokens first."""
     journal, settings = open_journal(state_dir, config)
     history = RunHistory(journal)
     runs: list[RunSummary] = []
