@@ -46,3 +46,38 @@ def test_a_change_that_needs_a_restart_is_named_and_not_made(caplog):
         settings = host.snapshot.settings
     assert (settings.tools["poll"].ignore, settings.content.capture) == (True, False)
     assert "the change to content needs a restart" in caplog.text
+
+
+RELOADS = {
+    "ignored": ({"tools": {"search": {"ignore": True}}}, []),
+    "switched off": ({"repetition": {"enabled": False}}, []),
+    "both thresholds raised": ({"repetition": {"warn_after": 200, "critical_after": 500}}, []),
+    "for its task type": ({"tasks": {"support": {"repetition": {"warn_after": 200}}}}, []),
+    "critical raised": ({"repetition": {"critical_after": 500}}, ["warning"]),
+    "another tool ignored": ({"tools": {"poll": {"ignore": True}}}, ["critical"]),
+}
+
+
+@pytest.mark.parametrize(("settings", "severities"), RELOADS.values(), ids=RELOADS)
+def test_a_reload_applies_to_a_finding_that_holds_without_waiting_for_a_step(settings, severities):
+    with (
+        Host() as host,
+        run(host.provider.get_tracer("app"), "support", "Help") as agent,
+        Guard(tracer_provider=host.provider) as guard,
+    ):
+        for _ in range(20):
+            agent.use(search, query="refunds")
+        assert [each.severity for each in host.snapshot.looping] == ["critical"]
+        assert host.processor.reload(Settings(**settings))
+        assert guard.check().stop is (severities == ["critical"])
+        assert [each.severity for each in host.snapshot.looping] == severities
+        reasons = [event.data["reason"] for event in host.events if event.name.endswith("resolved")]
+        assert reasons == ([] if severities == ["critical"] else ["reloaded"])
+
+
+def test_a_raised_cost_multiple_takes_a_critical_run_back_to_a_warning():
+    with Host(cost={"median": 10}) as host, run(host.provider.get_tracer("app"), "support", "Help") as agent:
+        agent.use(search, query="refunds")
+        assert [each.severity for each in host.snapshot.looping] == ["critical"]
+        assert host.processor.reload(Settings(cost={"median": 10, "critical_multiple": 10_000}))
+        assert [each.severity for each in host.snapshot.looping] == ["warning"]

@@ -13,13 +13,13 @@ from tests.support.programs import free_address, program, running
 KEY = ("shop", "support")
 
 
-@given(st.lists(st.integers(1, 10**9), min_size=1, max_size=200), st.integers(0, 200))
-def test_merged_sketches_give_the_median_to_one_per_cent(costs, split):
+@given(st.lists(st.integers(1, 10**9), min_size=1, max_size=30), st.integers(0, 30))
+def test_merged_sketches_of_recent_runs_give_the_median_to_one_per_cent(costs, split):
     first, second = Baselines(1), Baselines(1)
     for number, cost in enumerate(costs):
         (first if number < split else second).learn(KEY, cost, 1)
     second.adopt(first.take_unshared())
-    assert second.get(KEY).median == pytest.approx(sorted(costs)[(len(costs) - 1) // 2], rel=0.011)
+    assert second.get(KEY).usual.median == pytest.approx(sorted(costs)[(len(costs) - 1) // 2], rel=0.011)
 
 
 def test_processes_add_to_one_file(tmp_path):

@@ -52,6 +52,7 @@ class Trace:
         self._resource = {"service.name": service}
         self._root = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": name, **(attributes or {})}
         self._parents = [self.root_id]
+        self.error = None
 
     @property
     def spans(self):
@@ -59,7 +60,7 @@ class Trace:
         root = self._span("invoke_agent", self._root, self._start, self.now + 0.01, self.root_id, 0)
         return [
             *sorted(self.steps, key=lambda span: span.end),
-            replace(root, events=tuple(self._root_events), root=True),
+            replace(root, events=tuple(self._root_events), root=True, error=self.error),
         ]
 
     def add(self, name, attributes, seconds=0.2, **more):

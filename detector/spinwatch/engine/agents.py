@@ -73,6 +73,11 @@ class Agent:
                 self.turn = None
         return measured
 
+    def reconsider(self, whole_run: Observation) -> None:
+        """Ask the signals again, with no new step."""
+        for name in self.evidence:
+            self.evidence[name] = self._signals[name].observe(whole_run)
+
     @property
     def course(self) -> Course:
         return self._novelty.course

@@ -1,34 +1,46 @@
-"""The median cost of each task type, in a sketch that is bounded, mergeable and follows drift."""
+"""What each task type's runs cost, in a sketch that is bounded, mergeable and follows drift."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
 
+from spinwatch.model.costs import UsualCost
+
 Key = tuple[str, str]
 """A service and a task type."""
 Buckets = dict[int, float]
-"""Runs by the logarithm of their tokens."""
+"""Weights by the logarithm of a run's tokens. They add up to the number of runs, and recent runs weigh more."""
 
 # Neighbouring buckets are 2% apart, so the median is right to 1%.
 _GROWTH = 1.02
 MAX_BUCKET = 1_500
-# Past this many runs all weights are halved, so the last few hundred runs decide.
-_MAX_WEIGHT = 400.0
-_MIN_WEIGHT = 0.001
-# A runaway counts this much: a storm of them cannot become normal, yet a lasting change does in the end.
-RUNAWAY_WEIGHT = 0.01
+# The count of runs stops here.
+_MAX_RUNS = 400.0
+# A run's weight halves with this many later runs, so the median follows a change of level after as many.
+_HALF_LIFE_RUNS = 24
+_HIGH_SHARE = 0.05
+# One run keeps this share of the weight for about 120 later runs, and an earlier level for about 240.
+_HIGHEST_SHARE = 0.001
+_FORGOTTEN_SHARE = 0.00002
+# A run that was critical for its cost counts this much. So a lone one excuses no other, while three in a row,
+# or a steady one run in fifteen, show a new kind of job.
+RUNAWAY_WEIGHT = 0.015
 
 
-def merged(base: Mapping[int, float], more: Mapping[int, float]) -> Buckets:
-    """`base` with `more` added. Older runs fade to make room for newer ones."""
-    added = sum(more.values())
-    fade = 1.0
-    while sum(base.values()) * fade + added > _MAX_WEIGHT and fade > _MIN_WEIGHT:
-        fade /= 2
-    result = {bucket: weight * fade for bucket, weight in base.items() if weight * fade >= _MIN_WEIGHT}
-    for bucket, weight in more.items():
-        result[bucket] = result.get(bucket, 0.0) + weight
+def merged(older: Mapping[int, float], newer: Mapping[int, float]) -> Buckets:
+    """One set of weights for the runs of both, in which the older ones have faded."""
+    older_runs = sum(older.values())
+    newer_runs = sum(newer.values())
+    if not (older_runs and newer_runs):
+        return dict(newer if newer_runs else older)
+    runs = min(older_runs + newer_runs, _MAX_RUNS)
+    older_share = min(older_runs / (older_runs + newer_runs), 0.5 ** (newer_runs / _HALF_LIFE_RUNS))
+    fade = runs * older_share / older_runs
+    result = {bucket: weight * fade for bucket, weight in older.items() if weight * fade >= runs * _FORGOTTEN_SHARE}
+    scale = (runs - sum(result.values())) / newer_runs
+    for bucket, weight in newer.items():
+        result[bucket] = result.get(bucket, 0.0) + weight * scale
     return result
 
 
@@ -51,23 +63,29 @@ def surplus(oldest_first: Iterable[tuple[Key, Mapping[int, float]]], keep: int) 
 
 
 class Sketch:
-    """The costs of one task type's finished runs, and their median."""
+    """The costs of one task type's cleanly finished runs, and the figures that a run is held to."""
 
-    __slots__ = ("buckets", "median", "runs")
+    __slots__ = ("buckets", "usual")
 
     def __init__(self, buckets: Buckets) -> None:
         self.buckets = buckets
-        self.runs = sum(buckets.values())
-        self.median = 0.0
-        below = 0.0
-        for bucket in sorted(buckets):
-            below += buckets[bucket]
-            if below >= self.runs / 2:
-                self.median = _GROWTH**bucket
-                break
+        runs = sum(buckets.values())
+        dearest_first = sorted(buckets.items(), reverse=True)
+        self.usual = UsualCost(
+            runs=runs,
+            median=_cost_past(dearest_first, runs * 0.5),
+            high=_cost_past(dearest_first, runs * _HIGH_SHARE),
+            highest=_cost_past(dearest_first, runs * _HIGHEST_SHARE),
+        )
 
-    def is_warm(self, min_runs: int) -> bool:
-        return self.runs >= min_runs - 1e-6  # weights are sums of floats
+
+def _cost_past(dearest_first: list[tuple[int, float]], weight: float) -> float:
+    """The highest cost that is left once this much weight is taken off the dear end."""
+    for bucket, own in dearest_first:
+        weight -= own
+        if weight < -1e-9:
+            return _GROWTH**bucket
+    return 0.0
 
 
 class Baselines:
@@ -111,7 +129,7 @@ class Baselines:
             sketch = Sketch(merged(buckets, self._unshared.get(key, {})))
             known = self._sketches.get(key)
             # A store that came back empty must not send a warm baseline back to warming up.
-            if known is None or sketch.runs >= min(known.runs, _MAX_WEIGHT / 4):
+            if known is None or sketch.usual.runs >= min(known.usual.runs, _MAX_RUNS / 4):
                 self._sketches[key] = sketch
         self._make_room()
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from enum import Enum
 
 from spinwatch.engine.place import is_work
+from spinwatch.engine.records import has_reply
 from spinwatch.model.steps import Ancestor, Role, Step
 
 # Spans that start or end together differ by less, even on two machines.
@@ -27,7 +28,17 @@ class Silence(Enum):
 class Extent:
     """One run's first and last times, and what is known of its end."""
 
-    __slots__ = ("_agent_ended", "_root_end", "end", "finished", "resumed_at", "silence", "start")
+    __slots__ = (
+        "_agent_ended",
+        "_last_call_failed",
+        "_root_end",
+        "_root_is_sound",
+        "end",
+        "finished",
+        "resumed_at",
+        "silence",
+        "start",
+    )
 
     def __init__(self, step: Step) -> None:
         self.start = step.start
@@ -40,6 +51,13 @@ class Extent:
         self._root_end: float | None = None
         # Whether an agent's span that holds the whole run has ended.
         self._agent_ended = False
+        self._root_is_sound = True
+        self._last_call_failed = False
+
+    @property
+    def finished_cleanly(self) -> bool:
+        """Whether the run is known to be whole, and did not end in an error."""
+        return self.finished and self._root_is_sound and not self._last_call_failed
 
     @property
     def root_ended(self) -> bool:
@@ -50,8 +68,12 @@ class Extent:
             self.start = step.start
         if step.end > self.end:
             self.end = step.end
+        if step.identity.role is Role.MODEL or step.identity.role is Role.TOOL:
+            call = step.tool or step.model
+            self._last_call_failed = call is not None and call.failed
         if step.root:
             self._root_end = step.end
+            self._root_is_sound = not (step.failed or _may_be_a_fragment(step))
             self.finish()
         elif not (self.finished and self._is_straggler(step)):
             self.finished = False
@@ -84,3 +106,10 @@ class Extent:
         if self._agent_ended and not step.local_parent:
             return Silence.FINISHED
         return Silence.UNKNOWN
+
+
+def _may_be_a_fragment(root: Step) -> bool:
+    """Whether a root is a lone model call that may be one of many in its run: nothing in it could join them."""
+    if root.identity.role is not Role.MODEL or root.model is None or root.identity.conversation:
+        return False
+    return root.model.prompt.has_history is None or not has_reply(root.model)

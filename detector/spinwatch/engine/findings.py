@@ -50,7 +50,16 @@ class _Active(Struct):
 class Findings:
     """One run's findings, at most one at a time for each signal, and the tokens that were spent under them."""
 
-    __slots__ = ("_active", "_wasted_from", "_wasted_to", "episodes", "raised", "severity", "wasted_tokens")
+    __slots__ = (
+        "_active",
+        "_closed_stuck",
+        "_wasted_from",
+        "_wasted_to",
+        "episodes",
+        "raised",
+        "severity",
+        "wasted_tokens",
+    )
 
     def __init__(self) -> None:
         self.raised: list[Finding] = []
@@ -59,6 +68,7 @@ class Findings:
         # The highest of those that hold now, or None if none does.
         self.severity: Severity | None = None
         self._active: dict[str, _Active] = {}
+        self._closed_stuck = False
         # The latest stretch of the run's tokens that was counted as wasted.
         self._wasted_from = 0
         self._wasted_to = 0
@@ -66,6 +76,12 @@ class Findings:
     @property
     def current(self) -> tuple[Finding, ...]:
         return tuple(active.current for active in self._active.values())
+
+    @property
+    def ends_stuck(self) -> bool:
+        """Whether the run is critical for more than its cost, or was so when it was closed."""
+        critical = self.severity == "critical" and any(signal != "cost" for signal in self._active)
+        return critical or self._closed_stuck
 
     def stalled_tokens(self, tokens: int) -> int:
         """The tokens since the last progress, by the finding that has held longest."""
@@ -108,8 +124,27 @@ class Findings:
 
     def resolve(self, reason: str, sources: list[object] | None = None) -> list[Change]:
         """Resolve the findings of these sources, or else all."""
+        if sources is None:
+            self._closed_stuck = self.ends_stuck
         signals = [name for name, active in self._active.items() if sources is None or active.source in sources]
         return [self._close(signal, reason) for signal in signals]
+
+    def resolve_unfounded(self, readings: Iterable[Reading]) -> list[Change]:
+        """After a reload, resolve what no longer holds as gravely. The next review raises what is now a warning."""
+        changes = []
+        for reading in readings:
+            active = self._active.get(reading.signal)
+            if active is None or active.source is not reading.source:
+                continue
+            if reading.evidence is None:
+                changes.append(self._close(reading.signal, "reloaded"))
+            else:
+                active.evidence = reading.evidence
+        if len(self._active) == 1:
+            ((signal, alone),) = self._active.items()
+            if alone.announced.severity == "critical" and not alone.evidence.prolonged:
+                changes.append(self._close(signal, "reloaded"))
+        return changes
 
     def hand_over(self, source: object, heir: object) -> None:
         """From now on `heir` says whether the findings of `source` hold."""

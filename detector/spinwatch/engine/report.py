@@ -36,6 +36,8 @@ class RunReport(Struct, frozen=True, kw_only=True):
     start: float
     end: float
     finished: bool
+    # Whether it was seen whole, and ended neither in an error nor in a loop. Only such a run teaches the median.
+    finished_cleanly: bool
     steps: int
     model_calls: int
     tool_calls: int

@@ -25,6 +25,7 @@ from spinwatch.engine.timeline import TimelineRecorder
 from spinwatch.gate.decision import RunGate
 from spinwatch.gate.span_index import IndexedSpan, SpanIndex
 from spinwatch.gate.verdicts import passed, with_settings
+from spinwatch.model.costs import UsualCost
 from spinwatch.model.findings import Decision, Evidence, Finding, Severity
 from spinwatch.model.steps import Ancestor, Evaluation, ModelCall, Role, Step, ToolCall, Usage
 from spinwatch.signals.base import Observation, Score
@@ -32,6 +33,7 @@ from spinwatch.text.basics import digest, stable_id
 
 # A check with shorter arguments, such as a test run, says nothing about the draft that it checks.
 _MIN_DRAFT_CHARS = 200
+_NO_RUNS_YET = UsualCost()
 _UNDECIDED = Decision("not_evaluated", "the gate has not decided yet")
 
 
@@ -51,9 +53,31 @@ class Run:
     """
 
     __slots__ = (
-        "__weakref__", "_calls", "_context", "_continuation", "_decision", "_draft", "_early_median", "_evaluations",
-        "_evaluations_seen", "_extent", "_gate", "_history", "_instance", "_job_id", "_latest", "_median", "_names",
-        "_settings", "_signals", "_spans", "_steps", "_timeline", "_tokens", "_trace_id", "_unjudged",
+        "__weakref__",
+        "_calls",
+        "_context",
+        "_continuation",
+        "_decision",
+        "_draft",
+        "_evaluations",
+        "_evaluations_seen",
+        "_extent",
+        "_gate",
+        "_history",
+        "_instance",
+        "_job_id",
+        "_latest",
+        "_median",
+        "_names",
+        "_settings",
+        "_signals",
+        "_spans",
+        "_steps",
+        "_timeline",
+        "_tokens",
+        "_trace_id",
+        "_unjudged",
+        "_usual",
     )  # fmt: skip
 
     def __init__(
@@ -66,8 +90,7 @@ class Run:
         self._names = Names(first.service, context.misleading_names)
         self._settings = context.settings_for(self._names.task_type)
         self._median: float | None = None
-        # The median so far, while it is still warming up.
-        self._early_median: float | None = None
+        self._usual = _NO_RUNS_YET
         self._extent = Extent(first)
         self._spans = SpanIndex()
         self._calls = RunCalls(self, context.recent_calls, context.counters)
@@ -94,6 +117,7 @@ class Run:
         `early` are evaluations that came ahead of it.
         """
         place = place_of(step, ancestors)
+        self._follow_reload()
         if step.identity.role is not Role.MODEL:
             self._judge_unjudged()
         self._learn_names(step, ancestors, place)
@@ -118,8 +142,14 @@ class Run:
 
     def catch_up(self, ancestors: Sequence[Ancestor]) -> None:
         """Take in the evaluations that are on these open spans by now."""
+        self._follow_reload()
         self._add_enclosing_evaluations(ancestors, until=math.inf)
         self._review()
+
+    def reconsider(self) -> list[Change]:
+        """Hold the findings to the settings that are in force now."""
+        self._follow_reload()
+        return self._review()
 
     def name_after(self, span: Step, ancestors: Sequence[Ancestor]) -> None:
         """Take the names of a span that is still open. A task type on it outranks those above it."""
@@ -244,6 +274,7 @@ class Run:
             start=self._extent.start,
             end=self._extent.end,
             finished=self._extent.finished,
+            finished_cleanly=self._extent.finished_cleanly and not findings.ends_stuck,
             steps=self._steps,
             model_calls=self._tokens.calls,
             tool_calls=self._calls.tool_calls,
@@ -269,11 +300,19 @@ class Run:
 
     # The steps of `add`, in its order.
 
+    def _follow_reload(self) -> None:
+        settings = self._context.settings_for(self._names.task_type)
+        if settings is self._settings:
+            return
+        self._settings = settings
+        if not self._extent.root_ended:
+            self._learn_median()
+        self._signals.reconsider(self._observation(None, self._extent.end, self._extent.end))
+
     def _learn_names(self, step: Step, ancestors: Sequence[Ancestor], place: Place) -> None:
         names = self._names
         if not place.evaluating:
             names.learn(step, ancestors)
-        # The settings may have been reloaded.
         self._settings = self._context.settings_for(names.task_type)
         top = ancestors[-1] if ancestors else step
         if top.root and not self._spans.root_id:
@@ -286,15 +325,13 @@ class Run:
         """The learned median counts once it is warm, and until then the configured one."""
         names = self._names
         self._median = None
-        self._early_median = None
+        self._usual = _NO_RUNS_YET
         if not names.certain:
             return
-        sketch = self._context.baselines.get((names.service, names.task_type))
-        if sketch is not None and sketch.is_warm(self._settings.cost.min_runs):
-            self._median = sketch.median
-        else:
-            self._median = self._settings.cost.median
-            self._early_median = sketch.median if sketch else None
+        if (sketch := self._context.baselines.get((names.service, names.task_type))) is not None:
+            self._usual = sketch.usual
+        cost = self._settings.cost
+        self._median = self._usual.median if self._usual.is_warm(cost.min_runs) else cost.median
 
     def _add_enclosing_evaluations(self, ancestors: Sequence[Ancestor], until: float) -> None:
         for ancestor in ancestors:
@@ -481,7 +518,7 @@ class Run:
             cached=tokens.cached,
             cost=self._cost,
             median=self._median,
-            early_median=self._early_median,
+            usual=self._usual,
             settings=self._settings,
             similarity=self._context.similarity,
         )

@@ -105,6 +105,15 @@ class RunSignals:
         if rerun is not None:
             self.observe(lead, replace(whole_run, repeat=weigh(rerun, whole_run.settings, self._context.weights)))
 
+    def reconsider(self, whole_run: Observation) -> None:
+        """Ask the signals again under new settings, and resolve the findings that those would not have raised."""
+        for agent in self._agents or ():
+            agent.reconsider(whole_run)
+            if agent not in self._touched:
+                self._touched.append(agent)
+        evidence = {name: signal.observe(whole_run) for name, signal in self._signals.items()}
+        self._changes += self.findings.resolve_unfounded(self._readings(evidence))
+
     def keep_within(self, max_agents: int, seed: int) -> bool:
         """Returns whether an agent had to be let go."""
         if self._agents is None or len(self._agents) <= max_agents:

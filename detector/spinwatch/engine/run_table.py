@@ -51,6 +51,8 @@ class RunTable:
     ) -> None:
         self.now = 0.0
         self._context = context
+        # The settings that the open runs' findings were last held to.
+        self._settings = context.settings
         self._events = events
         self._entries = entries
         self._on_forget = on_forget
@@ -157,6 +159,7 @@ class RunTable:
     def advance(self, now: float) -> None:
         self.update_board()
         self.now = now
+        self._follow_reload()
         limits = self._context.settings.limits
         for run in self._quiet_for(self._active, limits.idle_seconds):
             self._go_idle(run)
@@ -186,6 +189,14 @@ class RunTable:
             self._end(run, reason)
         for run in list(self._ended):
             self._forget(run)
+
+    def _follow_reload(self) -> None:
+        """A slow run must not page for an old finding until its next step."""
+        if self._context.settings is self._settings:
+            return
+        self._settings = self._context.settings
+        for run in [each for each in self._active if each.severity]:
+            self.after_evaluation(run, run.reconsider())
 
     def _quiet_for(self, stage: _Stage, seconds: float) -> Iterator[Run]:
         """The caller takes each run off the front of the stage."""
@@ -263,7 +274,7 @@ class RunTable:
             self._events.detected(report, change.finding)
 
     def _count(self, run: Run) -> None:
-        """Count a run once. Learn its cost once too, and only if it was seen to finish."""
+        """Count a run once. Learn its cost once too, and only if it was seen to finish cleanly."""
         tracking = self._tracking[run]
         counters = self._context.counters
         task = counters.task(run.task_type)
@@ -277,7 +288,7 @@ class RunTable:
         tracking.taught = True
         if report.median:
             task.add_cost_ratio(report.cost / report.median, report.trace_id)
-        runaway = report.severity == "critical" or any(finding.signal == "cost" for finding in report.active)
-        weight = RUNAWAY_WEIGHT if runaway else 1.0
-        key = report.service, report.task_type
-        counters.evictions["baseline"] += self._context.baselines.learn(key, report.cost, weight)
+        if report.finished_cleanly:
+            weight = RUNAWAY_WEIGHT if report.severity == "critical" else 1.0
+            key = report.service, report.task_type
+            counters.evictions["baseline"] += self._context.baselines.learn(key, report.cost, weight)

@@ -75,5 +75,6 @@ def take_snapshot(runs: RunTable, context: RunContext, events: Events | None = N
 def _baselines(context: RunContext) -> Iterator[Baseline]:
     for (service, task_type), sketch in context.baselines.items():
         if context.counters.label(task_type) != OTHER:
-            warm = sketch.is_warm(context.settings_for(task_type).cost.min_runs)
-            yield Baseline(service, task_type, sketch.runs, sketch.median if warm else None)
+            usual = sketch.usual
+            warm = usual.is_warm(context.settings_for(task_type).cost.min_runs)
+            yield Baseline(service, task_type, usual.runs, usual.median if warm else None)

@@ -164,6 +164,8 @@ class Step(Struct, frozen=True):
     tool: ToolCall | None = None
     receipt: Receipt | None = None
     evaluations: tuple[Evaluation, ...] = ()
+    # Whether the span ended in an error.
+    failed: bool = False
     dropped_attributes: bool = False
     local_parent: bool = False
     # Tells the instrumentations that record one call apart: each of them records it once.

@@ -6,6 +6,7 @@ from collections import Counter
 
 from msgspec import Struct
 
+from spinwatch.analysis.job_sizes import JobSizes
 from spinwatch.dialects.remedies import remedy
 from spinwatch.engine.counters import Counters
 from spinwatch.engine.report import RunReport
@@ -35,6 +36,7 @@ class Summary:
         self.decisions: Counter[str] = Counter()
         self._lacking: Counter[str] = Counter()
         self._min_runs = 0
+        self._sizes = JobSizes()
         # The runs in which repetition could not be seen, by blind spot.
         self._unseen: Counter[str] = Counter()
 
@@ -48,6 +50,7 @@ class Summary:
         self.wasted_tokens += run.wasted_tokens
         self.estimated_tokens += run.tokens.estimated
         self.bill.add(run)
+        self._sizes.add(run)
         self.decisions[run.decision.reason] += 1
         self._min_runs = run.settings.cost.min_runs
         if run.peak_severity:
@@ -80,6 +83,7 @@ class Summary:
         if counters.blind["unknown_dialect"] and not self._unseen["unknown_dialect"]:
             notes.append(remedy("unknown_dialect"))
         notes += (remedy(reason, counters.blind_dialect) for reason, _ in self._unseen.most_common()[1:])
+        notes += self._sizes.notes()
         if self.estimated_tokens:
             notes.append(f"{plural(self.estimated_tokens, 'token')} of the total are estimated")
         if self._lacking["root"]:
@@ -94,9 +98,7 @@ class Summary:
         lacking = self._lacking
         if lacking["tokens"] >= max(lacking["median"], 1):
             return self._ability("cost", lacking["tokens"], remedy("no_tokens"))
-        warming = (
-            f"the baseline was warming up (a median needs {self._min_runs} finished runs), so only the cap applied"
-        )
+        warming = f"the baseline was warming up (a median needs {self._min_runs} clean runs), so the limits were wide"
         ability = self._ability("cost", lacking["median"], warming)
         return Ability("cost", "partly", warming) if ability.works == "no" else ability
 

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
+from spinwatch.model.costs import UsualCost
 from spinwatch.model.findings import Evidence
 from spinwatch.model.steps import Evaluation, ModelCall, ToolCall
 from spinwatch.novelty.features import Features
@@ -66,7 +67,7 @@ class Trend(Struct, frozen=True):
 class Observation(Struct, frozen=True):
     """One thing that an agent did or was told, and the state of its run just then."""
 
-    # None for a signal that watches the whole run.
+    # None if it shows only the state of the run.
     step: ModelCall | ToolCall | Score | None
     start: float
     end: float
@@ -81,8 +82,8 @@ class Observation(Struct, frozen=True):
     similarity: Similarity
     # The part of `tokens` that was read from a cache.
     cached: int = 0
-    # The median of the task type's finished runs, however few they are.
-    early_median: float | None = None
+    # What the task type's finished runs cost, however few they are.
+    usual: UsualCost = UsualCost()
     # The rest is measured once for all signals, whichever of them are switched on.
     # For an attempt: a tool call whose outcome is known, or a model call that leads to no tool.
     repeat: Repeat | None = None
@@ -94,4 +95,7 @@ class Signal(Protocol):
     """One way of telling that a run is stuck. An instance follows one agent or one run, and keeps bounded state."""
 
     def observe(self, observation: Observation) -> Evidence | None:
-        """Take in the next observation, and return why the signal holds now, or None if it does not."""
+        """Take in the next observation, and return why the signal holds now, or None if it does not.
+
+        Its settings decide, also about earlier steps: after a reload, a signal is shown one with no step.
+        """

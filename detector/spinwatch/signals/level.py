@@ -43,6 +43,10 @@ class Level:
         self.value = 0.0 if self._news_in_a_row >= _RECOVERY else max(self._before_batch + change, 0.0)
         return True
 
+    def scale(self, factor: float) -> None:
+        self.value *= factor
+        self._before_batch *= factor
+
     def reset(self) -> None:
         self.value = 0.0
         self._before_batch = 0.0

@@ -7,6 +7,7 @@ from msgspec import Struct
 from spinwatch.model.findings import Evidence
 from spinwatch.model.steps import ModelCall, ToolCall
 from spinwatch.novelty.features import Features, Utterance
+from spinwatch.settings import Settings
 from spinwatch.signals.base import Observation, Repeat
 from spinwatch.signals.level import Level, scale_for
 from spinwatch.signals.sentences import describe
@@ -35,7 +36,7 @@ class _Share(Struct, frozen=True):
 class Repetition:
     """Holds while one agent's level of repeats is above the warning threshold."""
 
-    __slots__ = ("_carried", "_evidence", "_excerpts", "_level", "_shares", "_since_step", "_since_tokens")
+    __slots__ = ("_carried", "_evidence", "_excerpts", "_level", "_settings", "_shares", "_since_step", "_since_tokens")
 
     def __init__(self) -> None:
         self._level = Level()
@@ -46,6 +47,8 @@ class Repetition:
         self._shares: dict[str, _Share] = {}
         self._excerpts: dict[str, dict[str, str]] = {}
         self._carried = False
+        # Those that the evidence was last judged by.
+        self._settings: Settings | None = None
 
     def carry_over(self) -> None:
         """Go on in the next run of a conversation, whose steps and tokens count from zero."""
@@ -58,6 +61,8 @@ class Repetition:
         repeat = observation.repeat
         if not observation.settings.repetition.enabled:
             return None
+        if self._evidence is not None and observation.settings is not self._settings:
+            self._judge_afresh(observation)
         if observation.trend and observation.trend.improved:
             self._level.reset()
             self._progress(observation)
@@ -95,7 +100,19 @@ class Repetition:
             del self._shares[least]
             self._excerpts.pop(least, None)
 
+    def _judge_afresh(self, observation: Observation) -> None:
+        """Hold what was seen to new settings. Tools that are now ignored take their share of the level along."""
+        before = sum(share.weight for share in self._shares.values())
+        for name, tool in observation.settings.tools.items():
+            if tool.ignore:
+                self._shares.pop(name, None)
+        self._level.scale(sum(share.weight for share in self._shares.values()) / before)
+        self._evidence = None
+        if self._shares:
+            self._judge(observation)
+
     def _judge(self, observation: Observation) -> None:
+        self._settings = observation.settings
         settings = observation.settings.repetition
         level = self._level.value + 1e-9
         # A dear run is warned of sooner. It is not paged for sooner: that takes a cost finding of its own.
