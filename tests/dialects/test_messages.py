@@ -10,7 +10,6 @@ from spinwatch import Settings
 from spinwatch.dialects.content import result_text
 from spinwatch.dialects.messages.history import read_request
 from spinwatch.dialects.messages.tokens import read_usage
-from spinwatch.dialects.names import stable_name
 from spinwatch.dialects.reader import Reader
 from spinwatch.model.steps import Usage
 from tests.support.traces import Trace, message
@@ -211,21 +210,3 @@ def test_input_tokens_include_the_cache(counts):
 def test_an_input_count_below_its_cached_part_left_the_cache_out():
     counts = {"input_tokens": 4, "cache_read.input_tokens": 900, "cache_creation.input_tokens": 96}
     assert read_call(**{f"gen_ai.usage.{name}": count for name, count in counts.items()}).usage.input == 1_000
-
-
-@pytest.mark.parametrize(
-    ("name", "stable"),
-    [
-        ("Crew_0b9c2f6e-51a4-4c1e-9d55-0123456789ab.kickoff", "Crew_{id}.kickoff"),
-        ("writer.Write to Jane Doe about her overdue bill.execute", "writer"),
-        ("Task: refund Jane Doe", "Task"),
-        ("answer 'my password'", "answer"),
-        ("mail jane@example.com", "mail"),
-        ("POST /tickets/47", "POST /tickets/{id}"),
-        ("任务：给张三退款", "任务"),
-        ("Weekly sales report v2", "Weekly sales report v2"),
-        ("agent:support", "agent:support"),
-    ],
-)
-def test_a_name_is_cut_to_its_stable_part(name, stable):
-    assert stable_name(name) == stable

@@ -118,6 +118,11 @@ PLACES = [
     "password=<Winter.Holiday>",
     "mot de passe : <mandarine>",
     "<ann.lee>@example.org",
+    "machine example.com login ann password <tangerine>",
+    '{"credentials": {"region": {"id": 1}, "code": "<tangerine>"}}',
+    "Wrong password: <correct horse battery>",
+    '["password", "pin", "<tangerine>"]',
+    "psql --password <expired>",
 ]
 MARKUP = [
     '<add key="ClearTextPassword" value="tangerine" />',
@@ -130,29 +135,22 @@ MARKUP = [
     "密码：tangerine，请登录",
 ]
 ORDINARY = [
-    "Error: the password is incorrect. Your token is expired, and the secret is out.",
-    "Invalid password: please try again",
     "A basic understanding of bearer instruments is the key to success.",
     "The password field must have 8 characters; see the password reset page.",
-    "SyntaxError: Unexpected token '<' at position 0; unexpected token: }",
-    '{"max_tokens": 4096, "input_tokens": 1200, "token": "the", "eos_token": "</s>", "token_type": "bearer"}',
-    '{"key": "SHOP-1234", "author": "Ann Lee", "pass": true, "password": null, "has_password": false}',
-    '{"fields": ["password", "username"], "api_key": "", "secret_name": "db-credentials-2024"}',
-    f'{{"next_page_token": "{HEX}", "cache_key": "{HEX}", "id": "{UUID}"}}',
-    "def login(user: str, password: str, token: Optional[str] = None) -> bool:",
-    'password = request.form["password"]\napi_key = os.getenv("API_KEY")\nself.token = token',
-    "connect(user=user, password=db_password, secret=settings.SECRET_KEY, token=Config.TOKEN)",
+    '{"max_tokens": 4096, "input_tokens": 1200, "tokenizer": "bpe"}',
+    '{"key": "SHOP-1234", "author": "Ann Lee", "secretary": "Bob", "compass": "north"}',
+    f'{{"id": "{UUID}"}}',
     "sorted(rows, key=lambda row: row.id)",
-    "password: ${DB_PASSWORD}\ntoken: {{ vault_token }}\napi_key: <your key>\nPWD=/home/ann/shop",
     f"commit {HEX}9f86d081 in trace {HEX}, image shop@sha256:{HEX}{HEX}",
-    "tests/test_auth.py::test_password_reset PASSED\n10 passed, pass: 10, fail: 0",
+    "tests/test_auth.py::test_password_reset PASSED\n10 passed, 0 failed",
     "class TestHttp2ServerConnectionPoolingWithTLS13(AbstractSingletonProxyFactoryBean2):",
     "/usr/lib/python3.11/site-packages/SQLAlchemy/dialects/PostgreSQL/AsyncPG_2024/base.py",
     "pip install sk-learn-compatible-tools; hf_hub_download_with_retry(); npm_config_cache_folder",
     "npm install react@18.2.0 @types/node@latest; uses: actions/checkout@v4; root@box:/app# a@b",
     "docker run -u 1000:1000 -p 8080:80 shop; mkdir -p build; git push -u origin main",
-    "https://example.com:8443/search?q=refund+policy&page=2&code=DE&sort_key=name#top",
+    "https://example.com:8443/search?q=refund+policy&page=2&code=DE#top",
     "http://localhost:3000/@vite/client",
+    "deepseek-ai/DeepSeek-R1-Distill-Qwen-32B and Qwen/Qwen3-235B-A22B-Instruct-2507-FP8",
     f"chatcmpl-{MIX[:29]} asked for toolu_01{MIX[:26]}",
 ]
 
@@ -165,6 +163,14 @@ def test_a_secret_is_taken_out_however_it_is_wrapped(form):
     for name, wrap in WRAPPINGS.items():
         shown = redact(wrap(text))
         assert not any(part in shown for part in (secret[:5], secret[-4:])), f"{name}: {shown}"
+
+
+@pytest.mark.parametrize("label", ["password=", "DB_PASS: ", "apiKey = ", "token=", "the secret is ", "--pwd "])
+@pytest.mark.parametrize(
+    "value", ["my_secret", "expired", "none", "$ecret", "form.password", "hunter(2)", "/home/ann", "{abc}", "!!!", "7"]
+)
+def test_a_labelled_value_is_blanked_however_harmless_it_looks(label, value):
+    assert redact(f"{label}{value}\nnext line") == f"{label}[redacted]\nnext line"
 
 
 @pytest.mark.parametrize("text", MARKUP)
@@ -220,6 +226,9 @@ def test_a_secret_that_was_cut_earlier_does_not_show_its_start():
         "eyJ",
         "aB3/",
         "key\n",
+        "pwd={",
+        "sig=",
+        "pwd ",
     ],
 )
 def test_hostile_text_takes_linear_time(unit):

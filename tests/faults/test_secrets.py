@@ -58,6 +58,19 @@ def test_scans_json_and_events_hold_no_content(tmp_path):
     assert PLANTED not in done.stdout + done.stderr + (tmp_path / "events").read_text()
 
 
+def test_no_output_of_scan_holds_a_secret_even_where_an_incident_quotes_it(tmp_path):
+    traces = [Trace(), Trace()]
+    for trace in traces * 8:
+        # An incident leaves out what the result echoes of the arguments, which here is the secret's label.
+        trace.call("vault", {"field": "password", "pin": PLANTED}, f"Cannot use password={PLANTED}s, it was revoked")
+    page, events = tmp_path / "page", tmp_path / "events"
+    given = "scan", otlp.write(tmp_path / "t", *traces), "--html", page, "--events", events
+    printed = [command(*given, *flags, SPINWATCH_CONTENT_CAPTURE="true").stdout for flags in ([], ["--json"])]
+    assert "2 runs of agent repeat vault" in printed[0]
+    for output in (*printed, page.read_text(), events.read_text()):
+        assert ("it was revoked" in output, PLANTED in output) == (True, False)
+
+
 @pytest.mark.parametrize(
     "form",
     [

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from msgspec import Struct
 
@@ -45,7 +45,8 @@ class _Stuck(Struct, frozen=True):
 class Incidents:
     """Collects the findings of a scan, and groups them."""
 
-    def __init__(self) -> None:
+    def __init__(self, redact: Callable[[str], str]) -> None:
+        self._redact = redact
         self._groups: defaultdict[tuple[str, tuple[str, ...]], list[_Stuck]] = defaultdict(list)
         self._room = _MAX_FINDINGS
 
@@ -53,7 +54,7 @@ class Incidents:
         for finding in {each.last.fingerprint: each.last for each in run.episodes}.values():
             if self._room:
                 self._room -= 1
-                text = _generalised(finding)
+                text = _generalised(finding.evidence.content)
                 # A 403 and a 500 are different incidents, however alike the rest of the reply is.
                 codes = tuple(_STATUS_CODE.findall(text)[:1]) if finding.signal == "repetition" else ()
                 self._groups[finding.fingerprint, codes].append(_Stuck(run.trace_id, run.task_type, finding, text))
@@ -61,12 +62,11 @@ class Incidents:
     def grouped(self) -> list[Incident]:
         """The groups of two runs or more, the most wasteful first."""
         clusters = (cluster for group in self._groups.values() for cluster in _clusters(group))
-        incidents = [_incident(cluster) for cluster in clusters if len(cluster) > 1]
+        incidents = [_incident(cluster, self._redact) for cluster in clusters if len(cluster) > 1]
         return sorted(incidents, key=lambda incident: -incident.wasted_tokens)
 
 
-def _generalised(finding: Finding) -> str:
-    content = finding.evidence.content
+def _generalised(content: Mapping[str, str]) -> str:
     text = content.get("result") or content.get("text") or content.get("objection") or ""
     for echo in echoes(content.get("arguments")):
         text = text if echo.isdigit() else text.replace(echo, "…")
@@ -95,10 +95,13 @@ def _clusters(group: Sequence[_Stuck]) -> list[list[_Stuck]]:
     return list(clusters.values())
 
 
-def _incident(cluster: Sequence[_Stuck]) -> Incident:
+def _incident(cluster: Sequence[_Stuck], redact: Callable[[str], str]) -> Incident:
     first = cluster[0]
     evidence = first.finding.evidence
-    quote = clip(Counter(each.text for each in cluster).most_common(1)[0][0], _QUOTED_CHARS)
+    commonest = Counter(each.text for each in cluster).most_common(1)[0][0]
+    content = next(each.finding.evidence.content for each in cluster if each.text == commonest)
+    # Secrets go first: one that has been cut, or has lost its label, would not be recognised.
+    quote = clip(_generalised({name: redact(text) for name, text in content.items()}), _QUOTED_CHARS)
     if first.finding.signal == "cost":
         what = "cost far more than the task type's median or cap"
     elif first.finding.signal == "verifier":

@@ -33,6 +33,7 @@ from spinwatch.scan.replay import Replay
 from spinwatch.settings import Settings
 from spinwatch.storage.stores import FILE_NAME, FileStore
 from spinwatch.text.basics import plural
+from spinwatch.text.redaction import Redactor
 
 
 class Level(StrEnum):
@@ -63,7 +64,8 @@ def scan(
     baselines = _stored_baselines(state_dir, settings)
     console = results()
     summary = Summary()
-    incidents = Incidents()
+    redact = Redactor(settings.content)
+    incidents = Incidents(redact)
     page = HtmlReport(settings.content)
     with read_inputs(files, settings) as (sorter, bar), ExitStack() as outputs:
         event_file, html_file = (path and outputs.enter_context(open_output(path, files)) for path in (events, html))
@@ -84,7 +86,7 @@ def scan(
             if as_json:
                 print_json(run_to_dict(run, replay.engine.events))
             elif run.findings or run.decision.admitted:
-                terminal.print_run(console, run)
+                terminal.print_run(console, run, redact)
         counters = replay.engine.counters
         groups = incidents.grouped()
         if html_file:

@@ -10,11 +10,11 @@ from spinwatch.dialects.genai import TOOL_STATE
 from spinwatch.dialects.messages.history import adds_no_user_message, joint, read_prompt, read_tail
 from spinwatch.dialects.messages.message import Message, call_id, requested_call
 from spinwatch.dialects.messages.response import finish_reason
-from spinwatch.dialects.names import without_prose
 from spinwatch.dialects.values import as_text, first
 from spinwatch.model.spans import Span
 from spinwatch.model.steps import UNNAMED_TOOL, ModelCall, Prompt, ToolCall
 from spinwatch.text.basics import label
+from spinwatch.text.names import without_prose
 
 _MAX_REQUESTED = 256
 

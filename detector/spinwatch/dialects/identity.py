@@ -10,11 +10,11 @@ from msgspec import Struct
 from spinwatch.dialects import evaluations
 from spinwatch.dialects.base import Dialect
 from spinwatch.dialects.genai import GUARD_SPAN, HOST, INSTANCE, SCOPE, SERVICE, TASK_TYPE
-from spinwatch.dialects.names import stable_name
 from spinwatch.dialects.values import first
 from spinwatch.model.spans import Attributes, Span
 from spinwatch.model.steps import Identity, Role
 from spinwatch.text.basics import label
+from spinwatch.text.names import NameCleaner
 
 # Names that frameworks give when the user gave none.
 _GENERIC = re.compile(
@@ -35,34 +35,37 @@ class Sender(Struct, frozen=True):
     scope: str | None
 
 
-def sender_of(resource: Attributes) -> Sender:
+def sender_of(resource: Attributes, clean: NameCleaner) -> Sender:
     instance = label(first(resource, INSTANCE))
     if instance and _UUID.fullmatch(instance):  # the SDK's own invention, which tells a person nothing
         instance = label(resource.get(HOST)) or instance
     return Sender(
-        service=label(resource.get(SERVICE)) or "unknown_service",
-        instance=instance,
-        task_type=label(resource.get(TASK_TYPE)),
-        scope=label(resource.get(SCOPE)),
+        service=clean.name(label(resource.get(SERVICE)) or "unknown_service"),
+        instance=clean.optional(instance),
+        task_type=clean.optional(label(resource.get(TASK_TYPE))),
+        scope=clean.optional(label(resource.get(SCOPE))),
     )
 
 
-def identify(span: Span, dialect: Dialect, sender: Sender) -> Identity:
+def identify(span: Span, dialect: Dialect, sender: Sender, clean: NameCleaner) -> Identity:
     """The span may still be open."""
     attributes = span.attributes
     role = dialect.role(span)
     is_call = role is Role.MODEL or role is Role.TOOL
     agent = label(dialect.agent(span, role))
-    if agent is None and role is Role.AGENT:
-        agent = _stable((dialect.agent_in_name(span.name) or "")[:_MAX_NAME_CHARS])
+    if agent is not None:
+        agent = clean.callee(agent)
+    elif role is Role.AGENT:
+        agent = clean.span_name((dialect.agent_in_name(span.name) or "")[:_MAX_NAME_CHARS])
+    name = span.name[:_MAX_NAME_CHARS]
     marked = not attributes.keys().isdisjoint(evaluations.EVALUATOR_MARKERS)
     return Identity(
         role=role,
-        title=None if is_call else _title(span.name[:_MAX_NAME_CHARS]),
+        title=None if is_call or _is_generic(name) else clean.span_name(name),
         agent=agent and _own_name(agent),
-        task_type=(TASK_TYPE in attributes and label(attributes[TASK_TYPE])) or sender.task_type,
-        conversation=label(dialect.conversation(attributes)),
-        scope=(SCOPE in attributes and label(attributes[SCOPE])) or sender.scope,
+        task_type=(TASK_TYPE in attributes and clean.optional(label(attributes[TASK_TYPE]))) or sender.task_type,
+        conversation=clean.optional(label(dialect.conversation(attributes))),
+        scope=(SCOPE in attributes and clean.optional(label(attributes[SCOPE]))) or sender.scope,
         branch=dialect.branch(attributes),
         evaluating=role is Role.EVALUATOR or (marked and not dialect.is_judged(role, attributes)),
         job=TASK_TYPE in attributes and (role is Role.AGENT or span.name == GUARD_SPAN),
@@ -71,13 +74,8 @@ def identify(span: Span, dialect: Dialect, sender: Sender) -> Identity:
 
 
 @lru_cache(maxsize=512)
-def _stable(name: str) -> str | None:
-    return label(stable_name(name))
-
-
-@lru_cache(maxsize=512)
-def _title(name: str) -> str | None:
-    return None if _GENERIC.fullmatch(name) else _stable(name)
+def _is_generic(name: str) -> bool:
+    return _GENERIC.fullmatch(name) is not None
 
 
 @lru_cache(maxsize=512)

@@ -12,8 +12,9 @@ from spinwatch.dialects.base import Dialect
 from spinwatch.dialects.genai import CONTENT_EVENTS
 from spinwatch.dialects.identity import Sender, identify, sender_of
 from spinwatch.model.spans import Attributes, LogRecord, Span, SpanEvent
-from spinwatch.model.steps import Ancestor, Evaluation, Role, Step
+from spinwatch.model.steps import Ancestor, Evaluation, ModelCall, Role, Step, ToolCall
 from spinwatch.settings import Settings
+from spinwatch.text.names import NameCleaner
 
 LOG_EVENTS = frozenset({evaluations.EVENT, *CONTENT_EVENTS})
 """The names of the log events that `Reader.log` reads."""
@@ -27,9 +28,10 @@ _MARKERS = frozenset(marker for dialect in DIALECTS for marker in dialect.marker
 
 
 class Reader:
-    """Turns spans into steps. It keeps logged content until the span that it belongs to has ended."""
+    """Turns spans into steps with clean names. It keeps logged content until its span has ended."""
 
     def __init__(self, settings: Settings) -> None:
+        self._clean = NameCleaner(settings)
         self._renames = settings.attributes
         self._length_limit = settings.content.length_limit
         self._logs: BoundedDict[tuple[int, int], list[SpanEvent]] = BoundedDict(_SPANS_WITH_LOGS)
@@ -37,7 +39,7 @@ class Reader:
         self._results_in_spans: BoundedDict[int, bool] = BoundedDict(settings.limits.max_runs)
         # Spans in a row nearly always share their resource.
         self._resource: Attributes = {}
-        self._sender = sender_of({})
+        self._sender = sender_of({}, self._clean)
         self.markers = _MARKERS | evaluations.EVALUATOR_MARKERS | lookalikes.COMMON_KEYS | self._renames.keys()
         """A span with none of these attributes, and no event, is not an agent's."""
 
@@ -46,7 +48,8 @@ class Reader:
         event = record.event
         if event.name == evaluations.EVENT:
             fields = self._renamed(event.attributes)
-            return evaluations.read_evaluation(fields, event.time, record.trace_id, record.span_id)
+            evaluation = evaluations.read_evaluation(fields, event.time, record.trace_id, record.span_id)
+            return self._clean.evaluation(evaluation)
         if event.name in CONTENT_EVENTS and record.span_id:
             key = record.trace_id, record.span_id
             self._logs.put(key, [*self._logs.get(key, ())[1 - _LOGS_PER_SPAN :], event])
@@ -60,8 +63,8 @@ class Reader:
             parent_id=span.parent_id,
             root=span.root,
             start=span.start,
-            identity=identify(span, dialect, self._sender_of(span)),
-            evaluations=dialect.evaluations(span),
+            identity=identify(span, dialect, self._sender_of(span), self._clean),
+            evaluations=tuple(map(self._clean.evaluation, dialect.evaluations(span))),
             open=not span.end,
             linked_traces=_linked_traces(span),
         )
@@ -71,7 +74,7 @@ class Reader:
             span = replace(span, events=(*span.events, *logged))
         span, dialect, recognised = self._prepare(span)
         sender = self._sender_of(span)
-        identity = identify(span, dialect, sender)
+        identity = identify(span, dialect, sender, self._clean)
         role = identity.role
         model = None
         tool = None
@@ -98,10 +101,10 @@ class Reader:
             service=sender.service,
             identity=identity,
             dialect=dialect.name if recognised else None,
-            model=model,
-            tool=tool,
+            model=model and self._clean_model_call(model),
+            tool=tool and self._clean_tool_call(tool),
             receipt=receipt,
-            evaluations=dialect.evaluations(span),
+            evaluations=tuple(map(self._clean.evaluation, dialect.evaluations(span))),
             dropped_attributes=span.dropped_attributes > 0,
             local_parent=span.local_parent,
             # One library may make several spans for a model call, but a tool's span is named after the tool.
@@ -112,10 +115,23 @@ class Reader:
             linked_traces=_linked_traces(span) if span.links else (),
         )
 
+    def _clean_tool_call(self, call: ToolCall) -> ToolCall:
+        name = self._clean.callee(call.name)
+        return call if name == call.name else replace(call, name=name)
+
+    def _clean_model_call(self, call: ModelCall) -> ModelCall:
+        """A call whose names are clean, as nearly all are, is not copied."""
+        model = self._clean.optional(call.model)
+        tools = (*call.requested, *call.prompt.results)
+        if model == call.model and all(self._clean.callee(tool.name) == tool.name for tool in tools):
+            return call
+        prompt = replace(call.prompt, results=tuple(map(self._clean_tool_call, call.prompt.results)))
+        return replace(call, model=model, prompt=prompt, requested=tuple(map(self._clean_tool_call, call.requested)))
+
     def _sender_of(self, span: Span) -> Sender:
         if span.resource is not self._resource:
             self._resource = span.resource
-            self._sender = sender_of(span.resource)
+            self._sender = sender_of(span.resource, self._clean)
         return self._sender
 
     def _prepare(self, span: Span) -> tuple[Span, Dialect, bool]:

@@ -77,7 +77,6 @@ class HtmlReport:
             abilities=[each for each in summary.abilities(counters) if each.works != "yes"] if summary.runs else [],
             notes=summary.notes(counters),
             incidents=incidents[:_INCIDENTS],
-            excerpt=self._excerpt,
             shown={run.trace_id: RunId(run.trace_id, run.job_id) for run in reversed(runs)},
             sections=sections,
             left_out=self._flagged - len(runs),

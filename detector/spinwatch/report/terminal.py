@@ -14,6 +14,7 @@ from spinwatch.dialects.remedies import remedy
 from spinwatch.engine.counters import Counters
 from spinwatch.engine.report import RunReport
 from spinwatch.model.spans import trace_hex
+from spinwatch.report.card import Redact
 from spinwatch.report.prices import Dollars, cost_of
 from spinwatch.report.summary import Summary
 from spinwatch.text.basics import clip, plural, printable
@@ -91,7 +92,7 @@ def gate_line(run: RunReport) -> str:
     return f"{outcome}: {decision.explanation}"
 
 
-def print_run(console: Console, run: RunReport) -> None:
+def print_run(console: Console, run: RunReport, redact: Redact) -> None:
     severity = run.peak_severity or "entry"
     heading = plain(severity.upper(), STYLES.get(severity, "cyan")), "  ", plain(run.task_type, "bold")
     console.print(Text.assemble(*heading, plain(f"  trace {trace_hex(run.trace_id)}", "dim")), soft_wrap=True)
@@ -101,7 +102,8 @@ def print_run(console: Console, run: RunReport) -> None:
         evidence = last.evidence
         when = f"since step {evidence.since_step}, raised at step {episode.first.step}"
         rows.append((last.signal, f"{last.summary} ({when})"))
-        rows += [(f"  {name}", clip(" ".join(text.split()), _EXCERPT_CHARS)) for name, text in evidence.content.items()]
+        for name, text in evidence.content.items():
+            rows.append((f"  {name}", clip(" ".join(redact(text).split()), _EXCERPT_CHARS)))
         if scores := evidence.facts.get("scores"):
             rows.append(("  scores", f"{sparkline(scores)}  {scores[0]:g} to {scores[-1]:g}"))
     rows += [("spent", f"{plural(run.steps, 'step')}, {cost_line(run)}"), ("gate", gate_line(run))]

@@ -14,6 +14,7 @@ from spinwatch.settings import Settings
 from spinwatch.storage import handover
 from spinwatch.storage.journal import Journal
 from spinwatch.storage.run_updates import Receipt, RunUpdates
+from spinwatch.text.names import NameCleaner
 
 # Bounds the time for which a large file keeps a detector from writing.
 _BATCH = 500
@@ -31,13 +32,18 @@ def give_verdicts(
         with journal.transaction(write=True) as db:
             in_force = handover.settings_in_force(db, settings)
             updates = RunUpdates(db, in_force, time.time())
-            receipts = updates.add_verdicts([verdicts[index] for index in batch])
+            clean = NameCleaner(in_force)
+            receipts = updates.add_verdicts([_with_clean_names(verdicts[index], clean) for index in batch])
             changed = [outcome for outcome in updates.outcomes if outcome.event is not None]
             positions = journal.add_events(db, filter(None, (outcome.event for outcome in changed)), owed=False)
             handover.leave(db, positions, updates.unmatched if count_unmatched else 0)
         runs_changed = {RunId(outcome.run.trace_id, outcome.run.job_id) for outcome in changed}
         answers |= {index: _answer(receipt, runs_changed) for index, receipt in zip(batch, receipts, strict=True)}
     return [answers[index] for index in range(len(verdicts))]
+
+
+def _with_clean_names(verdict: LateVerdict, clean: NameCleaner) -> LateVerdict:
+    return replace(verdict, evaluation=clean.evaluation(verdict.evaluation))
 
 
 def _batches(verdicts: Sequence[LateVerdict]) -> Iterator[list[int]]:

@@ -1,4 +1,4 @@
-"""Remove secrets and e-mail addresses from content that the user chose to export."""
+"""Remove secrets and e-mail addresses from a text. Every output that shows users' text goes through it."""
 
 from __future__ import annotations
 
@@ -37,6 +37,10 @@ class Redactor:
         if end < len(text):
             shown += "…"
         return printable(clip(shown, self._max_chars), lines=True)
+
+    def blanked(self, text: str) -> str:
+        """All of a short text, such as a name, with nothing changed but its secrets."""
+        return _blanked(text, self._places(text))
 
     def _places(self, text: str) -> Iterator[Place]:
         for pattern in self._own:

@@ -12,6 +12,7 @@ from operator import attrgetter
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from spinwatch.engine.board import names_of
 from spinwatch.engine.report import RunReport
@@ -23,6 +24,7 @@ from spinwatch.model.events import SCHEMA_VERSION
 from spinwatch.report.card import Redact, RunCard, card_of_report, card_of_summary
 from spinwatch.runtime.detector import Detector
 from spinwatch.storage.run_history import Query, RunHistory
+from spinwatch.text.names import NameCleaner
 from spinwatch.view.detail import Row
 from spinwatch.view.exchange import RequestError
 from spinwatch.view.query import ListQuery
@@ -73,6 +75,7 @@ class Catalogue:
         self._detector = detector
         self._engine = detector.engine
         self._context = detector.engine.context
+        self._clean = NameCleaner(detector.settings)
         self._history = RunHistory(detector.journal) if detector.journal else None
 
     def find(self, run_id: RunId, redact: Redact | None) -> RunCard:
@@ -90,6 +93,8 @@ class Catalogue:
 
     def listing(self, query: ListQuery) -> Listing:
         warnings = self._warnings()
+        # A run is found by the conversation that its spans gave, even if that is shown as a digest.
+        query = replace(query, search=self._clean.name(query.search))
         matching = self._looping(query.search)
         looping = self._rows(_page(matching, query, query.sort or "wasted", query.skip), is_open=True)
         try:

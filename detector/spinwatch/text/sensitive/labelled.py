@@ -1,4 +1,7 @@
-"""Values that follow a label such as `password`, in data, code, command lines or prose."""
+"""Values that follow a secret's label, such as `password`, in data, code, command lines or prose.
+
+The label alone decides. A value that reads like prose, code or a placeholder is blanked too, since a password may.
+"""
 
 from __future__ import annotations
 
@@ -6,174 +9,103 @@ import re
 from collections.abc import Iterator
 
 from spinwatch.text.sensitive import Place
-from spinwatch.text.sensitive.labels import LABEL, Hint, hint_of
 from spinwatch.text.sensitive.randomness import is_generated
 
-# A PIN has four digits, and a count mostly fewer.
-_MIN_PIN_CHARS = 4
-_MIN_ODD_WORD_CHARS = 6
-_MIN_TOKEN_CHARS = 8
-_MIN_WEAKLY_LABELLED_CHARS = 16
+# A label is a name that holds one of these words. Some must stand apart, as in DB_PASS or dbPass but not in compass.
+_WORD_START = r"(?:(?<![a-z])|(?-i:(?<=[a-z])(?=[A-Z])))"
+_WORD_END = r"(?-i:(?![a-z])(?!(?<=[A-Z])[A-Z]))"
+_SECRET_WORD = rf"""
+    pass(?:word|wd|phrase|code) | pwd | (?:db|ssh|store|key)pass | mnemonic
+    | secret(?!ar) | credential | authorization | cookie | token(?!s|iz)  # not secretary, max_tokens or tokenizer
+    | {_WORD_START}(?:pass|pw|pin|otp|psk|cv[cv]|creds){_WORD_END}
+    | (?:api|access|private|secret|licen[sc]e|account|encryption)\ ?key | (?<=[\w-]){_WORD_START}key{_WORD_END}
+    | mot\ de\ passe | passwort | kennwort | wachtwoord | contraseña | senha
+    | пароль | 密码 | 密碼 | パスワード | 비밀번호
+"""
+# These mostly name something else, so they count only before a value that a machine made up.
+_VAGUE_WORD = rf"{_WORD_START}(?:keys?|tokens|auth|sig|signature|sess(?:ion)?(?:id)?|sid|salt|hmac|pat){_WORD_END}"
+_SECRET_LABEL = re.compile(_SECRET_WORD, re.I | re.X)
+_LABEL = re.compile(rf"(?:{_SECRET_WORD}|{_VAGUE_WORD})(?a:(?:-?\w){{0,60}}+)(?:\ key\b)?", re.I | re.X)
 
 _QUOTE = r"""(?:\\{0,15}+["'`])"""
-_LABEL_END = rf"{_QUOTE}?+[\]*]{{0,2}}+"
 _GAP = r"[ \t]{0,80}+"
-# What stands between a label and its value. After these, the value is plainly the label's.
+# What stands between a label and its value.
 _BINDING = re.compile(
-    rf"""{_LABEL_END}(?:
+    rf"""{_QUOTE}?+[\]*]{{0,2}}+(?:
         (?=[\s\S]{{0,160}}alue)  # a pair of a name and a value
-            (?:(?![ \t]{{0,80}}+[:=])[^\n{{}}]{{0,60}}?|:\ ?\{{\ ?)(?:\r?\n[ \t]{{0,80}}+)?
-            {_QUOTE}?\b(?:Parameter)?[Vv]alue{_QUOTE}?\ ?[:=]\ ?
+            (?![ \t]{{0,80}}+[:=])[^\n{{}}]{{0,60}}?(?:\r?\n{_GAP})?{_QUOTE}?\b(?:Parameter)?[Vv]alue{_QUOTE}?\ ?[:=]\ ?
         | ,\s{{0,80}}+{_QUOTE}text{_QUOTE}:\ ?  # typed into a field
-        | </(?:key|name)>\s{{0,80}}+<(?:string|value)>
-        | (?:\ [\w:]{{1,30}}="[^"\n]{{0,100}}"){{0,5}}>(?:<!\[CDATA\[)?(?=[^<\n]{{1,500}}+(?:</|$))  # XML
+        | (?P<element></(?:key|name)>\s{{0,80}}+<(?:string|value)>
+            | (?:\ [\w:]{{1,30}}="[^"\n]{{0,100}}"){{0,5}}>(?:<!\[CDATA\[)?)  # XML
         | :\ ?[\w&\[\]|]{{1,30}}+\ =\ (?={_QUOTE})  # with a type
         | :\ [|>][-+]?\r?\n{_GAP}  # a YAML block
-        | {_GAP}(?:=>|:=|\?=|<-|->|={{1,3}}|:(?!:)|：)(?:\*\*)?(?:\s{{0,80}}+(?={_QUOTE})|{_GAP})
+        | {_GAP}(?:=>|:=|\?=|<-|->|={{1,3}}|:(?!:)|：|\|)(?:\*\*)?\s{{0,80}}+
+        | (?:\ [^\s:=]{{1,40}}+){{0,3}}?  # as in "password for ann is …"
+            (?:\ ?[:=]\ |\ (?:is|was|to)(?:\ now)?(?:\ set\ to)?:?\ )
+        | \ ?[是为は]\ ?
+        | (?:,\ ?|\(|\ )(?={_QUOTE}(?![\w-]{{1,60}}+{_QUOTE}:))  # an argument, and not the next field
+        | (?P<space>\s{{1,80}}+)
     )""",
     re.X,
 )
-# After these, it may as well be the next word of a sentence or the next item of a list.
-_LOOSE = re.compile(
-    rf"""{_LABEL_END}(?:
-        (?P<verb>(?:\ for\ \S{{1,40}}+)?\ (?:is|was)(?:\ now)?(?:\ set\ to)?:?\ |\ (?:set\ )?to:?\ |\ ?[是为は]\ ?)
-        | (?P<list>,\ ?(?={_QUOTE})|{_GAP}\|{_GAP}|:?{_GAP}\r?\n{_GAP}|\((?={_QUOTE})
-            | (?:\ [^\s:=]{{1,40}}+){{1,3}}+\ ?[:=]\ )  # as in "password for ann: …"
-        | [ \t]{{1,80}}+
-    )""",
-    re.X,
-)
-# It may be wrapped, as in ["…"], b"…" or SecretStr("…"). It ends at a quote that is escaped as often as the first.
+# It ends at a quote that is escaped as often as the first.
 _QUOTED = re.compile(
-    r"""(?:\[\s{0,40}|[bruNE@]|Secret\w{0,9}\()?(?P<quote>\\{0,15}+(?:"{3}|'{3}|["'`]))
+    r"""[bfruNE@]?(?P<quote>\\{0,15}+(?:"{3}|'{3}|["'`]))
         (?P<value>(?:(?!(?<!\\)(?P=quote)(?!(?P=quote)\w))(?:(?P=quote){2}|[\s\S])){0,4000}+)""",
     re.X,
 )
+# One piece of a value without quotes. A comma or an ampersand belongs to it, unless a space or the next field follows.
+_PIECE = r"""
+    [\[{(](?:"[^"\n]{0,500}+"|\{[^{}]{0,500}+\}|[^\]})]){0,4000}+[\]})]?  # a list, a table or a call's arguments
+    | [^\s"'`,;&<\\，。\]})] | [\]})](?=[\w!@\#$%^*]) | [,;&](?![\s"'\\]|$|[\w .-]{1,30}[=:])
+    | <(?!/) | \\(?![\\nrt"']) | ['"](?=\w)
+"""
+_WORD = re.compile(rf"(?P<value>(?:{_PIECE}){{1,1000}}+)", re.X)
+# As in a YAML or INI file, where a passphrase needs no quotes.
+_WORDS = re.compile(rf"(?P<value>(?:{_PIECE}|\ (?=[^\s|])){{1,1000}}+)", re.X)
+_REST_OF_ELEMENT = re.compile(r"\s{0,80}+(?P<value>(?:(?!\]\]>)[^<\n]){1,500})")
+_IN_CURLY_QUOTES = re.compile(r"[“‘„«「](?P<value>[^”’“»」\n]{1,500})")
 _VALUE_BEFORE_NAME = re.compile(
     r"""alue["']?[:=] ?["'](?P<value>[^"'\n]{1,500}+)["'],?\s{0,80}+["']?(?i:name|key)["']?[:=] ?["']"""
     r"""(?P<name>[\w./-]{1,100})"""
 )
-_IN_CURLY_QUOTES = re.compile(r"[“‘„«「](?P<value>[^”’“»」\n]{1,500})")
-# A comma, a semicolon or an ampersand belongs to it, unless a space or the next field follows.
-_BARE = re.compile(
-    r"""(?P<value>(?:[^\s"'`,;&<\\，。]|[,;&](?![\s"'\\]|$|[\w .-]{1,30}[=:])
-      | <(?!/) | \\(?![\\nrt"']) | ['"](?=\w)){1,1000}+)""",
-    re.X,
-)
-_REST_OF_ELEMENT = re.compile(r"(?P<value>(?:(?!\]\]>)[^<\n]){1,500})")
-# As in a YAML or INI file, where a passphrase needs no quotes.
-_REST_OF_LINE = re.compile(r"(?: [^\s#=:,;()|&\\\"'-][^\s=:,;()\\\"']{0,40}+){1,24}+(?=\r?\n|$)")
-_STARTS_LINE = re.compile(r"(?:^|\n)[ \t]{0,40}$")
-_STANDS_FOR_ONE = re.compile(
-    r"""\$\{.{0,100} | \$\(.{0,100} | \$[A-Z_]{1,60} | \$[a-z_]{1,60} | \{\{.{0,100} | \{(?:[A-Za-z_]{0,60}|\d)\}?
-      | <[\w -]{1,60}>? | %\w{1,60}% | %s | \W{1,60} | \[redacted\]? | (?i:true|false|null|none|nil|undefined)
-      | (?:~|/(?:home|root|Users|tmp|var|etc|opt|usr|run|app|workspace|mnt))(?:/[\w./-]{0,200})?""",
-    re.X,
-)
-_CODE = re.compile(r"[A-Za-z_.]{1,100}(?:\(|\[(?:[\W\d_a-z]|$))|[a-z_]{1,40}(?:\.[A-Za-z_]{2,40}){1,9}$|[\[{(](?:\W|$)")
-_KEYWORD = re.compile(r"str|string|bytes|int|bool|boolean|any|optional|text|await|new|lambda|function", re.I)
-_NAME_IN_CODE = re.compile(r"[a-z_]{1,60}|\w{1,40}\.[A-Za-z_.]{2,60}")
-_ORDINARY_WORD = re.compile(
-    r"""(?:yes|no|ok|not|the|a|an|this|that|your|my|it|in|on|of|for|to|too|and|or|if|please|must|should|cannot
-      | at|also|still|only|now|being|mandatory|necessary|(?:in)?secure|same|different|error|[a-z]{3,20}ed
-      | (?:in)?(?:valid|correct)|wrong|empty|blank|missing|unknown|weak|strong|short|long|(?:un|re)?set|sent)[.!?:]?""",
-    re.X | re.I,
-)
-_DIGIT_OR_SIGN = re.compile(r"[\d@#$%^&]|[!*]\w")
-_SEVERAL_THINGS = re.compile(r"\s|=[^=]|://")
+_OPTION = re.compile(r"(?<![\w-])-[\w-]{1,60}$")
+_PLAIN_WORD = re.compile(r"\W{0,3}(?:[^\W\d_]+(?:[-'][^\W\d_]+)*)?[.?:]?")
 
 
 def find(text: str) -> Iterator[Place]:
     for pair in _VALUE_BEFORE_NAME.finditer(text):
-        hint = hint_of(pair["name"])
-        if hint is not Hint.NONE and _may_be_secret(pair["value"], hint):
+        if _LABEL.search(pair["name"]):
             yield pair.span("value")
     covered = 0
-    for label in LABEL.finditer(text):
-        hint = hint_of(label[0])
-        if hint is Hint.NONE or label.start() < covered:
-            continue
-        place = _bound_value(label, hint) or _loose_value(label, hint)
-        if place is not None:
-            covered = place[1]
-            yield place
+    for label in _LABEL.finditer(text):
+        binding = _BINDING.match(text, label.end())
+        if binding and binding.end() >= covered and (value := _value_after(label, binding)):
+            covered = value.end()
+            yield value.span("value")
 
 
-def _bound_value(label: re.Match[str], hint: Hint) -> Place | None:
+def _value_after(label: re.Match[str], binding: re.Match[str]) -> re.Match[str] | None:
     text = label.string
-    between = _BINDING.match(text, label.end())
-    if between is None:
-        return None
-    if quoted := _quoted(text, between.end()):
-        return quoted.span("value") if _may_be_secret(quoted["value"], hint) else None
-    is_element = between[0].endswith((">", "CDATA[")) and not between[0].endswith(("=>", "->"))
-    value = (_REST_OF_ELEMENT if is_element else _BARE).match(text, between.end())
-    if value is None:
-        return None
-    word = _without_closing_brackets(value[0])
-    may_be_prose = "=" not in between[0] and not is_element and "phrase" not in label[0].lower()
-    if not _may_be_secret(word, hint) or _is_code(word) or (may_be_prose and _ORDINARY_WORD.fullmatch(word)):
-        return None
-    end = value.start() + len(word)
-    starts_line = _STARTS_LINE.search(text, max(label.start() - 40, 0), label.start())
-    if hint is Hint.PASSWORD and starts_line and (rest := _REST_OF_LINE.match(text, end)):
-        end = rest.end()
-    return value.start(), end
-
-
-def _loose_value(label: re.Match[str], hint: Hint) -> Place | None:
-    between = _LOOSE.match(label.string, label.end())
-    if between is None:
-        return None
-    quoted = _quoted(label.string, between.end())
-    value = quoted or _BARE.match(label.string, between.end())
-    if value is None:
-        return None
-    word = value["value"] if quoted else _without_closing_brackets(value["value"])
-    if not _may_be_secret(word, hint) or _is_code(word) or word.startswith("-"):
-        return None
-    is_announced = label[0].startswith("-") or between["verb"] or (quoted and not between["list"])
-    if hint is Hint.PASSWORD and is_announced:
-        is_secret = _ORDINARY_WORD.fullmatch(word) is None
-    elif hint is Hint.PASSWORD:
-        is_secret = _is_odd_word(word)
+    is_vague = _SECRET_LABEL.search(text, label.start(), label.end()) is None
+    if binding["element"]:
+        unquoted = _REST_OF_ELEMENT
+    elif binding[0][-1].isspace() and not binding["space"] and not is_vague:
+        unquoted = _WORDS
     else:
-        is_secret = is_generated(word) or (bool(is_announced) and _is_odd_word(word))
-    start = value.start("value")
-    return (start, start + len(word)) if is_secret else None
+        unquoted = _WORD
+    start = binding.end()
+    value = _QUOTED.match(text, start) or _IN_CURLY_QUOTES.match(text, start) or unquoted.match(text, start)
+    if value is None:
+        return None
+    if is_vague and not is_generated(value["value"]):
+        return None
+    if binding["space"] and _is_mention(label, value["value"]):
+        return None
+    return value
 
 
-def _quoted(text: str, start: int) -> re.Match[str] | None:
-    return _QUOTED.match(text, start) or _IN_CURLY_QUOTES.match(text, start)
-
-
-def _may_be_secret(value: str, hint: Hint) -> bool:
-    if not value or _STANDS_FOR_ONE.fullmatch(value):
-        return False
-    if hint is Hint.WEAK:
-        return len(value) >= _MIN_WEAKLY_LABELLED_CHARS and " " not in value and is_generated(value)
-    if hint is Hint.TOKEN:
-        is_short_word = len(value) < _MIN_TOKEN_CHARS and value.isalpha()
-        return len(value) >= _MIN_PIN_CHARS and not is_short_word
-    return True
-
-
-def _is_code(word: str) -> bool:
-    """An expression that gives the secret, or a variable that is named after it."""
-    if is_generated(word) and "(" not in word:
-        return False
-    if _CODE.match(word) or _KEYWORD.fullmatch(word):
-        return True
-    return bool(_NAME_IN_CODE.fullmatch(word) and hint_of(word))
-
-
-def _is_odd_word(word: str) -> bool:
-    """Whether it mixes letters with digits or signs, as no word of a sentence does."""
-    if len(word) < _MIN_ODD_WORD_CHARS or _SEVERAL_THINGS.search(word):
-        return False
-    is_mixed = any(map(str.isalpha, word)) and _DIGIT_OR_SIGN.search(word) is not None
-    return is_mixed or is_generated(word)
-
-
-def _without_closing_brackets(word: str) -> str:
-    return word.rstrip(")]}")
+def _is_mention(label: re.Match[str], next_word: str) -> bool:
+    """Whether it is a word of a sentence, as in "the password reset page", and so labels nothing."""
+    is_option = _OPTION.search(label.string, max(label.start() - 40, 0), label.end()) is not None
+    return not is_option and not label[0].isupper() and _PLAIN_WORD.fullmatch(next_word) is not None

@@ -26,6 +26,7 @@ _SURE_PLACES = (
     r"\b(?:mysql\w{0,9}|mariadb|7z|unrar)" + _THEN + "-p" + _WORD,
     r"\b(?:sshpass|login|mongo\w{0,9})" + _THEN + "-p ?" + _WORD,
     r"\b(?:sqlcmd|bcp|zip|unzip|mosquitto_[ps]ub)" + _THEN + "-P ?" + _WORD,
+    r"(?:\brequirepass|\bmasterauth|\blogin\s{1,9}\S{1,100}\s{1,9}password) " + _WORD,  # Redis and .netrc
     r"\bredis-cli" + _THEN + "-a " + _WORD,
     r"\bldap[a-z]{3,6}" + _THEN + "-w " + _WORD,
     r"\bConvertTo-SecureString (?:-String )?" + _WORD,

@@ -60,6 +60,8 @@ _EMAIL = re.compile(
 _BASE64 = re.compile(r"[\w+/-]{32,}={0,2}", re.A)
 _PART_OF_PATH = re.compile(r"[\w+-]{32,}", re.A)
 _UNBROKEN = re.compile(r"[A-Za-z0-9]{32,}")
+# A random string has a dash in 64 characters, and a name such as Qwen/Qwen3-235B-A22B-Instruct-2507 many more.
+_MIN_CHARS_PER_DASH = 10
 # Model providers' ids of calls and replies are random, and no secret.
 _PUBLIC_ID = re.compile(r"chatcmpl-|(?:call|toolu|srvtoolu|msg|req|resp)_")
 
@@ -86,10 +88,14 @@ def _random_parts(match: re.Match[str]) -> Iterator[Place]:
     """All of it, or else a part of the path or the name that it is."""
     if _PUBLIC_ID.match(match[0]):
         return
-    if is_random(match[0]):
+    if _is_random_string(match[0]):
         yield match.span()
         return
     for pattern in (_PART_OF_PATH, _UNBROKEN):
         for part in pattern.finditer(match.string, *match.span()):
-            if is_random(part[0]):
+            if _is_random_string(part[0]):
                 yield part.span()
+
+
+def _is_random_string(text: str) -> bool:
+    return text.count("-") * _MIN_CHARS_PER_DASH < len(text) and is_random(text)
