@@ -14,6 +14,7 @@ import typer
 from spinwatch.cli.common import Config, StateDir, load_settings, say
 from spinwatch.errors import UserError
 from spinwatch.settings import split_address
+from spinwatch.settings.root import load_from, source_of
 
 
 def serve(
@@ -28,15 +29,13 @@ def serve(
 
     SIGHUP reloads thresholds and tool settings.
     """
-    load = partial(
-        load_settings,
+    settings = load_settings(
         config,
         server={"otlp_http": otlp_http, "otlp_grpc": otlp_grpc},
         prometheus={"address": metrics},
         jsonl={"path": events},
         state_dir=state_dir,
     )
-    settings = load()
     # gRPC's core would repeat our own messages, less clearly.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     try:
@@ -48,7 +47,7 @@ def serve(
     if server.otlp_http == server.otlp_grpc == "off":
         raise UserError("--otlp-http and --otlp-grpc are both off, so nothing could be received")
     if settings.jsonl.path:
-        _check_writable(Path(settings.jsonl.path).expanduser())
+        _check_writable(Path(settings.jsonl.path))
     hosts = {split_address(each)[0] for each in (server.otlp_http, server.otlp_grpc, address) if each != "off"}
     if not server.token and any(not host.startswith(("127.", "localhost", "::1")) for host in hosts):
         say("listening beyond loopback without a token; set SPINWATCH_SERVER_TOKEN unless the network is trusted")
@@ -57,7 +56,7 @@ def serve(
     # Requests make many objects that live for seconds and form no cycles, so collecting them often is wasted work.
     gc.freeze()
     gc.set_threshold(50_000, 20, 20)
-    asyncio.run(run_receiver(load, settings, say))
+    asyncio.run(run_receiver(partial(load_from, source_of(settings)), settings, say))
 
 
 def _check_writable(path: Path) -> None:

@@ -26,7 +26,15 @@ BLIND_SPOTS = (
     "dropped_attributes",
     "sampled",
 )
-DROPS = ("queue_full", "open_spans", "unmatched_evaluation", "after_shutdown", "out_of_time", "rejected")
+DROPS = (
+    "queue_full",
+    "open_spans",
+    "logged_content",
+    "unmatched_evaluation",
+    "after_shutdown",
+    "out_of_time",
+    "rejected",
+)
 EVICTIONS = ("run", "agent", "baseline", "history")
 FAULTS = ("processor", "engine", "state")
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections import OrderedDict
 from collections.abc import Callable
 
-from spinwatch.bounded import BoundedDict
+from spinwatch.bounded import BoundedLists
 from spinwatch.engine.counters import Counters
 from spinwatch.model.steps import Evaluation
 
 _TRACES = 2_000
 _PER_TRACE = 64
+_MAX_BYTES = 16 * 2**20
 _UNCOUNTED = 20_000
 
 
@@ -23,18 +24,19 @@ class EarlyEvaluations:
     def __init__(self, counters: Counters) -> None:
         self.history: Callable[[Evaluation], None] | None = None
         self._counters = counters
-        self._waiting: BoundedDict[int, list[Evaluation]] = BoundedDict(_TRACES)
-        # Since when each has had no run.
-        self._uncounted: OrderedDict[Evaluation, float] = OrderedDict()
+        self._waiting: BoundedLists[int, Evaluation] = BoundedLists(
+            max_keys=_TRACES, per_key=_PER_TRACE, max_bytes=_MAX_BYTES
+        )
+        # Since when each has had no run, by its hash. One that `_waiting` forgets stays here, and so is counted.
+        self._uncounted: OrderedDict[int, float] = OrderedDict()
         self._now = 0.0
 
     def __contains__(self, trace_id: int) -> bool:
         return trace_id in self._waiting
 
     def keep(self, evaluation: Evaluation) -> None:
-        waiting = [*self._waiting.get(evaluation.trace_id, ()), evaluation]
-        self._waiting.put(evaluation.trace_id, waiting[-_PER_TRACE:])
-        self._uncounted.setdefault(evaluation, self._now)
+        self._waiting.add(evaluation.trace_id, evaluation)
+        self._uncounted.setdefault(hash(evaluation), self._now)
         if len(self._uncounted) > _UNCOUNTED:
             self._count_oldest()
         if self.history is not None:
@@ -42,16 +44,17 @@ class EarlyEvaluations:
 
     def take(self, trace_id: int, span_id: int | None = None) -> list[Evaluation]:
         """Those of a trace, or only those that name one of its spans."""
-        waiting = self._waiting.pop(trace_id, [])
-        taken = [each for each in waiting if span_id in (None, each.span_id)]
-        if others := [each for each in waiting if span_id not in (None, each.span_id)]:
-            self._waiting.put(trace_id, others)
-        for evaluation in taken:
-            self.found(evaluation)
+        taken = []
+        for evaluation in self._waiting.take(trace_id):
+            if span_id in (None, evaluation.span_id):
+                taken.append(evaluation)
+                self.found(evaluation)
+            else:
+                self._waiting.add(trace_id, evaluation)
         return taken
 
     def found(self, evaluation: Evaluation) -> None:
-        self._uncounted.pop(evaluation, None)
+        self._uncounted.pop(hash(evaluation), None)
 
     def advance(self, now: float, patience: float) -> None:
         """Count those that have waited for `patience` seconds. They still reach a run that comes after that."""

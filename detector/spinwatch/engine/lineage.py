@@ -1,18 +1,63 @@
-"""Find the spans above a span, where spans are seen only once they have ended."""
+"""Find the spans above a span, at a cost that does not grow with the depth of its trace."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import TypeVar
 
 from msgspec.structs import replace
 
 from spinwatch.bounded import BoundedDict
+from spinwatch.engine.place import is_evaluator, owns_steps
 from spinwatch.model.spans import Span
 from spinwatch.model.steps import Ancestor, Role, Step
 
 MAX_DEPTH = 64
+"""Up to this depth a step is shown all the spans above it. Deeper, it is shown those that `thinned` keeps."""
+
+_KEPT_AT_EACH_END = 16
+# What an ancestor can decide about a step. Of several with one trait, the nearest or the outermost decides.
+_TRAITS: tuple[Callable[[Ancestor], object], ...] = (
+    owns_steps,
+    is_evaluator,
+    lambda span: span.identity.role is Role.AGENT,
+    lambda span: span.identity.job,
+    lambda span: span.identity.agent,
+    lambda span: span.identity.task_type,
+    lambda span: span.identity.conversation,
+    lambda span: span.identity.scope,
+    lambda span: span.evaluations,
+    lambda span: span.linked_traces,
+    lambda span: span.open,
+)
 # Enclosing spans that were already judged are kept for children that come later still.
 _REMEMBERED = 20_000
+
+
+class Reading:
+    """The latest that is known of an enclosing span. The chains of all the spans below it share this one object."""
+
+    __slots__ = ("ancestor",)
+
+    def __init__(self, ancestor: Ancestor) -> None:
+        self.ancestor = ancestor
+
+
+R = TypeVar("R", bound=Reading)
+
+
+def thinned(chain: tuple[R, ...]) -> tuple[R, ...]:
+    """A chain of spans, nearest first, without those in the middle of a long one that decide nothing about a step."""
+    if len(chain) <= MAX_DEPTH:
+        return chain
+    middle = chain[_KEPT_AT_EACH_END:-_KEPT_AT_EACH_END]
+    kept = {*chain[:_KEPT_AT_EACH_END], *chain[-_KEPT_AT_EACH_END:]}
+    # Each guard has a budget of its own.
+    kept.update(each for each in middle if each.ancestor.identity.guard and each.ancestor.open)
+    for has_trait in _TRAITS:
+        if having := [each for each in middle if has_trait(each.ancestor)]:
+            kept.update((having[0], having[-1]))
+    return tuple(each for each in chain if each in kept)
 
 
 def inner_first(span: Span) -> float:
@@ -20,34 +65,63 @@ def inner_first(span: Span) -> float:
     return span.root - span.start
 
 
+_Chain = tuple[Reading, ...]
+
+
 class Lineage:
-    """Walks up through the spans that were judged, and through those that `find_waiting` has in a buffer."""
+    """Walks up through the spans that were judged, and through those that `find_waiting` has in a buffer.
+
+    It serves the ways in that see a span only once it has ended.
+    """
 
     def __init__(self, find_waiting: Callable[[int, int], Span | None], read: Callable[[Span], Ancestor]) -> None:
         self._find_waiting = find_waiting
         self._read = read
-        self._known: BoundedDict[tuple[int, int], Ancestor] = BoundedDict(_REMEMBERED)
+        # Each enclosing span, followed by those above it as far as they were known at the last walk.
+        self._chains: BoundedDict[tuple[int, int], _Chain] = BoundedDict(_REMEMBERED)
 
     def above(self, span: Span) -> list[Ancestor]:
-        """Nearest first. The bound also ends a walk through parents that form a circle."""
-        ancestors: list[Ancestor] = []
-        parent_id = span.parent_id
-        while parent_id and len(ancestors) < MAX_DEPTH and (parent := self._find(span.trace_id, parent_id)):
-            if ancestors and ancestors[-1].root:
-                ancestors[-1] = replace(ancestors[-1], root=False)  # its parent is remote, but known
-            ancestors.append(parent)
-            parent_id = parent.parent_id
-        return ancestors
+        """Nearest first."""
+        pieces = self._pieces_above(span)
+        chain = pieces.pop() if pieces else ()
+        for piece in reversed(pieces):
+            # Parents that form a circle would be in it twice.
+            chain = thinned(tuple(dict.fromkeys(piece + chain)))
+            self._chains.put((span.trace_id, chain[0].ancestor.span_id), chain)
+        return _with_one_root([each.ancestor for each in chain])
 
     def ended(self, step: Step) -> None:
         """From now on the span is not open, and its evaluations have been handed over."""
         key = step.trace_id, step.span_id
-        if key in self._known or step.identity.role not in (Role.MODEL, Role.TOOL):
-            self._known.put(key, Ancestor(step.span_id, step.parent_id, step.root, step.start, step.identity))
+        chain = self._chains.get(key)
+        if chain is None and step.identity.role in (Role.MODEL, Role.TOOL):
+            return
+        ancestor = Ancestor(step.span_id, step.parent_id, step.root, step.start, step.identity)
+        if chain is None:
+            chain = (Reading(ancestor),)
+        chain[0].ancestor = ancestor
+        self._chains.put(key, chain)
 
-    def _find(self, trace_id: int, span_id: int) -> Ancestor | None:
-        known = self._known.get((trace_id, span_id))
-        if known is None and (span := self._find_waiting(trace_id, span_id)) is not None:
-            known = replace(self._read(span), open=True)
-            self._known.put((trace_id, span_id), known)
-        return known
+    def _pieces_above(self, span: Span) -> list[_Chain]:
+        """Known chains, each of which begins where the one before it stops."""
+        pieces: dict[int, _Chain] = {}
+        parent_id = span.parent_id
+        while parent_id and parent_id not in pieces and (piece := self._find(span.trace_id, parent_id)):
+            pieces[parent_id] = piece
+            parent_id = piece[-1].ancestor.parent_id
+        return list(pieces.values())
+
+    def _find(self, trace_id: int, span_id: int) -> _Chain | None:
+        chain = self._chains.get((trace_id, span_id))
+        if chain is None and (span := self._find_waiting(trace_id, span_id)) is not None:
+            chain = (Reading(replace(self._read(span), open=True)),)
+            self._chains.put((trace_id, span_id), chain)
+        return chain
+
+
+def _with_one_root(ancestors: list[Ancestor]) -> list[Ancestor]:
+    """A span whose parent is remote, but known, is no root."""
+    for index, ancestor in enumerate(ancestors[:-1]):
+        if ancestor.root:
+            ancestors[index] = replace(ancestor, root=False)
+    return ancestors

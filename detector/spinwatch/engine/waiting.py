@@ -9,11 +9,13 @@ from itertools import count
 
 from msgspec import Struct
 
-from spinwatch.bounded import BoundedDict
+from spinwatch.bounded import BoundedDict, size_of
 from spinwatch.engine.boundaries import Bounded
 from spinwatch.engine.records import Outline, is_same_call, outline_of
 
 _HELD = 2_000
+# Past either bound the oldest records leave early. None is lost.
+_HELD_BYTES = 32 * 2**20
 # How far back a record is looked for by its times alone.
 _NEIGHBOURS = 16
 
@@ -23,6 +25,7 @@ class _Held(Struct):
 
     bounded: Bounded | None
     outline: Outline
+    size: int
 
 
 class WaitingRecords:
@@ -37,6 +40,7 @@ class WaitingRecords:
         self._by_id: BoundedDict[str, _Held] = BoundedDict(_HELD)
         self._latest: deque[_Held] = deque(maxlen=_NEIGHBOURS)
         self._numbers = count()
+        self._bytes = 0
 
     def __bool__(self) -> bool:
         return bool(self._by_trace)
@@ -46,7 +50,8 @@ class WaitingRecords:
 
     def hold(self, bounded: Bounded, now: float) -> None:
         step = bounded.step
-        held = _Held(bounded, outline_of(step))
+        held = _Held(bounded, outline_of(step), size_of([step.model, step.tool]))
+        self._bytes += held.size
         self._arrivals.append((now, step.end))
         heapq.heappush(self._by_end, (step.end, next(self._numbers), held))
         self._by_trace[step.trace_id] = held
@@ -72,15 +77,21 @@ class WaitingRecords:
 
     def release(self, now: float) -> Iterator[Bounded]:
         arrivals = self._arrivals
-        while arrivals and (now - arrivals[0][0] >= self._hold_seconds or len(arrivals) > _HELD):
+        while arrivals and (now - arrivals[0][0] >= self._hold_seconds or self._is_overfull):
             _, end = arrivals.popleft()
             while self._by_end and self._by_end[0][0] <= end:
                 if (bounded := self._take(heapq.heappop(self._by_end)[-1])) is not None:
                     yield bounded
 
+    @property
+    def _is_overfull(self) -> bool:
+        return len(self._arrivals) > _HELD or self._bytes > _HELD_BYTES
+
     def _take(self, held: _Held) -> Bounded | None:
         bounded = held.bounded
         held.bounded = None
+        self._bytes -= held.size
+        held.size = 0
         if self._by_trace.get(held.outline.trace_id) is held:
             del self._by_trace[held.outline.trace_id]
         return bounded

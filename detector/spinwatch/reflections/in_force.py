@@ -10,6 +10,7 @@ from spinwatch.error_log import ErrorLog
 from spinwatch.errors import UserError
 from spinwatch.reflections.records import Record
 from spinwatch.reflections.workflow import Workflow
+from spinwatch.runtime.detector import state_dir_in_use
 from spinwatch.settings import Settings
 from spinwatch.storage.journal import Journal
 
@@ -37,14 +38,14 @@ class Lesson:
 def lessons(scope: str | None = None, *, state_dir: str | os.PathLike[str] | None = None) -> list[Lesson]:
     """The lessons in force for `scope`, such as "shop/support", or for all scopes; the first started comes first.
 
-    It reads the journal in `state_dir`, by default the setting's, and so waits for the disk. It never raises: if the
-    journal cannot be read, that is logged and there are none.
+    It reads the journal in `state_dir`, by default the running detector's or else the setting's, and so waits for the
+    disk. It never raises: if the journal cannot be read, that is logged and there are none.
     """
     try:
-        folder = Settings.load().state_dir if state_dir is None else os.fspath(state_dir)
+        folder = state_dir or state_dir_in_use() or Settings.load().state_dir
         if folder is None:
             raise UserError("no state folder; pass state_dir or set SPINWATCH_STATE_DIR")
-        journal = Journal(folder, busy_seconds=_PATIENCE_SECONDS)
+        journal = Journal(os.fspath(folder), busy_seconds=_PATIENCE_SECONDS)
         return [_lesson(record) for record in Workflow(journal).lessons(scope)] if journal.exists else []
     except Exception as error:  # noqa: BLE001 - nothing reaches the host
         _errors.caught("lessons", error)

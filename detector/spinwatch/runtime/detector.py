@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import threading
 import time
+import weakref
 from collections import Counter
 from collections.abc import Iterable
 
@@ -19,6 +20,7 @@ from spinwatch.pipeline import Pipeline
 from spinwatch.runtime.baseline_sync import BaselineSync
 from spinwatch.runtime.export_queue import ExportQueue
 from spinwatch.runtime.history_writer import HistoryWriter, KeepsJournal
+from spinwatch.runtime.last_resort import LogExporter
 from spinwatch.settings import Settings
 from spinwatch.storage.journal import KEPT_EVENTS, Journal
 from spinwatch.storage.stores import Store
@@ -27,6 +29,13 @@ from spinwatch.text.embeddings import similarity_for
 _STORE_PATIENCE_SECONDS = 2.0
 # Logs and spans travel apart, so a verdict may be ahead of its run by a few of the SDK's batches.
 _VERDICT_PATIENCE_SECONDS = 30.0
+
+_with_journal: weakref.WeakSet[Detector] = weakref.WeakSet()
+
+
+def state_dir_in_use() -> str | None:
+    """The state folder of a detector that is running in this process."""
+    return next((detector.settings.state_dir for detector in list(_with_journal)), None)
 
 
 class Detector:
@@ -49,6 +58,8 @@ class Detector:
         self.journal: Journal | None = None
         self._history: HistoryWriter | None = None
         exporters = list(exporters)
+        if not any(getattr(each, "keeps_entries", True) for each in exporters):
+            exporters.append(LogExporter())
         keeper = next((each for each in exporters if isinstance(each, KeepsJournal)), None)
         self._exporters = [each for each in exporters if each is not keeper]
         self._queues = [ExportQueue(exporter, self.errors) for exporter in self._exporters]
@@ -94,6 +105,7 @@ class Detector:
 
     def close(self) -> None:
         """End every run, and tell the threads to finish their work and stop."""
+        _with_journal.discard(self)
         with self.lock:
             self.errors.attempt("engine", self.engine.close, "shutdown")
         self._log_warnings()
@@ -111,6 +123,9 @@ class Detector:
         left = [f"{outlet.waiting:,} for the {outlet.name} exporter" for outlet in self._outlets if outlet.waiting]
         if left:
             log.warning("spinwatch: stopped with events or runs still waiting: %s", ", ".join(left))
+        if self.journal is None:
+            for queue in self._queues:
+                queue.log_undelivered()
 
     def snapshot(self) -> Snapshot:
         with self.lock:
@@ -152,11 +167,14 @@ class Detector:
         if counters.drops["unmatched_evaluation"]:
             advice = "it may be past history.max_age_days" if self.journal else "set state_dir to keep runs for longer"
             warnings["unmatched_evaluation"] = f"an evaluation names a run that is not known here; {advice}"
+        if counters.drops["logged_content"]:
+            warnings["logged_content"] = "logged prompts and replies were let go, since their spans had not come"
         if counters.evictions["history"]:
             warnings["history"] = "the history reached history.max_bytes, so runs leave it before their time"
         return warnings
 
     def _keep_history(self, keeper: KeepsJournal) -> None:
+        _with_journal.add(self)
         self.journal = keeper.journal
         self._history = HistoryWriter(keeper, lambda: self.engine.context.settings, self._announce, self.errors)
         self._outlets.insert(0, self._history)

@@ -11,6 +11,7 @@ from opentelemetry import context
 
 from spinwatch.error_log import ErrorLog, describe
 from spinwatch.model.events import Event, Exporter
+from spinwatch.runtime.last_resort import log_unkept
 from spinwatch.storage.journal import KEPT_EVENTS
 
 _MAX_EVENTS = 4_096
@@ -96,6 +97,13 @@ class ExportQueue:
         if self._thread.is_alive():
             self._thread.join(max(deadline - time.monotonic(), 0))
 
+    def log_undelivered(self) -> None:
+        """For a shutdown that cannot wait any longer."""
+        with self._changed:
+            events = [event for event, *_ in self._events]
+        for event in events:
+            log_unkept(event, f"the {self.name} exporter had not taken it at the shutdown")
+
     def _deliver(self) -> None:
         suppress_instrumentation()
         if hasattr(self._exporter, "start"):
@@ -106,7 +114,10 @@ class ExportQueue:
                 if not self._events:
                     break
                 event, load, size = self._events[0]
-            self.exported += self._call("export", event)
+            if self._call("export", event):
+                self.exported += 1
+            else:
+                self._errors.attempt("processor", log_unkept, event, f"the {self.name} exporter failed")
             with self._changed:
                 self._events.popleft()
                 load.change(-1, size)

@@ -21,6 +21,7 @@ from spinwatch.model.events import Event
 from spinwatch.model.steps import Evaluation
 from spinwatch.model.verdicts import LateVerdict
 from spinwatch.runtime.export_queue import suppress_instrumentation
+from spinwatch.runtime.last_resort import log_unkept
 from spinwatch.settings import Settings
 from spinwatch.storage import handover
 from spinwatch.storage.handover import Handover
@@ -238,6 +239,8 @@ class HistoryWriter:
                 continue
             outcome = self._standings.act_on(item)
             written.outcomes.append(outcome)
+            if outcome.event is not None:
+                log_unkept(outcome.event, "the journal cannot be written for now")
             self._unwritten += filter(None, [outcome.event, outcome.run])
         self._shed()
         return written

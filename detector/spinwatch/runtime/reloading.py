@@ -21,6 +21,7 @@ def reload_settings(detector: Detector, load: Callable[[], Settings]) -> bool:
     It takes no lock, so a signal handler may call it.
     """
     context = detector.engine.context
+    before = context.settings
     try:
         given = load()
         taken = replace(context.settings, **{table: getattr(given, table) for table in RELOADED})
@@ -29,6 +30,12 @@ def reload_settings(detector: Detector, load: Callable[[], Settings]) -> bool:
         detector.errors.counts["settings"] += 1
         log.error("spinwatch: the old settings stay: %s", printable(describe(error)))
         return False
+    if reset := [table for table in RELOADED if _is_default(taken, table) and not _is_default(before, table)]:
+        log.warning("spinwatch: the reloaded settings no longer set %s, so the defaults apply", ", ".join(reset))
     if left := [name for name in Settings.__struct_fields__ if getattr(given, name) != getattr(taken, name)]:
         log.warning("spinwatch: the change to %s needs a restart; the rest is reloaded", ", ".join(left))
     return True
+
+
+def _is_default(settings: Settings, table: str) -> bool:
+    return bool(getattr(settings, table) == getattr(Settings(), table))

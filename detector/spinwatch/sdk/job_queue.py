@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import weakref
 from collections import deque
-from collections.abc import Iterable, Mapping
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 J = TypeVar("J")
 
 # A span's own objects, apart from its texts.
 _JOB_BYTES = 2_000
-_MAX_DEPTH = 16
 # The spans of a guarded trace may fill the queue to this many times its bounds.
 _RESERVE = 2
 
@@ -62,21 +60,3 @@ class JobQueue(Generic[J]):
     def take(self) -> J:
         job, self._bytes_taken = self._jobs.popleft()
         return job
-
-
-def size_of(values: Iterable[Any], depth: int = _MAX_DEPTH) -> int:
-    """The bytes that the texts among some attribute values take."""
-    size = 0
-    for value in values:
-        kind = type(value)
-        if kind is str or kind is bytes:
-            size += value.__sizeof__()
-        elif kind is int or not depth:
-            continue
-        elif isinstance(value, tuple | list):
-            size += value.__sizeof__() + size_of(value, depth - 1)
-        elif isinstance(value, Mapping):
-            size += value.__sizeof__() + size_of(value.values(), depth - 1)
-        else:
-            size += value.__sizeof__()
-    return size

@@ -12,11 +12,11 @@ from opentelemetry.sdk.trace import Event, ReadableSpan
 from opentelemetry.trace import SpanKind, StatusCode
 
 from spinwatch.dialects.reader import Reader
-from spinwatch.engine.lineage import MAX_DEPTH
+from spinwatch.engine.lineage import thinned
 from spinwatch.formats.batch import NANO
 from spinwatch.model.spans import Attributes, Span, SpanEvent
 from spinwatch.model.steps import Ancestor, Step
-from spinwatch.sdk.open_spans import Node
+from spinwatch.sdk.open_spans import LiveReading, Node
 
 # Unique across instances, since a forked child's new one meets the nodes that its parent read.
 _batches = count(1)
@@ -93,34 +93,63 @@ class LiveSpans:
             library=scope.name if scope else "",
         )
 
-    def lineage(self, node: Node | None, room: int = MAX_DEPTH) -> list[Ancestor]:
+    def lineage(self, node: Node | None) -> list[Ancestor]:
         """`node` and the spans above it. Each is read again only once it has changed."""
-        if node is None or not room:
+        if node is None:
             return []
-        if node.read_in != self._batch:
-            if (span := node()) is None:
-                return []  # abandoned just as its child began
-            above = self.lineage(node.parent, room - 1)
-            node.lineage = [self._ancestor(node, span), *above[: MAX_DEPTH - 1]]
-            node.read_in = self._batch
-        return node.lineage
+        return [self._refreshed(reading) for reading in node.chain or self._build_chain(node)]
 
-    def _ancestor(self, node: Node, span: ReadableSpan) -> Ancestor:
+    def _build_chain(self, lowest: Node) -> tuple[LiveReading, ...]:
+        """Give a node its chain, and so each node above it that has none yet."""
+        unread: list[tuple[Node, ReadableSpan]] = []
+        node: Node | None = lowest
+        # A span is gone if it was abandoned just as its child began.
+        while node is not None and not node.chain and (span := node()) is not None:
+            unread.append((node, span))
+            node = node.parent
+        chain = () if node is None else node.chain
+        for reading in chain:
+            self._refreshed(reading)
+        for node, span in reversed(unread):
+            chain = node.chain = thinned((self._first_reading(span, has_parent=node.parent is not None), *chain))
+        return chain
+
+    def _first_reading(self, span: ReadableSpan, *, has_parent: bool) -> LiveReading:
+        stamp = _stamp(span)
         events = span.events
-        last_event = events[-1] if events else None
-        stamp = len(span.attributes or ()), span.name, span.end_time
-        if node.read_in and node.stamp == stamp and node.last_event is last_event:
-            return node.lineage[0]
+        ancestor = self._read(span, events)
+        if has_parent:  # a parent that counts as remote may be in this process all the same
+            ancestor = replace(ancestor, root=False)
+        reading = LiveReading(ancestor, span, stamp, _last(events))
+        reading.batch = self._batch
+        return reading
+
+    def _refreshed(self, reading: LiveReading) -> Ancestor:
+        if reading.batch != self._batch:
+            reading.batch = self._batch
+            if (span := reading.span()) is None:
+                reading.ancestor = replace(reading.ancestor, open=False)
+            else:
+                self._read_again(reading, span)
+        return reading.ancestor
+
+    def _read_again(self, reading: LiveReading, span: ReadableSpan) -> None:
+        stamp = _stamp(span)
+        events = events_of(span)
+        if reading.stamp == stamp and reading.last_event is _last(events):
+            return
         # An open span may gather thousands of scores, and each is read once.
-        known = _count_up_to(node.last_event, events) if node.read_in and not span.end_time else 0
-        ancestor = self._reader.ancestor(self.convert(Ended(span, attributes_of(span), None), events[known:]))
+        known = 0 if span.end_time else _count_up_to(reading.last_event, events)
+        ancestor = self._read(span, events[known:])
+        evaluations = ancestor.evaluations
         if known:
-            evaluations = *node.lineage[0].evaluations, *ancestor.evaluations
-            ancestor = replace(ancestor, evaluations=evaluations[-len(events) :])
-        node.stamp = stamp
-        node.last_event = last_event
-        # A parent that counts as remote may be in this process all the same.
-        return replace(ancestor, root=False) if node.parent else ancestor
+            evaluations = (*reading.ancestor.evaluations, *evaluations)[-len(events) :]
+        reading.ancestor = replace(ancestor, root=reading.ancestor.root, evaluations=evaluations)
+        reading.stamp = stamp
+        reading.last_event = _last(events)
+
+    def _read(self, span: ReadableSpan, events: Sequence[Event]) -> Ancestor:
+        return self._reader.ancestor(self.convert(Ended(span, attributes_of(span), None), events))
 
 
 def attributes_of(carrier: ReadableSpan | Event) -> Attributes:
@@ -137,6 +166,15 @@ def events_of(span: ReadableSpan) -> Sequence[Event]:
 def has_links(span: ReadableSpan) -> bool:
     """As with events, the public property is slow."""
     return bool(getattr(span, "_links", None))
+
+
+def _stamp(span: ReadableSpan) -> object:
+    """Differs once the span has ended, been renamed or gained an attribute."""
+    return len(span.attributes or ()), span.name, span.end_time
+
+
+def _last(events: Sequence[Event]) -> Event | None:
+    return events[-1] if events else None
 
 
 def _count_up_to(last: Event | None, events: Sequence[Event]) -> int:

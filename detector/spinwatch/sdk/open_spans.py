@@ -7,10 +7,25 @@ from typing import Any
 
 from opentelemetry.sdk.trace import Event, ReadableSpan
 
-from spinwatch.engine.lineage import MAX_DEPTH
+from spinwatch.engine.lineage import MAX_DEPTH, Reading
 from spinwatch.model.steps import Ancestor
 
 _OPEN_SPANS = 65_536
+# In a deep trace, at least this many spans right above a new one are held even if they have ended.
+_NEAR = 16
+
+
+class LiveReading(Reading):
+    """What the worker last read of an enclosing span, and how to tell whether the span has changed since."""
+
+    __slots__ = ("batch", "last_event", "span", "stamp")
+
+    def __init__(self, ancestor: Ancestor, span: ReadableSpan, stamp: object, last_event: Event | None) -> None:
+        super().__init__(ancestor)
+        self.span = weakref.ref(span)
+        self.stamp = stamp
+        self.last_event = last_event
+        self.batch = 0
 
 
 class Node(weakref.ref[ReadableSpan]):
@@ -20,10 +35,7 @@ class Node(weakref.ref[ReadableSpan]):
     above, so the ancestors of every step can still be read.
     """
 
-    __slots__ = (
-        "depth", "has_steps", "last_event", "limits", "lineage", "parent", "parent_span", "read_in", "span_id", "stamp",
-        "top",
-    )  # fmt: skip
+    __slots__ = ("chain", "depth", "ended", "has_steps", "known_above", "limits", "parent", "parent_span", "span_id")
 
     span_id: int
     # The SDK's limits for the span, which an ended span no longer has.
@@ -31,46 +43,81 @@ class Node(weakref.ref[ReadableSpan]):
     parent: Node | None
     parent_span: ReadableSpan | None
     depth: int
-    top: Node | None
+    ended: bool
     has_steps: bool
-    # The batch in which the worker last read the span as an ancestor. The rest is set from then on: the span and
-    # those above it, what it looked like, and the last of its events.
-    read_in: int
-    lineage: list[Ancestor]
-    stamp: object
-    last_event: Event | None
+    # The id of the last span that `is_below` found above this one.
+    known_above: int
+    # The span and those above it, once the worker has read it as an ancestor.
+    chain: tuple[LiveReading, ...]
 
     def is_below(self, other: Node) -> bool:
+        """The answer is remembered, so a guard that is asked at each level of a recursion walks only one."""
         node = self.parent
-        while node is not None and node is not other:
+        while node is not None and node is not other and node.known_above != other.span_id:
             node = node.parent
-        return node is not None
+        if node is None:
+            return False
+        self.known_above = other.span_id
+        return True
 
 
 class OpenSpans(dict[int, Node]):
-    """The nodes of the spans that have not ended, by span id."""
+    """The nodes of the spans that may still get children, by span id: those that the host holds, ended or not."""
 
     def start(self, span: ReadableSpan) -> int:
-        """Add a span, and return how many were forgotten to make room."""
+        """Add a span, and return how many open ones were forgotten to make room."""
         context: Any = span.context
-        parent = self.get(span.parent.span_id) if span.parent else None
-        if parent is not None and parent.depth >= MAX_DEPTH:
-            parent = parent.top  # a task that schedules itself would otherwise keep all its spans alive
-        node = Node(span, self._abandoned)
+        parent = self._parent_of(span)
+        node = Node(span, self._freed)
         node.span_id = context.span_id
         node.limits = getattr(span, "_limits", None)
         node.parent = parent
         node.parent_span = parent() if parent else None
         node.depth = parent.depth + 1 if parent else 0
-        node.top = parent and (parent.top or parent)
+        node.ended = False
         node.has_steps = False
-        node.read_in = 0
+        node.known_above = 0
+        node.chain = ()
+        if node.depth > MAX_DEPTH and node.depth % _NEAR == 0:
+            _let_go_of_ended_spans(node)
         self[node.span_id] = node
         return self._forget_oldest() if len(self) > _OPEN_SPANS else 0
 
-    def _abandoned(self, node: Node) -> None:
+    def end(self, span_id: int) -> Node | None:
+        """The node of a span that has ended, if its start was seen."""
+        node = self.get(span_id)
+        if node is not None:
+            node.ended = True
+        return node
+
+    def _parent_of(self, span: ReadableSpan) -> Node | None:
+        named = span.parent
+        if named is None:
+            return None
+        parent = self.get(named.span_id)
+        if parent is not None and parent.ended and named.is_remote:
+            return None  # a message's consumer is a root, also in its sender's process
+        return parent
+
+    def _freed(self, node: Node) -> None:
         """The garbage collector calls this on any thread."""
         self.pop(node.span_id, None)
 
     def _forget_oldest(self) -> int:
-        return sum(self.pop(span_id, None) is not None for span_id in list(self)[: _OPEN_SPANS // 8])
+        """Ended spans go first."""
+        nodes = sorted(self.copy().values(), key=lambda node: not node.ended)[: _OPEN_SPANS // 8]
+        for node in nodes:
+            self.pop(node.span_id, None)
+        return sum(not node.ended for node in nodes)
+
+
+def _let_go_of_ended_spans(node: Node) -> None:
+    """Skip the ended spans far above a deep one. A task that schedules itself would otherwise keep all its spans."""
+    for _ in range(_NEAR):
+        node = node.parent or node
+    above = node.parent
+    while above is not None and above.ended and above.depth >= MAX_DEPTH:
+        above = above.parent
+    if above is not None:
+        node.parent_span = above()
+        node.parent = above

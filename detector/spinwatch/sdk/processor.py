@@ -9,9 +9,11 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
+from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import Event, ReadableSpan, Span, SpanProcessor
 
+from spinwatch.bounded import size_of
 from spinwatch.dialects import evaluations
 from spinwatch.error_log import log
 from spinwatch.errors import SettingsError
@@ -19,12 +21,15 @@ from spinwatch.model.events import Exporter
 from spinwatch.model.spans import LogRecord
 from spinwatch.runtime.detector import Detector
 from spinwatch.runtime.reloading import reload_settings
-from spinwatch.sdk.job_queue import size_of
+from spinwatch.sdk.exits import ChildExit, PoolWorker
 from spinwatch.sdk.live import Ended, attributes_of, events_of, has_links
 from spinwatch.sdk.open_spans import Node, OpenSpans
 from spinwatch.sdk.worker import Worker
 from spinwatch.settings import Settings
+from spinwatch.settings.root import load_from, source_of
 from spinwatch.storage.stores import Store
+
+_SHUTDOWN_MILLIS = 5_000
 
 live: weakref.WeakSet[LoopDetectorProcessor] = weakref.WeakSet()
 """The processors that are running in this process."""
@@ -34,7 +39,7 @@ class LoopDetectorProcessor(SpanProcessor):
     """Watches agent spans for loops, and hands its events to `exporters`.
 
     It opens no port and writes no file. `on_start` and `on_end` run on the host's threads, where they
-    only note the span; they never raise or block. Without `settings`, they are loaded from
+    only note the span; they never raise, and block only in a `PoolWorker`. Without `settings`, they are loaded from
     `spinwatch.toml` and the environment.
     """
 
@@ -44,6 +49,7 @@ class LoopDetectorProcessor(SpanProcessor):
         except SettingsError as error:
             log.error("spinwatch: %s; using the default settings", error)
             self._settings = Settings()
+        self._source = source_of(self._settings)
         self._exporters = list(exporters)
         self._open = OpenSpans()
         self._begin().start()
@@ -59,7 +65,7 @@ class LoopDetectorProcessor(SpanProcessor):
     def on_end(self, span: ReadableSpan) -> None:
         try:
             context: Any = span.context
-            node = self._open.pop(context.span_id, None)
+            node = self._open.end(context.span_id)
             attributes = attributes_of(span)
             events = events_of(span)
             if not self._markers.isdisjoint(attributes):
@@ -75,16 +81,22 @@ class LoopDetectorProcessor(SpanProcessor):
             for event in events:
                 size += size_of(attributes_of(event).values())
             self._worker.offer(Ended(span, attributes, node), context.trace_id, size)
+            if _has_evaluation(events) or not evaluations.EVALUATOR_MARKERS.isdisjoint(attributes):
+                self._pool_worker.note_verdict()
+            if self._pool_worker.has_verdict:
+                self._deliver_verdicts(node.parent_span if node else None)
         except Exception as error:  # noqa: BLE001 - nothing reaches the host
             self._worker.detector.errors.caught("processor", error)
 
     def reload(self, settings: Settings | None = None) -> bool:
-        """Take new thresholds, tool settings and prices, by default from the file and the environment.
+        """Take new thresholds, tool settings and prices, by default from where the old ones came.
 
         Open runs are kept. It never raises: refused settings are logged, the old ones stay, and it returns False.
         """
         detector = self._worker.detector
-        taken = reload_settings(detector, Settings.load if settings is None else settings.checked)
+        taken = reload_settings(detector, partial(load_from, self._source) if settings is None else settings.checked)
+        if taken and settings is not None:
+            self._source = source_of(settings, beneath=self._source)
         self._settings = detector.engine.context.settings  # for a forked child
         return taken
 
@@ -103,7 +115,7 @@ class LoopDetectorProcessor(SpanProcessor):
             return self not in live
         return worker.detector.flush(deadline)
 
-    def shutdown(self, timeout_millis: int = 5_000) -> None:
+    def shutdown(self, timeout_millis: int = _SHUTDOWN_MILLIS) -> None:
         """End every run, deliver the last events and stop, within the time limit. What was left is logged."""
         live.discard(self)
         self._worker.shut_down(timeout_millis / 1_000)
@@ -111,7 +123,12 @@ class LoopDetectorProcessor(SpanProcessor):
     def _store(self) -> Store | None:
         return None
 
+    def _deliver_verdicts(self, enclosing: ReadableSpan | None) -> None:
+        self._pool_worker.deliver(partial(self.force_flush, _SHUTDOWN_MILLIS), enclosing)
+
     def _begin(self) -> Worker:
+        _child_exit.watch()
+        self._pool_worker = PoolWorker()
         worker = Worker(Detector(self._settings, self._exporters, self._store()))
         self._worker = worker
         self._markers = worker.detector.pipeline.reader.markers
@@ -132,6 +149,11 @@ def submit_log(processor: LoopDetectorProcessor, record: LogRecord) -> None:
     worker = worker_of(processor)
     size = size_of(record.event.attributes.values())
     worker.offer(partial(worker.detector.pipeline.add_log, record), record.trace_id, size)
+    if record.event.name == evaluations.EVENT:
+        processor._pool_worker.note_verdict()  # noqa: SLF001 - for this package
+    if processor._pool_worker.has_verdict:  # noqa: SLF001 - as above
+        current = trace.get_current_span()
+        processor._deliver_verdicts(current if isinstance(current, ReadableSpan) else None)  # noqa: SLF001 - as above
 
 
 def worker_of(processor: LoopDetectorProcessor) -> Worker:
@@ -146,7 +168,16 @@ def _has_evaluation(events: Sequence[Event]) -> bool:
     return bool(events) and any(event.name == evaluations.EVENT for event in events)
 
 
+def _shut_down_all() -> None:
+    for processor in list(live):
+        processor.shutdown()
+
+
+_child_exit = ChildExit(_shut_down_all)
+
+
 def _after_fork() -> None:
+    _child_exit.forked = True
     for processor in list(live):
         try:
             processor._restart_in_child()  # noqa: SLF001 - as above

@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 from msgspec import field
+from msgspec.structs import replace
 
 from spinwatch.errors import SettingsError
 from spinwatch.settings.content import Content
@@ -18,12 +19,12 @@ from spinwatch.settings.limits import Limits
 from spinwatch.settings.oncall import Guarding, Price, View
 from spinwatch.settings.receiver import Server
 from spinwatch.settings.signals import Cost, Repetition, Tool, Verifier
-from spinwatch.settings.sources import merge, read_environment, read_file
+from spinwatch.settings.sources import Source, merge, working_directory
 from spinwatch.settings.storage import Baselines, History
 from spinwatch.settings.values import Section
 
 
-class Settings(Section, frozen=True):
+class Settings(Section, frozen=True, dict=True):
     """All settings. `Settings()` holds the defaults; `Settings.load()` reads the user's."""
 
     enabled: bool = True
@@ -59,21 +60,14 @@ class Settings(Section, frozen=True):
     def load(cls, config: str | os.PathLike[str] | None = None, **overrides: Any) -> Settings:
         """Read the defaults, then the settings file, then `SPINWATCH_*`, then `overrides`.
 
+        Relative paths are made absolute, so they stay put if the process changes its working directory.
         Raises `SettingsError`, which names the unknown key or bad value and where it came from.
         """
-        layers = [read_file(config), *read_environment(cls), ("arguments", overrides)]
-        values: dict[str, Any] = {}
-        for _, layer in layers:
-            values = merge(values, layer)
-        try:
-            return _validate(values)
-        except SettingsError as error:
-            origin = next((name for name, layer in reversed(layers) if _fault(layer) == str(error)), "settings")
-            raise SettingsError(f"{origin}: {error}") from None
+        return load_from(Source(working_directory(), config, overrides=overrides))
 
     def checked(self) -> Settings:
         """Validate settings that were built in code, where plain dictionaries may stand for tables."""
-        return _validate(msgspec.structs.asdict(self))
+        return _anchored(_validate(msgspec.structs.asdict(self)), source_of(self))
 
     def for_task(self, task_type: str) -> Settings:
         """These settings with the task type's overrides applied."""
@@ -86,6 +80,48 @@ class Settings(Section, frozen=True):
 
 
 _PER_TASK = frozenset({"repetition", "cost", "verifier", "gate", "tools", "evaluators"})
+
+
+def load_from(source: Source) -> Settings:
+    """The settings that `source` holds now. Raises `SettingsError`."""
+    layers = source.layers(Settings)
+    values: dict[str, Any] = {}
+    for _, layer in layers:
+        values = merge(values, layer)
+    try:
+        return _anchored(_validate(values), source)
+    except SettingsError as error:
+        origin = next((name for name, layer in reversed(layers) if _fault(layer) == str(error)), "settings")
+        raise SettingsError(f"{origin}: {error}") from None
+
+
+def source_of(settings: Settings, beneath: Source | None = None) -> Source:
+    """Where `settings` came from. Those built in code lie beneath the file and variables of the source `beneath`."""
+    known: Source | None = vars(settings).get("source")
+    if known is not None:
+        return known
+    values = msgspec.to_builtins(_validate(msgspec.structs.asdict(settings)))
+    return replace(beneath or Source(working_directory()), base=values, overrides={})
+
+
+def _anchored(settings: Settings, source: Source) -> Settings:
+    """The same settings with absolute paths. They remember their source, which is no setting and so no field."""
+
+    def absolute(path: str | None) -> str | None:
+        return path and os.path.join(source.folder, os.path.expanduser(path))
+
+    model_folder = absolute(settings.embeddings)
+    if model_folder and os.path.isdir(model_folder):  # otherwise it is a model's name
+        settings = replace(settings, embeddings=model_folder)
+    server = settings.server
+    anchored = replace(
+        settings,
+        state_dir=absolute(settings.state_dir),
+        jsonl=replace(settings.jsonl, path=absolute(settings.jsonl.path)),
+        server=replace(server, tls_cert=absolute(server.tls_cert), tls_key=absolute(server.tls_key)),
+    )
+    vars(anchored)["source"] = source
+    return anchored
 
 
 def _validate(values: Mapping[str, Any]) -> Settings:

@@ -22,6 +22,33 @@ _CONFIG = "SPINWATCH_CONFIG"
 _DEFAULT_FILE = "spinwatch.toml"
 
 
+class Source(msgspec.Struct):
+    """Where some settings were loaded from, so that a reload reads the same, wherever the process has moved since."""
+
+    # The working directory at the time. Relative paths start there.
+    folder: str
+    # The file that the caller named, or the default one once it has been found. From then on it must be there.
+    config: str | os.PathLike[str] | None = None
+    # Values from code: those that the file and the variables override, and those that override them.
+    base: Mapping[str, Any] = {}
+    overrides: Mapping[str, Any] = {}
+
+    def layers(self, schema: type[msgspec.Struct]) -> list[Layer]:
+        """Each overrides the one before."""
+        name, values = read_file(self.config, self.folder)
+        if os.path.isfile(os.path.join(self.folder, name)):
+            self.config = name
+        return [("settings", self.base), (name, values), *read_environment(schema), ("arguments", self.overrides)]
+
+
+def working_directory() -> str:
+    """Empty if it has been deleted."""
+    try:
+        return os.getcwd()
+    except OSError:
+        return ""
+
+
 def merge(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
     merged = dict(base)
     for key, value in over.items():
@@ -30,13 +57,13 @@ def merge(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
     return merged
 
 
-def read_file(config: str | os.PathLike[str] | None) -> Layer:
+def read_file(config: str | os.PathLike[str] | None, folder: str = "") -> Layer:
     named = config or os.environ.get(_CONFIG)
     path = Path(named or _DEFAULT_FILE)
-    if not named and not os.path.isfile(path):
+    if not named and not os.path.isfile(Path(folder, path)):
         return str(path), {}
     try:
-        data = path.read_bytes()
+        data = Path(folder, path).read_bytes()
         return str(path), tomllib.loads(data.decode(json.detect_encoding(data)))
     except OSError as error:
         raise SettingsError(f"{path}: cannot read the settings file ({error.strerror})") from None

@@ -43,6 +43,9 @@ class PrometheusExporter(Collector):
     Given an `address`, it serves them there, and the live view beside them.
     """
 
+    # It only counts them.
+    keeps_entries = False
+
     def __init__(
         self,
         registry: CollectorRegistry | None = None,
