@@ -73,7 +73,8 @@ def story(script: Path) -> None:
     waiting = json.loads(command("reflections", "pending", "--json", show=False))
 
     # Ann reads the conversation, and saves her verdict from a spreadsheet.
-    Path("verdicts.csv").write_text(f"Trace ID;Verdict;By\n{waiting['trace_id']};fail;Ann\n", encoding="utf-8-sig")
+    sheet = f"Trace ID;Verdict;By;Type\n{waiting['trace_id']};fail;Ann;human\n"
+    Path("verdicts.csv").write_text(sheet, encoding="utf-8-sig")
     command("verdict", "--file", "verdicts.csv")
     command("reflections", "groups")
     group = json.loads(command("reflections", "groups", "--json", show=False))

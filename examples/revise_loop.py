@@ -37,6 +37,7 @@ def review(draft: str) -> str:
         pass_mark=1,
         explanation=objection,
         evaluator_type="deterministic",
+        authored_by_agent=False,
     )
     return objection
 
@@ -45,7 +46,8 @@ task, feedback = "Tell the customer how to return a kettle.", None
 with spinwatch.Guard(task, max_rounds=3, task_type="returns-reply") as guard:
     while True:
         draft = write(task, feedback)
-        objection = review(draft)
+        with guard.reviewing():
+            objection = review(draft)
         ruling = guard.check(output=draft)
         if ruling.stop:
             break

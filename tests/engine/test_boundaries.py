@@ -122,7 +122,7 @@ def test_a_run_that_waits_is_judged_once_and_whole(play):
     trace = Trace()
     for patch in range(3):
         trace.call("edit", {"patch": patch}, f"applied patch {patch}", tokens=1_000)
-        trace.score(label="fail", by="deterministic")
+        trace.score(label="fail", by="deterministic", authored=False)
         trace.wait(600)
     outcome = play(trace.spans, limits=IDLE)
     assert [name for name, _ in outcome.entries] == ["spinwatch.reflection.entry"]

@@ -57,7 +57,7 @@ def test_a_persons_pass_counts_for_the_whole_run_below_a_requests_span(passed_sp
         with trace.agent("formatter"):
             trace.model("The order as a table, with one row for the kettle and a column for its price and weight.")
         trace.score("schema", **FAIL)
-        reply = trace.model("All done.")
+        reply = trace.model("I give up.")
     assert decide(trace) == "admitted"
     trace.score_late("helpful", on=reply if "reply" in passed_span else trace.steps[-1], label="pass", by="human")
     assert decide(trace) == "conflicting"
@@ -79,7 +79,7 @@ def test_a_pass_in_all_respects_answers_a_failed_check_on_the_root(name, by, rea
 
 @pytest.mark.parametrize(
     ("answer", "reason"),
-    [({"answer": REDRAFT}, "stale"), (REDRAFT, "stale"), ({"answer": DRAFT}, "admitted"), ({"ok": False}, "admitted")],
+    [({"answer": REDRAFT}, "stale"), (REDRAFT, "stale"), ({"answer": DRAFT}, "admitted"), ({"days": 30}, "stale")],
 )
 def test_a_new_draft_may_be_handed_in_through_the_final_answer_tool(answer, reason):
     trace = Trace()
@@ -89,72 +89,12 @@ def test_a_new_draft_may_be_handed_in_through_the_final_answer_tool(answer, reas
     assert decide(trace) == reason
 
 
-@pytest.mark.parametrize(
-    ("tool", "arguments", "result"),
-    [
-        ("filesystem", {"action": "write", "path": "test_orders.py"}, "ok"),
-        ("fs", {"path": "test_orders.py", "content": "assert 1"}, "ok"),
-        ("write_file", None, "Wrote 40 bytes to /repo/test_orders.py"),
-        ("generate_tests", {"module": "orders"}, "3 added"),
-        ("move_file", {"source": "draft.py", "destination": "test_orders.py"}, "ok"),
-        ("github_push_files", {"files": [{"path": "orders.py"}, {"path": "test_orders.py"}]}, "ok"),
-        ("write_file", {"path": "tests/conftest.py"}, "ok"),
-        ("python", {"code": "Path('test_orders.py').write_text(code)"}, ""),
-        ("python", {"code": "open('test_orders.py', mode='w')"}, ""),
-        ("node", {"code": "fs.writeFileSync('test_orders.py', code)"}, ""),
-        ("shell", "create test_orders.py", ""),
-        ("shell", "perl -pi -e 's/180/190/' test_orders.py", ""),
-        ("shell", "sed -i '' 's/180/190/' test_orders.py", ""),
-        ("shell", "Set-Content -Path test_orders.py $code", ""),
-    ],
-)
-def test_the_agent_may_write_a_test_in_many_ways(tool, arguments, result):
-    trace = Trace()
-    trace.call(tool, arguments, result)
-    trace.call("pytest", {"path": "test_orders.py"}, "1 failed")
-    trace.score("unit_tests", **FAIL)
-    assert decide(trace) == "not_independent"
-
-
-@pytest.mark.parametrize(
-    ("written", "calls", "name", "reason"),
-    [
-        ("test_a.py", [("make all", "FAILED test_a.py::total")], "build", "not_independent"),
-        ("test_a.py", [("make all", "FAILED test_b.py::total")], "build", "admitted"),
-        ("test_a.py", [("pytest test_b.py .", "ERROR test_a.py")], "build", "not_independent"),
-        ("test_a.py", [("pytest test_a.py", "1 failed"), ("pytest test_b.py", "ok")], "tests", "not_independent"),
-        ("test_a.py", [("pytest test_a.py", "1 passed"), ("pytest test_b.py", "1 failed")], "tests", "admitted"),
-        ("test_a.py", [], "integrationTests", "not_independent"),
-        ("test_a.py", [], "ci", "not_independent"),
-        ("check.sh", [("./check.sh", "wrong total")], "build", "not_independent"),
-        ("cart_test.dart", [("flutter test", "1 failed")], "build", "not_independent"),
-        ("cart.feature", [("behave", "1 failed")], "tests", "not_independent"),
-        ("latest_orders.py", [("pytest", "1 failed")], "tests", "admitted"),
-    ],
-)
-def test_a_check_rests_on_the_run_of_tests_that_failed(written, calls, name, reason):
-    trace = Trace()
-    trace.call("write_file", {"path": written}, "saved")
-    for command, result in calls:
-        trace.call("bash", {"command": command}, result)
-    trace.score_run(name, **FAIL)
-    assert decide(trace) == reason
-
-
-def test_a_file_is_one_of_tests_if_the_agent_wrote_tests_into_it():
-    trace = Trace()
-    trace.call("write_file", {"path": "src/lib.rs", "content": "#[test]\nfn total() {}"}, "saved")
-    trace.call("bash", {"command": "cargo test"}, "1 failed")
-    trace.score(**FAIL)
-    assert decide(trace) == "not_independent"
-
-
 @pytest.mark.parametrize(("has_folder", "announced"), [(True, ["entry"]), (False, [])])
 def test_tests_are_the_agents_own_if_the_start_of_its_run_is_lost(tmp_path, has_folder, announced):
     trace = Trace(start=time.time() - 60)
-    trace.call("write_file", {"path": "orders.py"}, "saved")
-    trace.call("run_tests", {}, "1 failed")
-    trace.score("unit_tests", **FAIL)
+    trace.call("read_file", {"path": "orders.py"}, "total = 0")
+    trace.call("get_total", {}, "0")
+    trace.score("unit_tests", label="fail", by="deterministic")
     with Station(tmp_path if has_folder else None) as station:
         station.feed(*trace.spans[:2])
         station.restart()

@@ -3,8 +3,8 @@ import pytest
 from tests.support.judging import judge
 from tests.support.traces import Trace, healthy, loop
 
-FAIL = {"label": "fail", "by": "deterministic"}
-PASS = {"label": "pass", "by": "deterministic"}
+FAIL = {"label": "fail", "by": "deterministic", "authored": False}
+PASS = {"label": "pass", "by": "deterministic", "authored": False}
 
 
 def decide(trace, **settings):
@@ -133,8 +133,8 @@ def test_a_new_draft_makes_a_verdict_stale():
     [
         ("You can return the kettle in thirty days.", "stale"),
         ("Returns are free for a whole month after delivery, so send it back whenever suits.", "stale"),
-        ("I could not get the reply approved, and have stopped so that a colleague can take over.", "admitted"),
-        ("Over to you.", "admitted"),
+        ("I could not get the reply approved, and have stopped.", "admitted"),
+        ("Over to you.", "stale"),
     ],
 )
 def test_after_a_reviewers_span_a_redraft_is_told_from_a_closing_message(reply, reason):
@@ -292,74 +292,4 @@ def test_a_persons_overall_pass_answers_every_check():
 def test_a_verdict_is_not_stale_for_being_late():
     trace = healthy()
     trace.score_late(after=10 * 86_400, **FAIL)
-    assert decide(trace) == "admitted"
-
-
-PATCH = "*** Begin Patch\n*** Update File: orders.py\n@@\n*** Add File: tests/test_orders.py\n+assert 1"
-
-
-@pytest.mark.parametrize(
-    ("tool", "arguments", "wrote_it"),
-    [
-        ("write_file", {"path": "test_orders.py", "content": "x"}, True),
-        ("Write", {"content": "import orders.py", "file_path": "/repo/tests/test_orders.py"}, True),
-        ("editFile", {"path": "C:\\repo\\test_orders.py"}, True),
-        ("str_replace_editor", {"command": "create", "path": "test_orders.py"}, True),
-        ("apply_patch", {"input": PATCH}, True),
-        ("bash", {"command": "cat > tests/test_orders.py <<EOF\nassert 1\nEOF"}, True),
-        ("bash", {"command": "sed -i 's/180/190/' test_orders.py"}, True),
-        ("bash", {"command": "sed -i '3a\n    assert total == 190' test_orders.py"}, True),
-        ("python", {"code": "open('test_orders.py', 'w').write(code)"}, True),
-        ("write_file", {"path": "orders.py", "content": "# see test_orders.py"}, False),
-        ("write_file", {"path": "test_refunds.py"}, False),
-        ("str_replace_editor", {"command": "view", "path": "test_orders.py"}, False),
-        ("read_file", {"path": "test_orders.py"}, False),
-        ("bash", {"command": "cat test_orders.py > /tmp/copy.txt"}, False),
-    ],
-)
-@pytest.mark.parametrize(
-    ("command", "result"),
-    [("pytest tests/test_orders.py::test_total", "1 failed"), ("make test", "ok\nFAILED tests/test_orders.py::total")],
-)
-def test_a_test_file_that_the_agent_wrote_is_not_independent(tool, arguments, wrote_it, command, result):
-    trace = Trace()
-    trace.call(tool, arguments, "ok")
-    trace.call("bash", {"command": command}, result)
-    trace.score(**FAIL)
-    assert decide(trace) == ("not_independent" if wrote_it else "admitted")
-
-
-@pytest.mark.parametrize(
-    ("name", "fields", "evaluators", "reason"),
-    [
-        ("unit_tests", {}, {}, "not_independent"),
-        ("unit_tests", {"why": "FAILED test_refunds.py"}, {}, "admitted"),
-        ("unit_tests", {}, {"unit_tests": {"held_out": True}}, "admitted"),
-        ("unit_tests", {"by": "human"}, {}, "admitted"),
-        ("ledger_balances", {}, {}, "admitted"),
-    ],
-)
-def test_a_suite_that_names_no_file_may_hold_the_agents(name, fields, evaluators, reason):
-    trace = Trace()
-    trace.call("write_file", {"path": "src/orders.test.ts"}, "saved")
-    trace.call("run_tests", {}, "1 failed")
-    trace.score_late(name, **(FAIL | fields))
-    assert decide(trace, evaluators=evaluators) == reason
-
-
-def test_reading_another_test_file_does_not_hide_the_agents_own():
-    trace = Trace()
-    trace.call("write_file", {"path": "test_orders.py"}, "saved")
-    trace.call("bash", {"command": "python test_orders.py"}, "AssertionError")
-    trace.call("read_file", {"path": "tests/test_refunds.py"}, "assert 1")
-    trace.score_run(**FAIL)
-    assert decide(trace, tools={"read_file": {"read_only": True}}) == "not_independent"
-
-
-def test_a_later_check_of_something_else_is_independent_of_the_agents_tests():
-    trace = Trace()
-    trace.call("write_file", {"path": "test_orders.py"}, "saved")
-    trace.call("pytest", {}, "1 passed")
-    trace.call("deploy", {}, "HTTP 500")
-    trace.score("health", **FAIL)
     assert decide(trace) == "admitted"

@@ -20,6 +20,7 @@ EVALUATORS = [
     Who("human", "ann@example.com"),
     Who("human", "bo@example.com"),
     Who("deterministic"),
+    Who("deterministic", "ci", authored=False),
     Who("deterministic", authored=True),
     Who("llm_judge", model="claude-opus-4"),
     Who("llm_judge", model="o3-mini"),
@@ -39,7 +40,7 @@ def deserves_entry(run):
 
     def independent(who):
         other_family = who.model in FAMILY and FAMILY[who.model] not in map(FAMILY.get, run.workers)
-        return not who.authored and (who.by in ("human", "deterministic") or other_family)
+        return who.by == "human" or who.authored is False or other_family
 
     verdicts = [(said, steps == run.steps) for said, steps in run.latest.values() if independent(said.who)]
     passes = {said.name for said, _ in verdicts if said.passed}
@@ -113,10 +114,8 @@ class Gate(RuleBasedStateMachine):
         if by_command:
             evaluator = {"evaluator_type": who.by, "evaluator_id": who.who, "evaluator_model": who.model}
             said = {"label": fields.get("label"), "score": fields.get("score"), "pass_mark": fields.get("mark")}
-            authored = bool(who.authored)
-            self.station.verdict(
-                trace, name=name, span_id=span_id, at=trace.now, authored_by_agent=authored, **evaluator, **said
-            )
+            evaluator |= {"authored_by_agent": who.authored is True, "held_out": who.authored is False}
+            self.station.verdict(trace, name=name, span_id=span_id, at=trace.now, **evaluator, **said)
             self.settled = False
         else:
             trace.score_late(name, after=0, on=None if whole else trace.steps[-1], **who._asdict(), **fields)

@@ -11,7 +11,8 @@ from tests.support.traces import Trace
 
 EVALUATORS = [
     ({"by": "human"}, True),
-    ({"by": "deterministic"}, True),
+    ({"by": "deterministic", "who": "ci", "authored": False}, True),
+    ({"by": "deterministic"}, False),
     ({"by": "llm_judge", "model": "gemini-2.5-pro"}, True),
     ({"by": "deterministic", "authored": True}, False),
     ({"by": "llm_judge", "model": "gpt-4o-mini"}, False),

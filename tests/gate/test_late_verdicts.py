@@ -112,7 +112,7 @@ def test_a_late_verdict_on_a_step_is_fresh_only_if_nothing_followed(station, ste
     assert station.verdict(trace, span_id=trace.steps[step].span_id).reason == reason
 
 
-@pytest.mark.parametrize(("reply", "reason"), [("Over to you.", "admitted"), ("Send it back. " * 9, "stale")])
+@pytest.mark.parametrize(("reply", "reason"), [("I give up.", "admitted"), ("Send it back. " * 9, "stale")])
 def test_the_history_tells_a_closing_message_from_a_draft_without_their_text(station, reply, reason):
     trace = Trace()
     draft = trace.model("Dear customer, you can return the kettle within ten days, and we will pay for the postage.")
@@ -132,7 +132,7 @@ def two_rounds(last_label):
     trace = Trace(start=time.time() - 60)
     for patch, label in enumerate(["fail", last_label]):
         trace.call("edit", f"patch {patch}", "saved")
-        trace.score("rubric", label=label, by="deterministic")
+        trace.score("rubric", label=label, by="deterministic", authored=False)
     return trace
 
 

@@ -51,7 +51,7 @@ def test_langfuses_scores_are_a_persons_only_if_they_are_annotations(suffix):
         None,
         0xF067AA0BA902B7,
     )
-    assert (second.evaluation.evaluator_type, second.presume_human) == (None, False)
+    assert second.evaluation.evaluator_type is None
 
 
 @pytest.mark.parametrize(("name", "label"), [("is correct", "fail"), ("hallucination", None), ("is_spam", None)])

@@ -26,6 +26,7 @@ exporter = logs_module("opentelemetry.exporter.otlp.proto.http", "log_exporter")
 provider.add_log_record_processor(import_module(f"{sdk.__name__}.export").SimpleLogRecordProcessor(exporter))
 logs_module("opentelemetry").set_logger_provider(provider)
 """
+ANN = ("--by", "Ann", "--type", "human")
 QUICK = {"server_reorder_seconds": 0.05, "gate_settle_seconds": 0}
 
 
@@ -55,30 +56,36 @@ def test_the_command_prints_the_gates_decision_and_its_reason(traces, verdict, t
     run = id_of(traces[0])
     own_family = verdict(run, "--fail", "--model", "gpt-5")
     assert own_family.stdout.split(None, 1) == ["not_independent", "the judge and the agent are both openai models\n"]
-    admitted = verdict(run, "--score", "0.2", "--pass-mark", "0.5", "--by", "Ann")
+    admitted = verdict(run, "--score", "0.2", "--pass-mark", "0.5", *ANN)
     assert ("the evaluator is a person" in admitted.stdout, standing(tmp_path)) == (True, [run])
-    answer = json.loads(verdict(run, "--pass", "--by", "Ann", "--json").stdout)
+    answer = json.loads(verdict(run, "--pass", *ANN, "--json").stdout)
     assert (answer["reason"], answer["change"], standing(tmp_path)) == ("passed", "withdrawn", [])
     assert answer["entry_id"][:10] in admitted.stdout
 
 
-def test_a_machine_that_is_named_as_the_giver_is_not_taken_for_a_person(traces, verdict, tmp_path):
-    givers = ["gpt-4o", "llm-judge", "Claude Monet"]
+def test_an_evaluators_type_is_declared_and_never_read_from_its_name(traces, verdict, tmp_path):
+    givers = ["Claude Monet,", "ann@example.com,", "review-bot,human"]
     rows = [f"{id_of(trace)},fail,{giver}" for trace, giver in zip(traces, givers, strict=True)]
-    (tmp_path / "verdicts.csv").write_text("\n".join(["trace_id,verdict,evaluator", *rows]))
-    answers = json_lines(verdict("--file", tmp_path / "verdicts.csv", "--json").stdout)
-    assert [each["reason"] for each in answers] == ["not_independent", "not_independent", "admitted"]
+    (tmp_path / "verdicts.csv").write_text("\n".join(["trace_id,verdict,evaluator,type", *rows]))
+    done = verdict("--file", tmp_path / "verdicts.csv", "--json")
+    assert [each["fate"] for each in json_lines(done.stdout)] == ["no_type", "no_type", "taken"]
+    assert (done.returncode, done.stderr.count("--type"), standing(tmp_path)) == (1, 2, [id_of(traces[2])])
+    (tmp_path / "own.toml").write_text('[evaluators.overall]\ntype = "human"')
+    verdict("--file", tmp_path / "verdicts.csv", "--config", tmp_path / "own.toml")
+    assert len(standing(tmp_path)) == 3
 
 
 @pytest.mark.parametrize(
     ("arguments", "status", "cause"),
     [
-        (["f" * 32, "--fail", "--by", "Ann"], 1, "no such run is in the history"),
-        (["f" * 8, "--fail", "--by", "Ann"], 1, "a whole trace id has 32"),
-        (["RUN", "--score", "0.1", "--by", "Ann"], 1, "a score needs --pass-mark"),
+        (["f" * 32, "--fail", *ANN], 1, "no such run is in the history"),
+        (["f" * 8, "--fail", *ANN], 1, "a whole trace id has 32"),
+        (["RUN", "--score", "0.1", *ANN], 1, "a score needs --pass-mark"),
+        (["RUN", "--fail", "--by", "Ann"], 1, "give --type"),
+        (["f" * 32, "--fail", "--by", "Ann"], 1, "give --type"),
         (["RUN", "--fail"], 2, "say who gives the verdict"),
-        (["RUN", "--fail", "--pass", "--by", "Ann"], 2, "one of --pass, --fail and --score"),
-        (["yesterday", "--fail", "--by", "Ann"], 2, "not a trace id"),
+        (["RUN", "--fail", "--pass", *ANN], 2, "one of --pass, --fail and --score"),
+        (["yesterday", "--fail", *ANN], 2, "not a trace id"),
         (["RUN", "--file", "x.csv"], 2, "--file takes the place"),
     ],
 )
@@ -92,13 +99,13 @@ def test_importing_twice_changes_nothing_even_after_a_correction(traces, verdict
     rows = [f"{first},fail", f"{second},fail", f"{third},fail", f"{third},pass", f"{'f' * 32},fail", "oops,fail"]
     file = tmp_path / "verdicts.csv"
     file.write_text("\n".join(["trace_id,verdict", *rows]))
-    once = verdict("--file", file, "--by", "Ann")
+    once = verdict("--file", file, *ANN)
     assert (once.returncode, standing(tmp_path)) == (1, [first, second])
     assert [f"line {number}: " in once.stderr for number in range(2, 8)] == [False] * 4 + [True] * 2
     assert "4 verdicts taken, 0 taken before, 2 not usable; entries: 2 new, 0 withdrawn" in once.stderr
-    verdict(second, "--pass", "--by", "Ann")
+    verdict(second, "--pass", *ANN)
     before = (tmp_path / "journal.sqlite3").read_bytes()
-    twice = verdict("--file", file, "--by", "Ann", "--json")
+    twice = verdict("--file", file, *ANN, "--json")
     assert [each["fate"] for each in json_lines(twice.stdout)] == ["known"] * 4 + ["unknown_run"]
     assert (standing(tmp_path), (tmp_path / "journal.sqlite3").read_bytes()) == ([first], before)
 
@@ -174,15 +181,25 @@ def test_receivers_with_folders_of_their_own_are_asked_in_turn(tmp_path):
 
 def test_a_receiver_with_no_history_says_so(tmp_path):
     with Receiver(tmp_path) as receiver:
-        done = spinwatch("verdict", "f" * 32, "--fail", "--by", "Ann", "--receiver", receiver.http)
+        done = spinwatch("verdict", "f" * 32, "--fail", *ANN, "--receiver", receiver.http)
     assert (done.returncode, "start it with --state-dir" in done.stderr) == (2, True)
 
 
-@pytest.mark.parametrize("giver", [("--by", "ci"), ("--by", "jenkins", "--name", "unit_tests")])
-def test_a_result_of_the_agents_own_tests_is_not_independent_whoever_passes_it_on(verdict, tmp_path, giver):
+@pytest.mark.parametrize(
+    ("column", "cell", "options", "reason"),
+    [
+        ("authored_by_agent", "", (), "not_independent"),
+        ("authored_by_agent", "FALSE", (), "admitted"),
+        ("authored_by_agent", "TRUE", ("--held-out",), "not_independent"),
+        ("held_out", "yes", (), "admitted"),
+        ("held_out", "no", ("--held-out",), "not_independent"),
+        ("held_out", "", ("--held-out",), "admitted"),
+    ],
+)
+def test_a_column_or_a_flag_declares_who_wrote_a_check(verdict, tmp_path, column, cell, options, reason):
     trace = healthy()
-    trace.call("write_file", {"path": "tests/test_total.py", "text": "def test_total(): ..."}, "Saved.")
+    trace.call("write_file", {"path": "total.py"}, "Saved.")
     with Station(tmp_path) as station:
         station.play(trace)
-    answer = json.loads(verdict(id_of(trace), "--fail", *giver, "--json").stdout)
-    assert answer["reason"] == "not_independent"
+    (tmp_path / "ci.csv").write_text(f"trace_id,verdict,type,{column}\n{id_of(trace)},fail,code,{cell}")
+    assert json.loads(verdict("--file", tmp_path / "ci.csv", *options, "--json").stdout)["reason"] == reason

@@ -96,8 +96,47 @@ def test_a_self_grade_does_not_override_failed_tests(app):
 def test_scores_that_can_never_pass_end_in_a_handoff_that_says_why(app):
     with app.guard() as guard:
         while not (ruling := guard.check()).stop:
-            record_evaluation("relevance", score=1.0)
+            with guard.reviewing():
+                record_evaluation("relevance", score=1.0)
     assert "pass_mark" in ruling.handoff.notes[0]
+
+
+@pytest.mark.parametrize("fields", [{"score": 0.1}, {"score": 40}, {"label": "formal"}])
+def test_outside_a_review_an_evaluation_with_no_verdict_spends_no_round(app, fields):
+    with app.guard(max_rounds=2, stop_on=None) as guard:
+        for number in range(5):
+            app.agent.say(f"Section {number}")
+            record_evaluation("tone", **fields)
+            assert not guard.check().stop
+        assert [app.round(guard, draft, 0.1).reason for draft in "AB"] == [None, "budget"]
+
+
+@pytest.mark.parametrize("asks_between", [True, False])
+def test_a_passed_check_of_the_input_ends_nothing_and_hinders_no_later_pass(app, asks_between):
+    with app.guard() as guard:
+        record_evaluation("no_injection", passed=True, evaluator_type="deterministic")
+        if asks_between:
+            assert not guard.check().stop
+            app.agent.say("A first answer")
+            assert not guard.check().stop
+        assert app.round(guard, "Draft", 1).reason == "passed"
+
+
+def test_untraced_work_can_pass_if_it_is_named(app):
+    with app.guard() as guard:
+        record_evaluation("quality", passed=True)
+        assert guard.check(output="Draft").reason == "passed"
+
+
+@pytest.mark.parametrize(("authored", "independent"), [(None, False), (False, True)])
+def test_a_handoff_calls_a_program_independent_only_if_the_gate_does(app, authored, independent):
+    def shell(command):
+        return "done"
+
+    with app.guard(max_rounds=1) as guard:
+        app.agent.use(shell, command="make")
+        handoff = app.round(guard, "Draft", 0, evaluator_type="deterministic", authored_by_agent=authored).handoff
+    assert handoff.last.reviews[0].independent is independent
 
 
 def test_a_guard_that_no_span_reaches_says_so_once(app, caplog):

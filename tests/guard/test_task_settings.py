@@ -36,7 +36,7 @@ def scores(_):
     ("work", "tables", "usual", "for_the_task"),
     [
         (presses_enter, {"tools": {"press": {"ignore": True}}}, "no_progress", None),
-        (scores, {"evaluators": {"quality": {"pass_mark": 0.7}}}, "budget", "passed"),
+        (scores, {"evaluators": {"quality": {"pass_mark": 0.7}}}, "no_progress", "passed"),
     ],
 )
 def test_a_guard_obeys_the_settings_of_its_own_task_type(work, tables, usual, for_the_task):

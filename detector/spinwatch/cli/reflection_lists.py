@@ -68,7 +68,7 @@ def pending(
     if not runs:
         say("no run waits for a verdict")
     elif not as_json:
-        say("give each its verdict with: spinwatch verdict TRACE_ID --fail (or --pass) --by NAME")
+        say("give each its verdict with: spinwatch verdict TRACE_ID --fail (or --pass) --by NAME --type human")
     if after is not None:
         say(f"more than these {limit:,} runs wait; raise --limit to see them")
 

@@ -46,12 +46,13 @@ def verdict(
     ] = None,
     by: Annotated[str | None, typer.Option(metavar="NAME", help="Who gives it.")] = None,
     kind: Annotated[
-        EvaluatorKind | None, typer.Option("--type", help="Default: human, or llm_judge with --model.")
+        EvaluatorKind | None, typer.Option("--type", help="What the evaluator is. --model implies llm_judge.")
     ] = None,
     model: Annotated[str | None, typer.Option(metavar="NAME", help="The model that judged.")] = None,
     name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="The check. Default: overall.")] = None,
     pass_mark: Annotated[float | None, typer.Option(metavar="NUMBER", help="The lowest score that passes.")] = None,
     lower_is_better: Annotated[bool, typer.Option("--lower-is-better", help="Then it is the highest.")] = False,
+    held_out: Annotated[bool, typer.Option("--held-out", help="The agent did not write this check.")] = False,
     span: Annotated[str | None, typer.Option(metavar="SPAN_ID", help="The step or the job that is judged.")] = None,
     note: Annotated[str | None, typer.Option(metavar="TEXT", help="Why. Kept only with content.capture.")] = None,
     receiver: Annotated[
@@ -63,8 +64,8 @@ def verdict(
 ) -> None:
     """Give a verdict on a run that is over, and print the gate's decision.
 
-    A file is CSV or JSON Lines with the columns trace_id, verdict or score, and by; or an export of Phoenix's
-    annotations or Langfuse's scores. The options fill in what its rows leave out.
+    A file is CSV or JSON Lines with the columns trace_id, verdict or score, by and type; or an export of
+    Phoenix's annotations or Langfuse's scores. The options fill in what its rows leave out.
 
     The exit status is 1 if a verdict could not be used.
     """
@@ -76,6 +77,7 @@ def verdict(
         model=model,
         pass_mark=pass_mark,
         lower_is_better=lower_is_better or None,
+        held_out=held_out,
     )
     outcomes = passed + failed + (score is not None)
     if file is None and run and not outcomes and Path(run).is_file():
@@ -97,7 +99,7 @@ def verdict(
         print_json(msgspec.to_builtins(answer))
     if answer.problem:
         say(f"{run}: {answer.problem}")
-        if len(run) < _TRACE_ID_DIGITS:
+        if answer.fate == "unknown_run" and len(run) < _TRACE_ID_DIGITS:
             say(f"a whole trace id has {_TRACE_ID_DIGITS} hex digits, and the start of one finds no run")
         raise typer.Exit(1)
     if not as_json:

@@ -116,7 +116,11 @@ class Scenes:
             agent.say("Done: with_discount now applies the discount.")
             report = self._project.run_tests()
             record_evaluation(
-                "unit_tests", passed=report.endswith("OK"), explanation=report, evaluator_type="deterministic"
+                "unit_tests",
+                passed=report.endswith("OK"),
+                explanation=report,
+                evaluator_type="deterministic",
+                authored_by_agent=False,
             )
 
     def _self_graded_fix(self) -> None:

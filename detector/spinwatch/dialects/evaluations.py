@@ -30,6 +30,7 @@ def read_evaluation(fields: Attributes, time: float, trace_id: int, span_id: int
     explanation = known(as_text(fields.get(EXPLANATION)), None)
     verdict = fields.get(LABEL)
     direction = fields.get(LOWER_IS_BETTER)
+    authored = fields.get(AUTHORED_BY_AGENT)
     return Evaluation(
         name=label(fields.get(NAME)) or "evaluation",
         time=time,
@@ -42,7 +43,8 @@ def read_evaluation(fields: Attributes, time: float, trace_id: int, span_id: int
         evaluator_type=label(fields.get(EVALUATOR_TYPE)),
         evaluator_id=label(fields.get(EVALUATOR_ID)),
         evaluator_model=label(fields.get(EVALUATOR_MODEL)),
-        authored_by_agent=as_flag(fields.get(AUTHORED_BY_AGENT)),
+        authored_by_agent=as_flag(authored),
+        held_out=str(authored).strip().lower() in ("false", "0", "no"),
         pass_mark=as_number(fields.get(PASS_MARK)),
         lower_is_better=None if direction is None else as_flag(direction),
         response_id=label(fields.get("gen_ai.response.id")),

@@ -103,6 +103,7 @@ class Reader:
             dialect=dialect.name if recognised else None,
             model=model and self._clean_model_call(model),
             tool=tool and self._clean_tool_call(tool),
+            agent_model=calls.named_model(span, dialect) if role is Role.AGENT else None,
             receipt=receipt,
             evaluations=tuple(map(self._clean.evaluation, dialect.evaluations(span))),
             dropped_attributes=span.dropped_attributes > 0,

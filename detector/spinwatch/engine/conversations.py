@@ -9,11 +9,13 @@ from spinwatch.engine.agents import Agent
 from spinwatch.engine.client_loops import Predecessor
 from spinwatch.engine.run import Run
 from spinwatch.engine.run_table import RunTable
+from spinwatch.gate.tools import Workspace
 from spinwatch.model.steps import Ancestor, Step
 
 _CONVERSATIONS = 2_000
 # Every run could be a turn, and most are not, so fewer of them are remembered.
 _TURNS = 256
+_WORKSPACES = 10_000
 
 ConversationKey = tuple[str, str]
 """A service and a conversation id."""
@@ -29,6 +31,20 @@ class Conversations:
         self._by_history: BoundedDict[tuple[str, int | None], Predecessor] = BoundedDict(_TURNS)
         # For a trace that only passes a message on: the trace that the chain of links began in.
         self._origins: BoundedDict[int, int] = BoundedDict(_CONVERSATIONS)
+        # By conversation id, or else by trace. However long a conversation pauses, its files stay.
+        self._workspaces: BoundedDict[str | int, Workspace] = BoundedDict(_WORKSPACES)
+
+    def workspace(self, key: ConversationKey | None, first: Step, ancestors: Sequence[Ancestor]) -> Workspace:
+        """That of this step's run: its conversation's, or that of a trace that it is or links to."""
+        names: list[str | int] = [first.trace_id] if key is None else [key[1]]
+        spans: tuple[Step | Ancestor, ...] = (first, *ancestors)
+        for span in spans:
+            names += [self._origins.get(linked, linked) for linked in span.linked_traces]
+        known = [workspace for workspace in map(self._workspaces.get, names) if workspace is not None]
+        workspace = known[0] if known else Workspace()
+        workspace.may_be_written = any(each.may_be_written for each in known)
+        self._workspaces.put(names[0], workspace)
+        return workspace
 
     def add(self, key: ConversationKey | None, run: Run) -> None:
         turn = Predecessor(run.trace_id, run.job_id, run.lead)

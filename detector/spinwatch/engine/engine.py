@@ -87,7 +87,9 @@ class Engine:
             run = self._conversations.latest_run(evaluation.conversation)
         if run is None:
             self.early_evaluations.keep(evaluation)
-        elif (changes := run.evaluate([evaluation])) is not None:
+            return
+        evaluation = run.gate.on_runs_clock(evaluation, self.events.wall_time(evaluation.time))
+        if (changes := run.evaluate([evaluation])) is not None:
             self._runs.after_evaluation(run, changes)
 
     def advance(self, now: float) -> None:
@@ -226,7 +228,7 @@ class Engine:
         self._conversations.add_links(step)
         for evaluation in step.evaluations:
             self.evaluate(evaluation)
-            if step.identity.guard:
+            if step.identity.guard or any(ancestor.identity.guard for ancestor in bounded.ancestors):
                 self.early_evaluations.found(evaluation)
         if step.root:
             self._runs.root_ended(step, bounded.job_id)
@@ -238,6 +240,7 @@ class Engine:
         history = History(self._history_chars) if self._history_chars else None
         run = Run(first.step, self.context, lead=lead, history=history)
         run.become_job(first.job_id)
+        run.gate.work_in(self._conversations.workspace(conversation, first.step, first.ancestors))
         self._runs.insert(run)
         self._conversations.add(conversation, run)
         return run
@@ -249,6 +252,11 @@ class Engine:
         if is_work(step):
             self._runs.wake(run)
         changes = run.add(step, ancestors, early)
+        if step.root:
+            run.gate.note_clock(step.end, self.events.wall_time(step.end))
+        if step.root and (step.identity.conversation or step.linked_traces):
+            # A receiver may not have known the root when the run began.
+            run.gate.work_in(self._conversations.workspace(conversation_of(step, ()), step, ()))
         if goes_on or (step.root and run.severity and _may_be_continued(step)):
             run.expect_more()
         self._runs.after_step(run, changes)

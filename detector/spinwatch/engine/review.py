@@ -15,7 +15,7 @@ from spinwatch.gate.decision import RunGate
 from spinwatch.gate.verdicts import with_settings
 from spinwatch.model.events import Event
 from spinwatch.model.findings import Reason
-from spinwatch.model.steps import Evaluation
+from spinwatch.model.verdicts import LateVerdict
 from spinwatch.settings import Settings
 
 UNSEEN_STEP_SECONDS = 1.0
@@ -132,12 +132,24 @@ def finished_by(run: RunSummary, root: RootEnd) -> RunSummary:
     )
 
 
-def reviewed(run: RunSummary, evaluations: Iterable[Evaluation], settings: Settings, redact: Redact) -> RunSummary:
-    """The run with these further evaluations, and the gate's decision on it. `settings` are its task type's."""
+def after_writing_turn(run: RunSummary) -> RunSummary:
+    """A run whose conversation may have written files. Its decision is out of date until it is `reviewed`."""
+    return replace(run, gate=replace(run.gate, only_read=False))
+
+
+def reviewed(
+    run: RunSummary, verdicts: Iterable[LateVerdict], settings: Settings, redact: Redact, now: float
+) -> RunSummary:
+    """The run with these further verdicts, and the gate's decision on it. `settings` are its task type's."""
     gate = RunGate.restored(run.gate)
-    for given in evaluations:
-        if (evaluation := with_settings(given, settings)) is not None:
-            gate.add_evaluation(evaluation, settings)
+    for verdict in verdicts:
+        evaluation = with_settings(verdict.evaluation, settings)
+        if evaluation is None:
+            continue
+        if verdict.just_given and run.finished:
+            gate.add_evaluation(gate.as_latest(evaluation, run.end), settings)
+        else:
+            gate.add_evaluation(gate.on_runs_clock(evaluation, now), settings)
     # What is stored already must stay as it is, so only the new evaluations are made fit to store.
     known = {each.evaluation for each in run.gate.verdicts}
     fit = partial(storable, redact=redact)

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from msgspec import Struct
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from spinwatch.errors import UserError
 from spinwatch.formats.tables import OnBadRow, Row, read_rows
@@ -67,6 +67,7 @@ class Defaults(Struct, frozen=True, kw_only=True):
     model: str | None = None
     pass_mark: float | None = None
     lower_is_better: bool | None = None
+    held_out: bool = False
 
 
 def read_verdicts(path: Path, defaults: Defaults, now: float, on_bad_row: OnBadRow) -> list[tuple[str, LateVerdict]]:
@@ -82,7 +83,7 @@ def read_verdicts(path: Path, defaults: Defaults, now: float, on_bad_row: OnBadR
             on_bad_row(UserError(f"{row.place}: {str(error).removeprefix(f'{row.place}: ')}"))
             continue
         # A row is known by what it says, so a file that was sorted, extended or saved again gives the same digests.
-        said = stable_id(*astuple(replace(verdict.evaluation, explanation=None)))
+        said = _content_id(verdict.evaluation)
         seen[said] += 1
         verdicts.append((row.place, replace(verdict, row=digest(f"{said} {seen[said]}") >> 1)))
     verdicts.sort(key=lambda each: each[1].evaluation.time)
@@ -91,7 +92,9 @@ def read_verdicts(path: Path, defaults: Defaults, now: float, on_bad_row: OnBadR
 
 def given_by(verdict: LateVerdict, now: float) -> LateVerdict:
     """A verdict from the future could never be corrected."""
-    return replace(verdict, evaluation=replace(verdict.evaluation, time=min(verdict.evaluation.time, now)))
+    if verdict.evaluation.time < now:
+        return verdict
+    return replace(verdict, evaluation=replace(verdict.evaluation, time=now), just_given=True)
 
 
 def verdict_of(row: Row, defaults: Defaults) -> LateVerdict:
@@ -104,6 +107,8 @@ def verdict_of(row: Row, defaults: Defaults) -> LateVerdict:
     by = _first(row, (*_BY, "user_id", "identifier") if "annotator_kind" in row else _BY) or defaults.by
     said, score = _outcome(row, name, defaults)
     explanation = _first(row, _EXPLANATION)
+    authored_by_agent = _flag(row, "authored_by_agent")
+    held_out = _flag(row, "held_out")
     evaluation = Evaluation(
         name=name,
         time=_time(_first(row, _TIME)),
@@ -115,12 +120,26 @@ def verdict_of(row: Row, defaults: Defaults) -> LateVerdict:
         evaluator_type=evaluator_type,
         evaluator_id=label(by),
         evaluator_model=model if evaluator_type == "llm_judge" else None,
-        authored_by_agent=row.has("authored_by_agent") and row.flag("authored_by_agent"),
+        authored_by_agent=authored_by_agent is True,
+        held_out=authored_by_agent is False or (defaults.held_out if held_out is None else held_out),
         pass_mark=_number(row.text("pass_mark")) if row.has("pass_mark") else defaults.pass_mark,
         lower_is_better=row.flag("lower_is_better") if row.has("lower_is_better") else defaults.lower_is_better,
         conversation=conversation,
     )
-    return LateVerdict(evaluation, presume_human=bool(by) and evaluator_type is None and "source" not in row)
+    return LateVerdict(evaluation)
+
+
+def _content_id(row: Evaluation) -> str:
+    """The journal stores a digest of this, so it must not change."""
+    target = row.name, row.time, row.trace_id, row.span_id
+    outcome = row.score, row.label, None, False
+    evaluator = row.evaluator_type, row.evaluator_id, row.evaluator_model, row.authored_by_agent
+    content = stable_id(*target, *outcome, *evaluator, row.pass_mark, row.lower_is_better, None, row.conversation)
+    return f"{content} held out" if row.held_out else content
+
+
+def _flag(row: Row, column: str) -> bool | None:
+    return row.flag(column) if _first(row, (column,)) else None
 
 
 def _check_columns(path: Path, rows: list[Row]) -> None:

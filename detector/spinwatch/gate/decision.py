@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 
 from msgspec import Struct
@@ -10,24 +9,24 @@ from msgspec.structs import replace
 
 from spinwatch.gate.freshness import Freshness, SavedFreshness
 from spinwatch.gate.independence import independence
-from spinwatch.gate.own_tests import OwnTests, files_named_by
-from spinwatch.gate.span_index import SavedSpans, SpanIndex
-from spinwatch.gate.verdicts import Verdict, evaluator_of, judges_in_all_respects, passed
+from spinwatch.gate.span_index import NEVER, SavedSpans, SpanIndex
+from spinwatch.gate.tools import Workspace, may_write
+from spinwatch.gate.verdicts import Verdict, evaluator_of, judges_in_all_respects, passed, with_settings
 from spinwatch.model.findings import Decision
-from spinwatch.model.steps import Evaluation, ModelCall, ToolCall
+from spinwatch.model.steps import Evaluation, ModelCall, Step, ToolCall
 from spinwatch.settings import Settings
 
 _EVALUATORS = 256
 _WORKERS = 16
-_NO_TESTS = OwnTests()
+# Events give times to the millisecond.
+_MOMENT_SECONDS = 0.001
 
 
 class _Given(Struct, frozen=True, omit_defaults=True):
-    """An evaluation, with what was read from its texts. Those may be taken out when it is stored."""
+    """An evaluation, and a digest of its evaluator, whose id may be redacted when it is stored."""
 
     evaluation: Evaluation
     evaluator: int
-    test_files: tuple[int, ...] = ()
 
 
 class GateState(Struct, frozen=True, omit_defaults=True):
@@ -37,7 +36,10 @@ class GateState(Struct, frozen=True, omit_defaults=True):
     freshness: SavedFreshness
     workers: frozenset[str | None]
     verdicts: tuple[_Given, ...] = ()
-    own_tests: OwnTests = _NO_TESTS
+    # Whether the run and its conversation are known to have used no tool that can write files or run code.
+    only_read: bool = False
+    # How far, at least, the clock of the run's spans is ahead of the detector's.
+    clock_lead: float = 0.0
     lost_a_pass: bool = False
     # The id of the run's last reply, by which an evaluation may name it.
     response_id: str | None = None
@@ -47,7 +49,8 @@ class RunGate:
     """Collects what the gate needs to know about one run, and decides whether its failure enters reflection."""
 
     __slots__ = (
-        "_freshness", "_latest", "_lost_a_pass", "_own_tests", "_response_id", "_spans", "_workers", "missed_start",
+        "_clock_lead", "_freshness", "_last_model_start", "_latest", "_lost_a_pass", "_may_have_written",
+        "_response_id", "_spans", "_tool_is_due", "_workers", "_workspace", "missed_start",
     )  # fmt: skip
 
     def __init__(self, spans: SpanIndex) -> None:
@@ -60,7 +63,12 @@ class RunGate:
         # Each evaluator's latest verdict.
         self._latest: dict[int, _Given] = {}
         self._lost_a_pass = False
-        self._own_tests = _NO_TESTS
+        self._workspace = Workspace()
+        self._may_have_written = False
+        # Whether a reply asked for a tool without naming it, and no tool call has been seen since.
+        self._tool_is_due = False
+        self._last_model_start = NEVER
+        self._clock_lead = 0.0
         self._response_id: str | None = None
 
     @classmethod
@@ -70,7 +78,8 @@ class RunGate:
         for state in states:
             gate._spans.restore(state.spans)
             gate._freshness.restore(state.freshness)
-            gate._own_tests = gate._own_tests.merged(state.own_tests)
+            gate._may_have_written = gate._may_have_written or not state.only_read
+            gate._clock_lead = max(gate._clock_lead, state.clock_lead)
             gate._lost_a_pass = gate._lost_a_pass or state.lost_a_pass
             gate._response_id = state.response_id
             for model in state.workers:
@@ -86,7 +95,8 @@ class RunGate:
             freshness=self._freshness.saved(),
             workers=frozenset(self._workers),
             verdicts=tuple(replace(each, evaluation=for_storage(each.evaluation)) for each in self._latest.values()),
-            own_tests=self._own_tests,
+            only_read=not (self._may_have_written or self._tool_is_due),
+            clock_lead=self._clock_lead,
             lost_a_pass=self._lost_a_pass,
             response_id=self._response_id,
         )
@@ -100,15 +110,63 @@ class RunGate:
         """When the first model call or tool call began."""
         return self._freshness.first_start
 
-    def add_model_call(self, call: ModelCall, start: float, end: float) -> None:
+    def work_in(self, workspace: Workspace) -> None:
+        """Join the earlier runs of a conversation."""
+        workspace.runs += workspace is not self._workspace
+        self._workspace = workspace
+        if self._may_have_written or workspace.may_be_written:
+            self.add_possible_write()
+
+    def add_model_call(self, call: ModelCall, start: float, end: float, settings: Settings) -> None:
+        is_first_seen = self._last_model_start == NEVER and self._workspace.runs <= 1
+        if is_first_seen and call.prompt.has_history:
+            self.add_possible_write()  # those of the turns before
+        self._last_model_start = max(self._last_model_start, start)
         self._add_worker(call.model)
         self._response_id = None if call.requests_tools else call.response_id
-        self._freshness.add_model_call(call, start, end)
+        self._tool_is_due = self._tool_is_due or (call.requests_tools and not call.requested)
+        for requested in call.requested:
+            self._add_tool(requested, settings)
+        self._freshness.add_model_call(call, start, end, settings)
 
     def add_tool_call(self, call: ToolCall, start: float, end: float, settings: Settings) -> None:
         self._response_id = None
-        self._own_tests = self._own_tests.after(call, end)
+        self._tool_is_due = False
+        self._add_tool(call, settings)
         self._freshness.add_tool_call(call, start, end, settings)
+
+    def add_agent(self, step: Step) -> None:
+        """Hear of an agent's span. A sub-agent is hosted if none of its model calls was seen."""
+        if step.agent_model is not None:
+            self._add_worker(step.agent_model)
+        if step.root:
+            return
+        hosted = self._last_model_start < step.start
+        if hosted:
+            self._add_worker(step.agent_model)
+            self.add_possible_write()
+        self._freshness.add_sub_agent(step.start, step.end, hosted=hosted)
+
+    def add_possible_write(self) -> None:
+        """The run or its conversation may have written a file or run code."""
+        self._may_have_written = True
+        self._workspace.may_be_written = True
+
+    def note_clock(self, end: float, now: float) -> None:
+        """The run's root, which gives `end` as its end, arrived at `now` by the detector's clock."""
+        self._clock_lead = max(end - now, 0.0)
+
+    def on_runs_clock(self, evaluation: Evaluation, now: float) -> Evaluation:
+        """A verdict from between the root's arrival and `now` follows the run, however fast the run's clock is."""
+        root = self._spans.get(self._spans.root_id)
+        if root is not None and root.end - self._clock_lead <= evaluation.time <= now:
+            return replace(evaluation, time=evaluation.time + self._clock_lead)
+        return evaluation
+
+    def as_latest(self, evaluation: Evaluation, end: float) -> Evaluation:
+        """A verdict that is given just now follows the run's `end` and every other verdict, whatever the clocks say."""
+        latest = max((each.evaluation.time for each in self._latest.values()), default=end)
+        return replace(evaluation, time=max(evaluation.time, max(latest, end) + _MOMENT_SECONDS))
 
     def add_root(self, span_id: int, start: float, end: float) -> None:
         """For a restored gate: the root, which ended apart from the steps."""
@@ -118,11 +176,12 @@ class RunGate:
     def add_unseen_work(self, until: float) -> None:
         """For a restored gate: the run may have done work that nobody saw."""
         self._freshness.add_work(until)
+        self.add_possible_write()
 
     def add_evaluation(self, evaluation: Evaluation, settings: Settings) -> None:
         verdict = passed(evaluation, settings.gate)
         if verdict is not None:
-            self._keep(_Given(evaluation, evaluator_of(evaluation), files_named_by(evaluation)), may_pass=verdict)
+            self._keep(_Given(evaluation, evaluator_of(evaluation)), may_pass=verdict)
 
     def is_current(self, evaluation: Evaluation) -> bool:
         return self._freshness.is_current(evaluation)
@@ -142,7 +201,7 @@ class RunGate:
             return Decision("not_independent", verdicts[-1].why)
         failures = [each for each in independent if not each.passed]
         if not failures:
-            return Decision("passed", f"the latest independent verdict of {independent[-1].evaluation.name} is a pass")
+            return self._passed([each.evaluation for each in independent])
         passes = [each.evaluation for each in independent if each.passed]
         objections = [self._objection(each.evaluation, passes) for each in failures]
         if all(objections):
@@ -160,6 +219,17 @@ class RunGate:
         basis = uncontested[stale.index(None)]
         explanation = f"{basis.evaluation.name} failed, and {basis.why}"
         return Decision("admitted", explanation, basis=basis.evaluation, independence=basis.why)
+
+    def _passed(self, passes: Sequence[Evaluation]) -> Decision:
+        """A pass, too, covers only the work before it."""
+        current = [each for each in passes if self.is_current(each)]
+        if not current:
+            return Decision("stale", f"more work followed the verdict of {passes[-1].name}")
+        return Decision("passed", f"the latest independent verdict of {current[-1].name} is a pass")
+
+    def _add_tool(self, call: ToolCall, settings: Settings) -> None:
+        if self._workspace.may_be_written or may_write(call, settings):
+            self.add_possible_write()
 
     def _add_worker(self, model: str | None) -> None:
         has_room = len(self._workers) < _WORKERS or model in self._workers
@@ -205,20 +275,8 @@ class RunGate:
         verdict = passed(evaluation, settings.gate)
         if verdict is None:
             return None  # it was stored under other settings
-        own_tests = self._may_run_own_tests(given, settings)
-        independent, why = independence(evaluation, self.workers, settings.gate, own_tests=own_tests)
+        may_have_written = self._may_have_written or self._tool_is_due or self.missed_start
+        # The settings may have declared the check's author since the verdict was stored.
+        declared = with_settings(evaluation, settings) or evaluation
+        independent, why = independence(declared, self.workers, settings.gate, may_have_written=may_have_written)
         return Verdict(evaluation, passed=verdict, independent=independent, why=why)
-
-    def _may_run_own_tests(self, given: _Given, settings: Settings) -> bool:
-        evaluation = given.evaluation
-        evaluator = settings.evaluators.get(evaluation.name)
-        if evaluator is not None and evaluator.held_out:
-            return False
-        span = None if self._spans.is_whole_run(evaluation.span_id) else self._spans.get(evaluation.span_id)
-        root = self._spans.get(self._spans.root_id)
-        until = evaluation.time if span is None else span.end
-        if span is None and root is not None and until > root.end:
-            until = -math.inf  # it was given after the run, by something that no span shows
-        since = self._freshness.last_work
-        name = f"{evaluation.name} {evaluation.evaluator_id or ''}"
-        return self._own_tests.may_include(name, given.test_files, since, until, partial=self.missed_start)

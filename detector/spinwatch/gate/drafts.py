@@ -8,21 +8,22 @@ from msgspec import Struct
 
 from spinwatch.model.steps import ModelCall
 from spinwatch.text.basics import CHARS_PER_TOKEN, ends
-from spinwatch.text.similarity import word_similarity
 
 _KEPT_CHARS = 400
-# Versions of one draft share more of their words than this.
-_SAME_DRAFT = 0.4
 # In tokens. A longer reply has room for a draft, whatever else it says.
 _MAX_SIGN_OFF = 60
 # The agent says that its own work is at an end. "Sorry", "done" and whatever "we" cannot do are in many a draft.
 _SIGNING_OFF = re.compile(
-    r"\b(?:(?:I|I am|I'm|I have to|I must) (?:g[ia]ve|giving) up|I(?: am|'m| have|'ve| will)? stop\w*|still fail\w*"
+    r"(?:(?:and|so) )?(?:"
+    r"(?:I|I am|I'm|I have to|I must) (?:g[ia]ve|giving) up(?: here| now)?"
+    r"|(?:I(?: am|'m| have|'ve| will)?|have|am) stop(?:ped|ping)?(?: here| now)?"
+    r"|(?:it|(?:the )?(?:tests?|checks?|build))(?: is| are)? still fail(?:s|ing)?"
     r"|I(?: am|'m| was)? (?:could ?n[o']t|can ?n?[o']t|unable to|not able to|failed to)"
-    r" (?:get|fix|pass|meet|satisfy|finish|complete|solve|resolve|produce|improve))\b",
+    r" (?:get|fix|pass|meet|satisfy|finish|complete|solve|resolve|produce|improve)(?: [a-z']+){0,5})",
     re.I,
 )
-_SENTENCE_END = re.compile(r"[.!?;:\n]|\bbut\b")
+_APOLOGY = re.compile(r"(?:I am |I'm )?sorry|(?:my )?apologies|unfortunately", re.I)
+_CLAUSE_END = re.compile(r"[.!?;:,\n]|\bbut\b|(?=\b(?:and|so) )")
 
 
 class Reply(Struct, frozen=True, gc=False, array_like=True):
@@ -43,17 +44,11 @@ def reply_of(call: ModelCall, end: float) -> Reply:
 
 
 def only_closes(reply: Reply, draft: Reply) -> bool:
-    """Whether a reply is short, unlike the draft and, apart from signing off, less than half its size."""
+    """Whether a reply says that the agent gives up, and nothing else. However short, any other may correct a draft."""
     if reply.closes is not None:
         return reply.closes == draft.end
-    if reply.text and draft.text and word_similarity(reply.text, draft.text) >= _SAME_DRAFT:
-        return False
     if reply.size > _MAX_SIGN_OFF:
         return False
-    if 0 < reply.size < draft.size / 2:
-        return True
-    sentences = _SENTENCE_END.split(reply.text.replace("’", "'"))
-    rest = [sentence for sentence in sentences if not _SIGNING_OFF.search(sentence)]
-    if len(rest) == len(sentences):
-        return False
-    return sum(map(len, rest)) // CHARS_PER_TOKEN <= draft.size / 2
+    clauses = (clause.strip() for clause in _CLAUSE_END.split(reply.text.replace("’", "'")))
+    statements = [clause for clause in clauses if clause and not _APOLOGY.fullmatch(clause)]
+    return bool(statements) and all(map(_SIGNING_OFF.fullmatch, statements))

@@ -2,49 +2,30 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection
 
-from msgspec.structs import replace
-
 from spinwatch.gate.families import families
-from spinwatch.gate.tool_texts import is_about_tests
 from spinwatch.model.steps import Evaluation
 from spinwatch.settings import Gate
 
-_NO_PERSON = re.compile(
-    r"(?<![a-z])(?:llm|gpt|bot|self|script|actions|pipeline|nightly)(?![a-z])|^(?:the )?(?:agent|model|assistant)$",
-    re.I,
-)
-
-
-def typed_by_name(evaluation: Evaluation, settings: Gate) -> Evaluation:
-    """For a verdict that says only who gave it. That is a person, unless the name is a model's or a machine's."""
-    name = evaluation.evaluator_id or ""
-    is_address = "@" in name
-    if not is_address and families(name, settings.model_families, settings.own_families):
-        return replace(evaluation, evaluator_type="llm_judge", evaluator_model=name)
-    if not is_address and _NO_PERSON.search(name):
-        return evaluation
-    # Whoever passes on the result of tests is no more independent than those tests are.
-    from_tests = is_about_tests(evaluation.name) or (not is_address and is_about_tests(name))
-    return replace(evaluation, evaluator_type="deterministic" if from_tests else "human")
-
 
 def independence(
-    evaluation: Evaluation, workers: Collection[str | None], settings: Gate, *, own_tests: bool = False
+    evaluation: Evaluation, workers: Collection[str | None], settings: Gate, *, may_have_written: bool = False
 ) -> tuple[bool, str]:
     """Whether the evaluator is independent of the models that did the work, and why or why not.
 
-    `own_tests` says that the check may have run a test file that the agent wrote.
+    `may_have_written` says that the agent may have used a tool that can write files or run code.
     """
     kind = (evaluation.evaluator_type or "").lower()
     if kind == "human":
         return True, "the evaluator is a person"
     if evaluation.authored_by_agent:
         return False, "the agent wrote the check itself"
-    if kind == "deterministic" and own_tests:
-        return False, f"{evaluation.name} may have run a test file that the agent wrote, and is not set as held_out"
+    if kind == "deterministic" and may_have_written and not evaluation.held_out:
+        return False, (
+            f"the agent may have used a tool that can write files or run code; if it did not write {evaluation.name}, "
+            "say so with authored_by_agent=False, or with held_out in the settings"
+        )
     if kind == "deterministic":
         return True, "the evaluator is a program that the agent did not write"
     if kind != "llm_judge":

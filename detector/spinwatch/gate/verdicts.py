@@ -83,11 +83,13 @@ def with_settings(evaluation: Evaluation, settings: Settings) -> Evaluation | No
         return evaluation
     if given.ignore:
         return None
+    declared_type = given.type or ("llm_judge" if given.model else None)
     return replace(
         evaluation,
-        evaluator_type=evaluation.evaluator_type or given.type,
+        evaluator_type=evaluation.evaluator_type or declared_type,
         evaluator_model=evaluation.evaluator_model or given.model,
-        authored_by_agent=evaluation.authored_by_agent or given.authored_by_agent,
+        authored_by_agent=evaluation.authored_by_agent or given.authored_by_agent is True,
+        held_out=evaluation.held_out or given.held_out or given.authored_by_agent is False,
         pass_mark=given.pass_mark if evaluation.pass_mark is None else evaluation.pass_mark,
         lower_is_better=given.lower_is_better if evaluation.lower_is_better is None else evaluation.lower_is_better,
     )

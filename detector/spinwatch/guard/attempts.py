@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import math
+from collections import deque
+
 from msgspec import Struct
 
 from spinwatch.engine.history import History, HistoryStep
 from spinwatch.gate.verdicts import evaluator_of
 from spinwatch.model.scores import direction
-from spinwatch.settings import Verifier
 from spinwatch.signals.base import Score
-from spinwatch.signals.scores import good_enough
 
 _OUTPUT_CHARS = 4_000
 # Of more attempts, the first and the last are kept.
@@ -17,6 +18,29 @@ _FIRST = 5
 _LAST = 15
 _SCORES = 16
 _CALLS_SHOWN = 3
+_REVIEWS = 256
+
+
+class Review(Struct):
+    """When a `reviewing()` block began and ended."""
+
+    start: float
+    end: float = math.inf
+
+
+class Reviews:
+    """A guard's latest `reviewing()` blocks. The user's threads add to them, and the worker's reads them."""
+
+    def __init__(self) -> None:
+        self._latest: deque[Review] = deque(maxlen=_REVIEWS)
+
+    def begin(self, now: float) -> Review:
+        review = Review(now)
+        self._latest.append(review)
+        return review
+
+    def include(self, time: float) -> bool:
+        return any(each.start <= time <= each.end for each in self._latest.copy())
 
 
 class Work(Struct):
@@ -28,6 +52,17 @@ class Work(Struct):
     # The run's latest step when the round began.
     step: int = 0
     repeat: bool = False
+    # Whether one of its evaluations was given inside `reviewing()`.
+    reviewed: bool = False
+
+    @property
+    def failed(self) -> bool:
+        return any(each.passed is False for each in self.scores)
+
+    @property
+    def is_known(self) -> bool:
+        """Whether anything shows that there was work to judge. A check of the input comes before any."""
+        return self.step > 0 or self.output is not None or self.reviewed or self.number > 1
 
     @property
     def passed(self) -> bool:
@@ -45,25 +80,24 @@ class Attempts(History):
 
     def __init__(self) -> None:
         super().__init__(_OUTPUT_CHARS)
-        # Those of the run's task type, once that is known.
-        self.settings = Verifier()
+        self.reviews = Reviews()
         self.rounds: list[Work] = []
         # Each evaluator's latest word.
         self.latest: dict[object, Score] = {}
         # Whether the guard was asked since the last evaluation.
         self.asked = False
-        # Among the rounds before the latest: those that did not pass, and those that fell short.
+        # Among the rounds before the latest: those that were spent if the work must pass, and those that failed.
         self._not_passed = 0
-        self._fell_short = 0
+        self._failed = 0
 
     def spent_rounds(self, *, must_pass: bool) -> int:
-        """A loop that ends only on a pass also spends rounds on good scores that give no verdict."""
+        """A failure spends a round. In a loop that ends only on a pass, so does a review that gives no verdict."""
         if not self.rounds:
             return 0
         last = self.rounds[-1]
         if must_pass:
-            return self._not_passed + (not last.passed)
-        return self._fell_short + any(map(self._falls_short, last.scores))
+            return self._not_passed + (last.failed or (last.reviewed and not last.passed))
+        return self._failed + last.failed
 
     def add_score(self, score: Score) -> None:
         evaluator = evaluator_of(score.evaluation)
@@ -72,6 +106,7 @@ class Attempts(History):
             self._begin_round(score)
         last = self.rounds[-1]
         last.step = step
+        last.reviewed = last.reviewed or self.reviews.include(score.evaluation.time)
         last.scores = [*last.scores[1 - _SCORES :], score]
         if evaluator in self.latest or len(self.latest) < _SCORES:
             self.latest[evaluator] = score
@@ -90,22 +125,17 @@ class Attempts(History):
         rounds = [Work(n, _shown(step), [], repeat=step.repeat_weight > 0) for n, step in enumerate(steps, 1)]
         return rounds[:_FIRST] + rounds[_FIRST:][-_LAST:], len(rounds)
 
-    def _falls_short(self, score: Score) -> bool:
-        given = score.evaluation
-        if score.passed is not None or given.errored:
-            return not score.passed
-        return not good_enough(given, self.settings)
-
     def _begins_a_round(self, evaluator: object, step: int) -> bool:
         if not self.rounds:
             return True
         last = self.rounds[-1]
         has_spoken = any(evaluator_of(each.evaluation) == evaluator for each in last.scores)
-        return has_spoken or (self.asked and step > last.step)
+        follows_new_work = step > last.step and (self.asked or not last.is_known)
+        return has_spoken or follows_new_work
 
     def _begin_round(self, score: Score) -> None:
         self._not_passed = self.spent_rounds(must_pass=True)
-        self._fell_short = self.spent_rounds(must_pass=False)
+        self._failed = self.spent_rounds(must_pass=False)
         last = self.rounds[-1] if self.rounds else Work(number=0, output=None, scores=[], step=-1)
         since = [step for step in self if step.number > last.step]
         self.rounds.append(Work(last.number + 1, _judged_work(since, score) or last.output, scores=[]))

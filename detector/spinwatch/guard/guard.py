@@ -15,6 +15,8 @@ from spinwatch.dialects import evaluations
 from spinwatch.dialects.genai import GUARD_SPAN, TASK_TYPE
 from spinwatch.dialects.remedies import remedy
 from spinwatch.errors import GuardError
+from spinwatch.formats.batch import NANO
+from spinwatch.guard.attempts import Reviews
 from spinwatch.guard.handoff import Handoff
 from spinwatch.guard.handoff_writer import Stop
 from spinwatch.guard.stops import Stops
@@ -61,16 +63,20 @@ class _Budget:
 
 
 class _ReviewerSpan:
-    """Lets a span be entered by `async with` as well as by `with`."""
+    """A `reviewing()` block, which may be entered by `async with` as well as by `with`."""
 
-    def __init__(self, span: AbstractContextManager[trace.Span]) -> None:
+    def __init__(self, span: AbstractContextManager[trace.Span], reviews: Reviews) -> None:
         self._span = span
+        self._reviews = reviews
 
     def __enter__(self) -> trace.Span:
+        # Read as an evaluation's time is, so that both are rounded alike.
+        self._review = self._reviews.begin(time.time_ns() * NANO)
         return self._span.__enter__()
 
     def __exit__(self, *error: Any) -> None:
         self._span.__exit__(*error)
+        self._review.end = time.time_ns() * NANO
 
     async def __aenter__(self) -> trace.Span:
         return self.__enter__()
@@ -82,13 +88,14 @@ class _ReviewerSpan:
 class Guard:
     """Bounds the work done inside its `with` block. Call `check()` between steps, and stop when it says so.
 
-    A round is a piece of work that was evaluated and did not pass. None lifts a limit. Nothing can
-    change the limits afterwards, and every stop but a pass is final. A person can stop the run from the live view.
+    A round is a piece of work that failed an evaluation, or that a `reviewing()` block did not pass. None lifts a
+    limit. Nothing can change the limits afterwards, and every stop but a pass is final. A person can stop the run from
+    the live view.
     """
 
     __slots__ = (
-        "_budget", "_exit", "_final", "_lost_before", "_node", "_processor", "_provider", "_span", "_start", "_task",
-        "_trace", "_type", "_watch",
+        "_budget", "_exit", "_final", "_lost_before", "_node", "_processor", "_provider", "_reviews", "_span", "_start",
+        "_task", "_trace", "_type", "_watch",
     )  # fmt: skip
 
     def __init__(
@@ -113,6 +120,7 @@ class Guard:
         self._provider = tracer_provider
         self._exit: ExitStack | None = None
         self._final: Ruling | None = None
+        self._reviews = Reviews()
 
     def __enter__(self) -> Self:
         if self._exit is not None:
@@ -157,7 +165,7 @@ class Guard:
     def reviewing(self, name: str = "review") -> _ReviewerSpan:
         """A span for the verifier's work, for `with` or `async with`. Model calls inside it are not the agent's."""
         tracer = trace.get_tracer("spinwatch", tracer_provider=self._provider)
-        return _ReviewerSpan(tracer.start_as_current_span(name, attributes={evaluations.NAME: name}))
+        return _ReviewerSpan(tracer.start_as_current_span(name, attributes={evaluations.NAME: name}), self._reviews)
 
     def check(self, *, output: str | None = None, account: str | None = None) -> Ruling:
         """Rule on all spans so far, waiting for them to be read.
@@ -210,6 +218,7 @@ class Guard:
         own: Any = self._span
         span = pipeline.reader.step(worker.live_spans.convert(Ended(own, attributes_of(own), self._node)))
         self._watch = Watch(worker.detector, span, worker.live_spans.lineage(self._node))
+        self._watch.attempts.reviews = self._reviews
         pipeline.watchers[span.span_id] = self._watch
         self._stops.here(self._watch.enclosing)
 
@@ -221,7 +230,7 @@ class Guard:
         watch.catch_up(worker_of(self._processor).live_spans.lineage(node))
         if output is not None:
             watch.attempts.name_output(str(output))
-        if watch.passed and stop_on_pass:
+        if stop_on_pass and watch.passed and watch.attempts.rounds[-1].is_known:
             return Ruling("passed", "the latest work passed every evaluation")
         spending = self._spending(seconds, must_pass=stop_on_pass)
         if over := [plural(limit, unit) for limit, spent, unit in spending if spent >= limit]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from spinwatch.engine.report import RunReport
 from spinwatch.gate.families import families
 from spinwatch.gate.independence import independence
+from spinwatch.gate.verdicts import evaluator_of
 from spinwatch.guard.attempts import Attempts, Work
 from spinwatch.guard.handoff import Attempt, Handoff, Review
 from spinwatch.model.findings import most_severe_first
@@ -106,6 +107,10 @@ def _attempt(work: Work, run: RunReport) -> Attempt:
 def _review(score: Score, run: RunReport) -> Review:
     evaluation = score.evaluation
     independent, _ = independence(evaluation, run.workers, run.settings.gate)
+    # The gate also knows whether the agent could have written the check.
+    for verdict in run.verdicts:
+        if evaluator_of(verdict.evaluation) == evaluator_of(evaluation):
+            independent = verdict.independent
     return Review(
         name=evaluation.name,
         score=evaluation.score,

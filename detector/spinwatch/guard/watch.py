@@ -39,7 +39,6 @@ class Watch:
         self._run.name_after(span, ancestors)
         # The run as it was at the latest check.
         self.report = self._run.report()
-        self.attempts.settings = self.report.settings.verifier
 
     def add(self, step: Step, ancestors: Sequence[Ancestor]) -> None:
         self._around_latest_step = ancestors
@@ -54,7 +53,6 @@ class Watch:
         """Take in the evaluations on the open spans, and bring the report up to date."""
         self._run.catch_up(self._since_start(ancestors))
         self.report = self._run.report()
-        self.attempts.settings = self.report.settings.verifier
         self.attempts.asked = True
         self.enclosing = list(dict.fromkeys(each.span_id for each in (*self._around_latest_step, *ancestors)))
         self._checks += 1

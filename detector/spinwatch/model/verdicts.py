@@ -14,7 +14,7 @@ from spinwatch.model.steps import Evaluation
 OVERALL = "overall"
 """The name of an evaluation that judges the run in every respect."""
 
-Fate = Literal["taken", "known", "no_verdict", "unknown_run", "several_runs"]
+Fate = Literal["taken", "known", "no_verdict", "no_type", "unknown_run", "several_runs"]
 """`known` is a row of a file that was taken before."""
 
 VERDICTS_PATH = "/v1/verdicts"
@@ -25,6 +25,8 @@ _DIGITS = {"trace": 32, "span": 16}
 _PROBLEMS = {
     "no_verdict": "it says neither pass nor fail; a score needs --pass-mark, and a label of your own gate.fail_labels "
     "or gate.pass_labels",
+    "no_type": "the evaluator's type is not declared; give --type human, deterministic or llm_judge, or set it in a "
+    "type column, as evaluator_type, or under [evaluators.NAME]",
     "unknown_run": "no such run is in the history: it may be past history.max_age_days or with another receiver; "
     "if it is still going, the verdict waits for it",
     "several_runs": "the trace has several runs; name a span of the one that is meant",
@@ -37,8 +39,8 @@ class LateVerdict(Struct, frozen=True, omit_defaults=True):
     evaluation: Evaluation
     # For a row of a file: a digest of it, so that it is taken only once.
     row: int | None = None
-    # Whether its evaluator is a person if neither it nor the settings give a type.
-    presume_human: bool = False
+    # Whether it has no time of its own, and so follows all that is known of its run when it arrives.
+    just_given: bool = False
 
 
 class VerdictRequest(Struct, frozen=True):

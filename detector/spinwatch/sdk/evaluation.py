@@ -33,7 +33,7 @@ def record_evaluation(
     evaluator_type: EvaluatorType | None = None,
     evaluator_id: str | None = None,
     evaluator_model: str | None = None,
-    authored_by_agent: bool = False,
+    authored_by_agent: bool | None = None,
     span: trace.Span | None = None,
     trace_id: str | int | None = None,
     span_id: str | int | None = None,
@@ -41,7 +41,7 @@ def record_evaluation(
     """Write a `gen_ai.evaluation.result` event on `span`, by default the current one. Never raises.
 
     `passed` is short for the label `pass` or `fail`. If the span has ended, the event is a log record
-    that points at it.
+    that points at it. `authored_by_agent=False` declares that the agent did not write the check.
 
     With `trace_id`, it judges that trace's run, or its span `span_id`, which may have been in another process. If
     Spinwatch is not running in this one, the verdict is also written to the `state_dir` setting's journal, and the
@@ -66,7 +66,7 @@ def record_evaluation(
             names.EVALUATOR_TYPE: evaluator_type,
             names.EVALUATOR_ID: evaluator_id,
             names.EVALUATOR_MODEL: evaluator_model,
-            names.AUTHORED_BY_AGENT: authored_by_agent or None,
+            names.AUTHORED_BY_AGENT: authored_by_agent,
         }
         attributes = {key: value for key, value in given.items() if value is not None}
         if trace_id is None:
@@ -103,7 +103,7 @@ def _write_by_id(attributes: dict[str, Any], trace_id: int, span_id: int) -> Non
         return
     settings = Settings.load()
     if settings.enabled and settings.state_dir is not None:
-        verdict = LateVerdict(names.read_evaluation(attributes, time.time(), trace_id, span_id))
+        verdict = LateVerdict(names.read_evaluation(attributes, time.time(), trace_id, span_id), just_given=True)
         journal = Journal(settings.state_dir)
         journal.must_exist()
         (answer,) = give_verdicts(journal, settings, [verdict])

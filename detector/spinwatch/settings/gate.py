@@ -35,8 +35,9 @@ class Evaluator(Section, frozen=True):
     model: str | None = None
     pass_mark: Annotated[float, Meta(ge=-1e15, le=1e15)] | None = None
     lower_is_better: bool | None = None
-    authored_by_agent: bool = False
-    # For tests that the agent cannot reach, so that test files which it writes are no part of them.
+    # None if it is not declared.
+    authored_by_agent: bool | None = None
+    # For a check that the agent cannot reach. It says the same as `authored_by_agent = false`.
     held_out: bool = False
     # For a score that measures something other than whether the work is done.
     ignore: bool = False

@@ -17,6 +17,7 @@ from msgspec.structs import replace
 
 from spinwatch.model.events import Event
 from spinwatch.settings import Settings
+from spinwatch.settings.gate import Evaluator
 
 _EVENTS_AT_ONCE = 1_000
 _GATE_TABLES = ("gate", "evaluators")
@@ -42,7 +43,8 @@ def settings_in_force(db: sqlite3.Connection, own: Settings) -> Settings:
     if body is None or _gate_part(own) != _gate_part(Settings()):
         return own
     left = msgspec.json.decode(body, type=Settings)
-    return replace(own, gate=left.gate, evaluators=left.evaluators, tasks=left.tasks)
+    evaluators = {name: _as_declared(each) for name, each in left.evaluators.items()}
+    return replace(own, gate=left.gate, evaluators=evaluators, tasks=left.tasks)
 
 
 def leave(db: sqlite3.Connection, event_positions: Iterable[int], unmatched_verdicts: int) -> None:
@@ -78,7 +80,18 @@ def _gate_part(settings: Settings) -> dict[str, object]:
         for task_type, tables in settings.tasks.items()
         if not tables.keys().isdisjoint(_GATE_TABLES)
     }
-    return {"gate": settings.gate, "evaluators": settings.evaluators, "tasks": tasks}
+    evaluators = {name: _as_stored(each) for name, each in settings.evaluators.items()}
+    return {"gate": settings.gate, "evaluators": evaluators, "tasks": tasks}
+
+
+def _as_stored(evaluator: Evaluator) -> Evaluator:
+    """In the journal, `authored_by_agent` is false unless declared true, and `held_out` declares the opposite."""
+    held_out = evaluator.held_out or evaluator.authored_by_agent is False
+    return replace(evaluator, authored_by_agent=evaluator.authored_by_agent is True, held_out=held_out)
+
+
+def _as_declared(stored: Evaluator) -> Evaluator:
+    return replace(stored, authored_by_agent=stored.authored_by_agent or None)
 
 
 def _event(body: str) -> Event:

@@ -33,7 +33,8 @@ def give_verdicts(
             in_force = handover.settings_in_force(db, settings)
             updates = RunUpdates(db, in_force, time.time())
             clean = NameCleaner(in_force)
-            receipts = updates.add_verdicts([_with_clean_names(verdicts[index], clean) for index in batch])
+            cleaned = [_with_clean_names(verdicts[index], clean) for index in batch]
+            receipts = updates.add_verdicts(cleaned, need_type=True)
             changed = [outcome for outcome in updates.outcomes if outcome.event is not None]
             positions = journal.add_events(db, filter(None, (outcome.event for outcome in changed)), owed=False)
             handover.leave(db, positions, updates.unmatched if count_unmatched else 0)

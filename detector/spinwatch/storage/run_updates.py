@@ -12,15 +12,25 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from spinwatch.engine.review import Outage, Outcome, RootEnd, acted_on, after_outage, finished_by, joined, reviewed
+from spinwatch.engine.review import (
+    Outage,
+    Outcome,
+    RootEnd,
+    acted_on,
+    after_outage,
+    after_writing_turn,
+    finished_by,
+    joined,
+    reviewed,
+)
 from spinwatch.engine.summary import RunSummary, storable
-from spinwatch.gate.independence import typed_by_name
 from spinwatch.gate.verdicts import passed, with_settings
 from spinwatch.model.spans import trace_hex
 from spinwatch.model.steps import Evaluation
 from spinwatch.model.verdicts import Fate, LateVerdict
 from spinwatch.settings import Settings
 from spinwatch.storage import run_keys
+from spinwatch.storage.lone_entries import run_passed_by
 from spinwatch.storage.run_rows import RunRows, StoredRun
 from spinwatch.text.basics import digest
 from spinwatch.text.redaction import Redactor
@@ -56,7 +66,10 @@ class RunUpdates:
         if stored is not None:
             run = joined(self._resumed(stored, min(run.gate.freshness.first_start, run.end)), run)
         waiting = self._take_waiting(run)
-        if stored is not None or waiting:
+        follows_a_write = run.gate.only_read and self._conversation_may_have_written(run)
+        if follows_a_write:
+            run = after_writing_turn(run)
+        if stored is not None or waiting or follows_a_write:
             run = self._reviewed(run, waiting)
         position = self._save(run, stored)
         for verdict in waiting:
@@ -68,27 +81,56 @@ class RunUpdates:
             run = finished_by(self._resumed(stored, root.end), root)
             self._save(self._reviewed(run, ()), stored)
 
-    def add_verdicts(self, verdicts: Sequence[LateVerdict]) -> list[Receipt]:
-        """The gate decides once on each run, when it has all of them."""
-        fates: list[tuple[Fate, int | None]] = []
+    def add_verdicts(self, verdicts: Sequence[LateVerdict], *, need_type: bool = False) -> list[Receipt]:
+        """The gate decides once on each run, when it has all of them.
+
+        `need_type` refuses a verdict whose evaluator's type is not declared, for a sender who can be told so.
+        """
+        receipts: list[tuple[Receipt, int | None]] = []
         runs: dict[int, StoredRun] = {}
         taken: dict[int, list[LateVerdict]] = {}
         for verdict in verdicts:
             found = self._run_of(verdict.evaluation)
+            if need_type and not self._has_type(verdict.evaluation, found):
+                receipts.append((Receipt("no_type"), None))
+                continue
             if not isinstance(found, StoredRun):
-                self.unmatched += self._keep_waiting(verdict)
-                fates.append((found, None))
+                receipts.append((self._without_run(verdict, found), None))
                 continue
             runs[found.position] = found
             fate = self._fate(found, verdict)
-            fates.append((fate, found.position))
+            receipts.append((Receipt(fate), found.position))
             if fate == "taken":
                 taken.setdefault(found.position, []).append(verdict)
         after = {position: stored.run for position, stored in runs.items()}
         for position, own in taken.items():
             self._save(self._reviewed(after[position], own), runs[position])
             after[position] = self.outcomes[-1].run
-        return [Receipt(fate, None if position is None else after[position]) for fate, position in fates]
+        return [each if position is None else replace(each, run=after[position]) for each, position in receipts]
+
+    def _has_type(self, evaluation: Evaluation, found: StoredRun | Fate) -> bool:
+        settings = self._settings_for(found.run) if isinstance(found, StoredRun) else self._settings
+        declared = with_settings(evaluation, settings) or evaluation
+        return declared.evaluator_type is not None
+
+    def _without_run(self, verdict: LateVerdict, fate: Fate) -> Receipt:
+        """A person's pass withdraws an entry that has outlived its run. Any other verdict waits for the run."""
+        run = run_passed_by(self._db, verdict.evaluation, self._settings)
+        if run is None:
+            self.unmatched += self._keep_waiting(verdict)
+            return Receipt(fate)
+        outcome = acted_on(run, "admitted")
+        if outcome.event is None or outcome in self.outcomes:
+            return Receipt("known", outcome.run)
+        self.outcomes.append(outcome)
+        return Receipt("taken", outcome.run)
+
+    def _conversation_may_have_written(self, run: RunSummary) -> bool:
+        """Its earlier turns may have gone to another process, or come before a restart."""
+        if run.conversation is None:
+            return False
+        before = self._rows.latest(run_keys.conversation_key(run.conversation, "ended"))
+        return before is not None and not before.run.gate.only_read
 
     def _stored_part(self, trace_id: int, job_id: int, start: float) -> StoredRun | None:
         """What is stored of a run. A job that was cut off before its root ended is stored as its whole trace."""
@@ -132,8 +174,7 @@ class RunUpdates:
         return self._db.execute("INSERT OR IGNORE INTO imported VALUES (?, ?)", (position, verdict.row)).rowcount > 0
 
     def _reviewed(self, run: RunSummary, verdicts: Iterable[LateVerdict]) -> RunSummary:
-        settings = self._settings_for(run)
-        return reviewed(run, [_typed(verdict, settings) for verdict in verdicts], settings, self._redact)
+        return reviewed(run, verdicts, self._settings_for(run), self._redact, self._now)
 
     def _save(self, run: RunSummary, stored: StoredRun | None) -> int:
         outcome = acted_on(run, stored.run.decision.reason if stored else None)
@@ -149,7 +190,8 @@ class RunUpdates:
     def _keep_waiting(self, verdict: LateVerdict) -> bool:
         """Its run may be going on, here or in another process. Returns whether it was not waiting already."""
         evaluation = verdict.evaluation
-        body = msgspec.json.encode(replace(verdict, evaluation=storable(evaluation, self._redact)))
+        # More work may follow it, so from now on it goes by its time.
+        body = msgspec.json.encode(replace(verdict, evaluation=storable(evaluation, self._redact), just_given=False))
         row = trace_hex(evaluation.trace_id), verdict.row or digest(body.decode()) >> 1, body
         added = self._db.execute("INSERT OR IGNORE INTO waiting VALUES (NULL, ?, ?, ?)", row)
         if added.rowcount:
@@ -171,12 +213,3 @@ class RunUpdates:
 def _is_about(evaluation: Evaluation, run: RunSummary, *, alone: bool) -> bool:
     """`alone` says that the run is the only one of its trace."""
     return alone or evaluation.span_id in run.gate.spans or evaluation.span_id == run.job_id != 0
-
-
-def _typed(verdict: LateVerdict, settings: Settings) -> Evaluation:
-    """The verdict's evaluation, with a type that is presumed if neither it nor the settings give one."""
-    evaluation = verdict.evaluation
-    said = settings.evaluators.get(evaluation.name)
-    if verdict.presume_human and not (said and (said.type or said.model)):
-        return typed_by_name(evaluation, settings.gate)
-    return evaluation
