@@ -1,5 +1,11 @@
 import pytest
+from msgspec.structs import replace
 
+from spinwatch import Settings
+from spinwatch.model.steps import Evaluation, ToolCall
+from spinwatch.signals.base import Observation, Score
+from spinwatch.signals.scores import ScoreMeter
+from spinwatch.signals.verifier import Verifier
 from tests.support.judging import judge
 from tests.support.traces import Trace
 
@@ -95,3 +101,69 @@ def test_rounds_recorded_on_the_open_root_span_count():
         trace.model(f"Draft {number}")
         trace.score_run(score=score, mark=0.9)
     assert judge(trace).verdicts == [("verifier", "warning"), ("verifier", "critical")]
+
+
+@pytest.mark.parametrize("name", ["refusal_rate", "no_pii_risk", "loss", "groundedness"])
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize("scale", [1, 10, 4_000])
+def test_with_no_direction_steady_movement_either_way_is_no_stall(name, step, scale):
+    scores = [scale * (0.15 + 0.04 * number) for number in range(18)]
+    assert not rounds(scores[::step], name=name).findings
+
+
+def test_a_declared_direction_or_a_label_makes_steady_movement_a_decline():
+    falling = [0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2]
+    assert rounds(falling, name="loss", lower=False).findings[0]["evidence"]["kind"] == "falling"
+    assert rounds(falling, label="fail").findings[0]["evidence"]["kind"] == "falling"
+
+
+@pytest.mark.parametrize("scores", [[7, 6, 5] * 6, [1, 3, 2] * 6, [9] + [5] * 12, [40, 10, 25] * 6])
+def test_the_scale_comes_from_the_series(scores):
+    assert ("verifier", "critical") in rounds(scores).verdicts
+
+
+@pytest.mark.parametrize("score", [0, 0.02, 1, 5, 10, 97])
+def test_with_no_direction_either_end_of_the_scale_may_be_the_best(score):
+    assert not rounds([score] * 12, name="pii_found").findings
+
+
+def test_a_score_that_stays_at_its_declared_worst_end_is_a_stall():
+    assert rounds([0.02] * 12, lower=False).findings
+    assert rounds([1] * 12, lower=True).findings
+
+
+def observation(step, number, **settings):
+    return Observation(
+        step=step,
+        start=number,
+        end=number,
+        number=number,
+        tokens=0,
+        cost=0,
+        median=None,
+        settings=Settings.load(**settings),
+        similarity=lambda one, other: float(one == other),
+    )
+
+
+@pytest.mark.parametrize(
+    ("settings", "severity"),
+    [
+        ({"cost": {"multiple": 20}}, "critical"),
+        ({"verifier": {"critical_after": 40}}, "warning"),
+        ({"verifier": {"warn_after": 30}}, None),
+        ({"verifier": {"good_enough": 0.5}}, None),
+        ({"verifier": {"enabled": False}}, None),
+        ({"evaluators": {"tone": {"ignore": True}}}, None),
+    ],
+)
+@pytest.mark.parametrize("step", [None, ToolCall("search")])
+def test_a_stall_that_holds_is_judged_by_new_settings_at_the_next_observation(settings, severity, step):
+    meter, verifier = ScoreMeter(), Verifier()
+    for number in range(12):
+        score = Score(Evaluation("tone", number, 1, 0, score=0.6), passed=None, draft=number)
+        seen = observation(score, number)
+        before = verifier.observe(replace(seen, trend=meter.measure(score, seen, explored=False, other_item=False)))
+    after = verifier.observe(observation(step, 12, **settings))
+    assert before.prolonged
+    assert (after and ("critical" if after.prolonged else "warning")) == severity

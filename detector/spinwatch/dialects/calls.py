@@ -8,15 +8,15 @@ from spinwatch.dialects.base import Dialect
 from spinwatch.dialects.content import arguments_text, known, result_text
 from spinwatch.dialects.genai import TOOL_STATE
 from spinwatch.dialects.messages.history import adds_no_user_message, joint, read_prompt, read_tail
-from spinwatch.dialects.messages.message import Message, call_id, requested_call
-from spinwatch.dialects.messages.response import finish_reason
+from spinwatch.dialects.messages.media import lacks_media
+from spinwatch.dialects.messages.message import Message
+from spinwatch.dialects.messages.parts import call_id
+from spinwatch.dialects.messages.response import finish_reason, tool_calls
 from spinwatch.dialects.values import as_text, first
 from spinwatch.model.spans import Span
 from spinwatch.model.steps import UNNAMED_TOOL, ModelCall, Prompt, ToolCall
 from spinwatch.text.basics import label
 from spinwatch.text.names import without_prose
-
-_MAX_REQUESTED = 256
 
 
 def model_call(span: Span, dialect: Dialect, *, with_results: bool) -> ModelCall:
@@ -26,7 +26,8 @@ def model_call(span: Span, dialect: Dialect, *, with_results: bool) -> ModelCall
     response = dialect.response(span)
     reply = response.reply or Message()
     reason = finish_reason(first(attributes, keys.finish_reason)) or finish_reason(response.finish_reason)
-    if reply.calls and reason in (None, "stop"):  # some providers say "stop" for these too
+    requested, served = tool_calls(reply)
+    if requested and reason in (None, "stop"):  # some providers say "stop" for these too
         reason = "tool_calls"
     # A reply that was recorded without the calls that it asks for will look different in the next history.
     whole_reply = Message() if reason == "tool_calls" and not reply.calls else reply
@@ -35,14 +36,15 @@ def model_call(span: Span, dialect: Dialect, *, with_results: bool) -> ModelCall
         model=label(first(attributes, keys.model)) or label(response.model),
         usage=dialect.usage(attributes) or response.usage,
         response_id=label(first(attributes, keys.response_id)) or label(response.response_id),
-        text=known(reply.text, span.length_limit),
-        requests_tools=bool(reply.calls) or reason == "tool_calls",
+        text=known(_words(reply, requests_tools=bool(requested)), span.length_limit),
+        requests_tools=bool(requested) or reason == "tool_calls",
         prompt=prompt,
         continuation=continuation,
         failed=span.error is not None,
         error=None if span.error is None else _error_text(span),
         finish_reason=reason,
-        requested=tuple(map(requested_call, reply.calls[:_MAX_REQUESTED])),
+        requested=requested,
+        served=served,
     )
 
 
@@ -52,7 +54,7 @@ def tool_call(span: Span, dialect: Dialect) -> ToolCall:
     arguments = arguments_text(fields.arguments, limit)
     result = result_text(fields.result, limit)
     if result:
-        result = dialect.bare_result(result)
+        result = None if lacks_media(result) else dialect.bare_result(result)
     said_nothing = fields.result is None or result == ""
     # Without the arguments content is off, and equal error messages say too little.
     if fields.failed and said_nothing and arguments is not None:
@@ -86,6 +88,15 @@ def agent_total(span: Span, dialect: Dialect) -> ModelCall | None:
     return ModelCall(model=label(first(span.attributes, dialect.keys.model)), usage=used)
 
 
+def _words(reply: Message, *, requests_tools: bool) -> str | None:
+    """What a reply says. That is unknown if a part of it cannot be read, and nothing only if it has no part."""
+    if reply.attachments:
+        return None
+    if reply.texts or reply.is_empty or requests_tools:
+        return reply.text
+    return None
+
+
 def _prompt(span: Span, dialect: Dialect, reply: Message, *, with_results: bool) -> tuple[Prompt, int | None]:
     """What is new in a call's input, and the digest by which the next call's history will be known."""
     if reply.calls and not with_results:
@@ -95,7 +106,7 @@ def _prompt(span: Span, dialect: Dialect, reply: Message, *, with_results: bool)
             return Prompt(characters=len(history), has_history=True), None
     request = dialect.request(span)
     tail = read_tail(request)
-    prompt = read_prompt(request, tail, with_results=with_results)
+    prompt = read_prompt(request, tail, span.span_id, with_results=with_results)
     if prompt.results:
         prompt = replace(prompt, results=tuple(_bare(call, dialect) for call in prompt.results))
     # Without the reply, only the id of a tool's result tells one history from another.

@@ -10,9 +10,12 @@ from msgspec.structs import replace
 
 from spinwatch.dialects import evaluations as names
 from spinwatch.dialects.base import ToolFields
+from spinwatch.dialects.content import known
 from spinwatch.dialects.genai import GenAI
 from spinwatch.dialects.langgraph import subgraph
 from spinwatch.dialects.messages.history import Request, read_request
+from spinwatch.dialects.messages.message import Message
+from spinwatch.dialects.messages.parts import is_built_in
 from spinwatch.dialects.messages.response import Response, read_response
 from spinwatch.dialects.messages.tokens import read_usage
 from spinwatch.dialects.values import as_structure, dig, unflatten, unflatten_from_end
@@ -97,7 +100,7 @@ class OpenInference(GenAI):
         has_end = has_start
         if span.dropped_attributes:
             has_end = not has_start and body is None and _FIRST_OUTPUT in attributes
-        if has_end:
+        if has_end and not _lists_items(body):
             return Request(from_end=unflatten_from_end(attributes, "llm.input_messages."), characters=characters)
         return super().request(span) if body is None else read_request(body)
 
@@ -105,6 +108,8 @@ class OpenInference(GenAI):
         attributes = span.attributes
         body = attributes.get("output.value")
         response = super().response(span) if body is None else read_response(body)
+        if response.reply is not None and _has_rare_parts(response.reply):
+            return response
         has_body = response.reply is not None and response.reply.has_body
         if _FIRST_OUTPUT in attributes and not (span.dropped_attributes and has_body):
             response.reply = read_response(unflatten(attributes, "llm.output_messages.")).reply
@@ -134,6 +139,16 @@ class OpenInference(GenAI):
             trace_id, span_id = span.links[0]
             return tuple(replace(each, trace_id=trace_id, span_id=each.span_id and span_id) for each in found)
         return found
+
+
+def _lists_items(body: object) -> bool:
+    """Whether a request is whole and in the form of OpenAI's Responses, of whose items only some are flattened."""
+    return isinstance(body, str) and '"call_id"' in body and known(body, None) is not None
+
+
+def _has_rare_parts(reply: Message) -> bool:
+    """Whether a reply has more than text and function calls. An instrumentor may flatten only those."""
+    return bool(reply.attachments or reply.results) or any(map(is_built_in, reply.calls))
 
 
 def _metadata(attributes: Attributes, key: str) -> object:

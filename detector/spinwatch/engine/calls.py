@@ -48,8 +48,9 @@ class RunCalls:
     """The model calls and tool calls of one run: their number, their tokens, and what was lacking in them."""
 
     __slots__ = (
-        "_counters", "_has_arguments", "_has_tool_spans", "_index", "_last_tool", "_models", "_requested", "_run",
-        "_since_tool", "_single_records", "_tools", "_unpublished", "_wants_tools", "sight", "tokens", "tool_calls",
+        "_asked_again", "_counters", "_has_arguments", "_has_tool_spans", "_index", "_last_tool", "_models",
+        "_requested", "_run", "_since_tool", "_single_records", "_tools", "_unpublished", "_wants_tools", "sight",
+        "tokens", "tool_calls",
     )  # fmt: skip
 
     def __init__(self, run: object, index: RecentCalls, counters: Counters) -> None:
@@ -68,6 +69,8 @@ class RunCalls:
         self._unpublished: CountedCall | None = None
         # The tool calls that the model last asked for.
         self._requested: tuple[ToolCall, ...] = ()
+        # Whether the latest model call asked for any.
+        self._asked_again = False
         # The latest tool call, and the span around it, which may record the same call again.
         self._last_tool: tuple[int, ToolCall] | None = None
         # Since the last tool call: the model calls, and those of them that asked for one.
@@ -157,22 +160,27 @@ class RunCalls:
         self._last_tool = owner, _shortened(call)
         return call
 
-    def results_in(self, step: Step, prompt: Prompt, task: TaskCounters) -> Iterator[ToolCall]:
-        """The results in a model call's input that no tool span has shown."""
-        for result in prompt.results:
+    def results_in(self, step: Step, model_call: ModelCall, task: TaskCounters) -> Iterator[ToolCall]:
+        """The tool calls that no tool span has shown: those answered in a model call's input, and the provider's."""
+        for result in model_call.prompt.results:
             call = self._with_requested_arguments(result) if result.arguments is None else result
             if self._has_tool_spans:
                 known = self._awaiting(call)
                 if known is None or not has_result(call):
                     continue
                 call = replace(call, failed=call.failed or known.failed)
+            elif self._is_old(call):
+                continue
             else:
-                # With no recorder, a tool span that comes late is taken for a further record.
-                outline = replace(outline_of(step), is_tool=True, name=call.name, call_id=call.call_id, recorders=())
-                known = self._count_tool_call(replace(outline, end=step.start), task)
+                known = self._count_without_span(step, call, task)
                 if not has_result(call) or call.arguments is None:
                     self.sight.count("no_content", step.dialect)
             known.has_result = has_result(call)
+            yield call
+        for call in model_call.served:
+            self._count_without_span(step, call, task).has_result = True  # no later record brings one
+            if not has_result(call) and model_call.text is None:
+                self.sight.count("no_content", step.dialect)
             yield call
 
     def check_model_call(self, step: Step, news: ModelNews) -> None:
@@ -181,6 +189,8 @@ class RunCalls:
         if call is None:
             return
         self._requested = call.requested or self._requested
+        if news.is_first or call.requests_tools:
+            self._asked_again = call.requests_tools
         if call.failed or not news.is_first or step.identity.role is not Role.MODEL:
             return
         known = news.known
@@ -280,6 +290,17 @@ class RunCalls:
             del tools[0]
         return known
 
+    def _count_without_span(self, step: Step, call: ToolCall, task: TaskCounters) -> _KnownTool:
+        """With no recorder, a tool span that comes late is taken for a further record."""
+        outline = replace(outline_of(step), is_tool=True, name=call.name, call_id=call.call_id, recorders=())
+        return self._count_tool_call(replace(outline, end=step.start), task)
+
+    def _is_old(self, call: ToolCall) -> bool:
+        """Whether a result was counted, and not asked for again. A history that lacks its later items ends with it."""
+        if call.call_id is None or self._asked_again:
+            return False
+        return any(known.outline.call_id == call.call_id for known in self._tools)
+
     def _how_many_to_keep(self, usual: int) -> int:
         """Call for each new call."""
         if self._single_records is None:
@@ -343,7 +364,7 @@ def _new_parts(known: KnownCall, call: ModelCall) -> ModelCall | None:
     if known.has_prompt:
         call = replace(call, prompt=Prompt(characters=call.prompt.characters, has_history=call.prompt.has_history))
     if known.has_reply:
-        call = replace(call, text=None, requested=())
+        call = replace(call, text=None, requested=(), served=())
     known.has_prompt = known.has_prompt or _has_prompt(call)
     known.has_reply = known.has_reply or has_reply(call)
     return call

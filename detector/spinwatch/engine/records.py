@@ -134,7 +134,9 @@ def filled(main: S, other: S) -> S:
 
 def has_reply(call: ModelCall) -> bool:
     """Whether a record shows what the model said or asked for."""
-    return call.text is not None or any(each.arguments is not None for each in call.requested)
+    if call.text is not None or any(map(has_result, call.served)):
+        return True
+    return any(each.arguments is not None for each in call.requested)
 
 
 def has_result(call: ToolCall) -> bool:

@@ -363,7 +363,7 @@ class Run:
         if self._unjudged is not None and self._unjudged.known is not news.known:
             self._judge_unjudged()
         tool_calls = self._calls.tool_calls
-        for result in self._calls.results_in(step, call.prompt, self._task):
+        for result in self._calls.results_in(step, call, self._task):
             self._steps += self._calls.tool_calls - tool_calls
             tool_calls = self._calls.tool_calls
             self._judge_tool_call(result, agent, step.start, step.start)

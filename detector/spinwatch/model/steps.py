@@ -79,6 +79,8 @@ class Prompt(Struct, frozen=True):
     has_history: bool | None = None
     # Whether a new message was recorded without its role or its body.
     has_gaps: bool = False
+    # A digest of the new user messages' media and unknown parts. It is like no other if their content is unknown.
+    attachments: int | None = None
 
 
 class ModelCall(Struct, frozen=True):
@@ -97,6 +99,8 @@ class ModelCall(Struct, frozen=True):
     finish_reason: FinishReason | None = None
     # The tool calls that the reply asks for: names, ids and arguments.
     requested: tuple[ToolCall, ...] = ()
+    # The tool calls that the provider itself ran on the way to the reply, with their results.
+    served: tuple[ToolCall, ...] = ()
     # What a failed call said went wrong.
     error: str | None = None
 

@@ -32,7 +32,7 @@ class Course:
     def add_model_call(self, call: ModelCall) -> None:
         if call.prompt.turn is not None:
             text = call.prompt.user_text or ""
-            self._add((mask(text[:_MASKED_CHARS]), text[_MASKED_CHARS:]))
+            self._add((mask(text[:_MASKED_CHARS]), text[_MASKED_CHARS:], call.prompt.attachments))
         if not call.requests_tools:
             self._answer = None if call.text is None else hash(call.text)
 

@@ -29,6 +29,7 @@ class _Last(Enum):
     ASKED_FOR_TOOLS = "asked for tools"
     REPLIED = "replied"
     USED_A_TOOL = "used a tool"
+    GOT_AN_UNKNOWN_RESULT = "got an unknown result"
 
 
 class NoveltyMeter:
@@ -86,12 +87,13 @@ class NoveltyMeter:
             self.course.add_outcome(None, 0, self._results.last_outcome, failed=call.failed)
             return failure
         if new_request:
-            words = said.words if said and not (talk.afresh or call.requests_tools) else 0.0
+            may_say_the_same = talk.afresh or call.requests_tools or call.prompt.attachments is not None
+            words = said.words if said and not may_say_the_same else 0.0
             return Utterance(new_request=True, another_task=talk.afresh and talk.words_share < _UNLIKE, words=words)
         if replied_before and talk.message is Message.ECHO and call.requests_tools:
             return Utterance(message=1.0)
         is_judged = handed_on if call.requests_tools else not talk.is_sample
-        if said is None or not is_judged:
+        if said is None or not is_judged or last is _Last.GOT_AN_UNKNOWN_RESULT:
             return None
         return replace(said, timing=self._pace.attempt(start, end), after_tools=last is _Last.USED_A_TOOL)
 
@@ -103,6 +105,7 @@ class NoveltyMeter:
             return None
         self._pace.work(start, end)
         if call.result is None and call.state is None:
+            self._last = _Last.GOT_AN_UNKNOWN_RESULT
             self.course.lose_track()
             return None
         timing = self._pace.attempt(start, end, hash((call.name, call.arguments)))

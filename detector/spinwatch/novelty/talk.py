@@ -97,6 +97,9 @@ class Talk:
         compared = _compare(text, before, f"{reply} {own_arguments}")
         if self._requests.add(call.prompt.turn)[0] > 1:
             self.message = Message.ECHO if compared is Message.ECHO else Message.REPEATED
+        elif call.prompt.attachments is not None:
+            self.message = Message.NEW  # whatever its words, they are about something else
+            return
         elif reply and text.endswith(reply[-_KEPT_CHARS // 3 :]):
             return  # one agent's reply, handed whole to the next
         else:
@@ -154,7 +157,7 @@ class Talk:
 
 
 def _compare(text: str, before: str, own_words: str) -> Message:
-    """Equal texts that are different messages differ in their attachments or instructions."""
+    """Equal texts that are different messages differ in their instructions."""
     if len(text) > _KEPT_CHARS or text == before:
         return Message.NEW
     if _DIGITS.sub("", text) == _DIGITS.sub("", before):

@@ -60,7 +60,7 @@ class Verifier(Section, frozen=True):
     critical_after: Count = 10
     # A smaller gain, as a share of the scale, is within a model judge's noise.
     min_gain: Share = 0.01
-    # With no verdict, scores from this share of 1, 5, 10 or 100 up are left alone. The gate never uses it.
+    # With no verdict, scores from this share of their scale up are left alone. The gate never uses it.
     good_enough: Share = 0.9
 
     @property

@@ -5,10 +5,11 @@ from __future__ import annotations
 from bisect import insort
 from collections.abc import Sequence
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from spinwatch.bounded import BoundedDict
-from spinwatch.model.scores import direction, lower_is_better
+from spinwatch.model.scores import direction
 from spinwatch.model.steps import Evaluation
 from spinwatch.settings import Verifier
 from spinwatch.signals.base import Observation, Round, Score, Trend
@@ -25,13 +26,22 @@ _USUAL_SCALES = (1, 5, 10, 100)
 SeriesKey = tuple[str, str | None]
 
 
+class _Series(Struct):
+    """What one evaluator has said of one agent's work."""
+
+    # The rounds since the evaluator was last satisfied.
+    rounds: list[Round] = []
+    # Its highest score so far, which shows its scale.
+    highest: float = 0.0
+
+
 class ScoreMeter:
     """The rounds that one agent has fallen short in, by evaluator."""
 
     __slots__ = ("_series",)
 
     def __init__(self) -> None:
-        self._series: BoundedDict[SeriesKey, list[Round]] = BoundedDict(EVALUATORS)
+        self._series: BoundedDict[SeriesKey, _Series] = BoundedDict(EVALUATORS)
 
     def measure(self, score: Score, observation: Observation, *, explored: bool, other_item: bool) -> Trend | None:
         """Remember a score. Returns None if it is no round: it says nothing, or is one of several candidates.
@@ -39,46 +49,73 @@ class ScoreMeter:
         The score of an `other_item` begins a new series, since it is no revision of the work before.
         """
         evaluation = score.evaluation
+        settings = observation.settings.verifier
         key = series_of(evaluation)
         if evaluation.errored or (evaluation.score is None and score.passed is None):
             return None
-        if score.passed or (score.passed is None and good_enough(evaluation, observation.settings.verifier)):
-            fell_short_before = self._series.pop(key, None) is not None
-            return Trend(rounds=(), last_gain=0, improved=fell_short_before)
-        if not self._has_room_for(key, observation.number):
+        if not self._make_room_for(key, observation.number):
             return None
-        rounds = [] if other_item else self._series.get(key, [])
+        series = self._series.get(key) or _Series()
+        series.highest = max(series.highest, evaluation.score or 0)
+        self._series.put(key, series)
+        if score.passed or (score.passed is None and good_enough(evaluation, settings, series.highest)):
+            fell_short_before = bool(series.rounds)
+            series.rounds = []
+            return Trend(rounds=(), last_gain=0, improved=fell_short_before)
+        if other_item:
+            series.rounds = []
+        rounds = series.rounds
         if rounds and _side_by_side(observation, rounds[-1]):
             return None
         insort(rounds, _round(score, observation, rounds, explored=explored), key=lambda each: each.end)
         del rounds[:-_ROUNDS]
-        self._series.put(key, rounds)
-        # A bare score on an unknown scale may count down as well as up.
-        undirected = score.passed is None and evaluation.lower_is_better is None and scale_of(rounds) > 1
-        signs = (1, -1) if undirected else (direction(evaluation),)
-        last_gain = max(_last_gain(rounds, sign, observation.settings.verifier) for sign in signs)
-        return Trend(tuple(rounds), last_gain, improved=0 < last_gain == len(rounds) - 1)
+        gain = last_gain(rounds, score, settings)
+        return Trend(tuple(rounds), gain, improved=0 < gain == len(rounds) - 1)
 
-    def _has_room_for(self, key: SeriesKey, step: int) -> bool:
-        """With more evaluators than places, those that have one keep it. Taking turns would lose them all."""
+    def _make_room_for(self, key: SeriesKey, step: int) -> bool:
+        """With more evaluators than places, those that are not satisfied keep theirs. Taking turns would lose all."""
         if key in self._series or len(self._series) < EVALUATORS:
             return True
-        return step - next(iter(self._series.values()))[-1].step > _SILENT_STEPS
+        for other, series in self._series.items():
+            if not series.rounds or step - series.rounds[-1].step > _SILENT_STEPS:
+                self._series.pop(other, None)
+                return True
+        return False
 
 
 def series_of(evaluation: Evaluation) -> SeriesKey:
     return evaluation.name, evaluation.evaluator_id
 
 
-def good_enough(evaluation: Evaluation, settings: Verifier) -> bool:
-    """Whether a score that gives no verdict is still plainly good."""
+def gaining_signs(score: Score) -> tuple[int, ...]:
+    """The ways in which a score may move and be a gain: 1 for up, -1 for down. Both, if nothing says which."""
+    if score.passed is None and score.evaluation.lower_is_better is None:
+        return 1, -1
+    return (direction(score.evaluation),)
+
+
+def good_enough(evaluation: Evaluation, settings: Verifier, highest: float = 0.0) -> bool:
+    """Whether a score that gives no verdict may be as good as it gets. `highest` is the highest of its series.
+
+    With no direction, either end of the scale may be the good one.
+    """
     score = evaluation.score
     if score is None:
         return False
-    if lower_is_better(evaluation):
-        mark = 1 - settings.good_enough if evaluation.pass_mark is None else evaluation.pass_mark
-        return score <= mark + 1e-9
-    return any(settings.good_enough * scale <= score <= scale for scale in _USUAL_SCALES)
+    if evaluation.pass_mark is not None:
+        return score <= evaluation.pass_mark  # a mark gives no verdict only where it may be an upper limit
+    near_zero = round(1 - settings.good_enough, 9)
+    if evaluation.lower_is_better:
+        return score <= near_zero
+    if evaluation.lower_is_better is None and 0 <= score < near_zero:
+        return True
+    scale = next((top for top in _USUAL_SCALES if top >= max(score, highest)), None)
+    return scale is not None and score >= settings.good_enough * scale
+
+
+def last_gain(rounds: Sequence[Round], latest: Score, settings: Verifier) -> int:
+    """The index of the last round that got somewhere."""
+    return max(_last_gain(rounds, sign, settings) for sign in gaining_signs(latest))
 
 
 def scale_of(rounds: Sequence[Round]) -> float:

@@ -6,12 +6,22 @@ from collections.abc import Sequence
 from itertools import pairwise
 from statistics import fmean
 
+from msgspec import Struct
+
 from spinwatch.bounded import BoundedDict
 from spinwatch.model.findings import Evidence
-from spinwatch.model.scores import direction
-from spinwatch.model.steps import Evaluation
-from spinwatch.signals.base import Observation, Round, Score, Trend
-from spinwatch.signals.scores import EVALUATORS, SeriesKey, same_objection, scale_of, series_of
+from spinwatch.settings import Settings
+from spinwatch.signals.base import Observation, Round, Score
+from spinwatch.signals.scores import (
+    EVALUATORS,
+    SeriesKey,
+    gaining_signs,
+    good_enough,
+    last_gain,
+    same_objection,
+    scale_of,
+    series_of,
+)
 
 _SHOWN_SCORES = 24
 # Scores within this share of the scale are one band. Fewer rounds than this cannot show a trend.
@@ -24,34 +34,68 @@ _SAME_DRAFTS = 3
 _RECOVERY = 4
 
 
+class _Stall(Struct, frozen=True):
+    """A series that has stalled, with what it takes to judge it again."""
+
+    rounds: Sequence[Round]
+    latest: Score
+    settings: Settings
+    evidence: Evidence
+
+
 class Verifier:
     """Holds while some evaluator's scores for one agent have stalled."""
 
     __slots__ = ("_stalled",)
 
     def __init__(self) -> None:
-        self._stalled: BoundedDict[SeriesKey, Evidence] = BoundedDict(EVALUATORS)
+        self._stalled: BoundedDict[SeriesKey, _Stall] = BoundedDict(EVALUATORS)
 
     def observe(self, observation: Observation) -> Evidence | None:
+        if self._stalled:
+            self._apply_settings(observation)
         score = observation.step
         if observation.trend is not None and isinstance(score, Score):
-            key = series_of(score.evaluation)
-            held = self._stalled.pop(key, None) is not None
-            if evidence := _stall(observation.trend, score.evaluation, observation, held=held):
-                self._stalled.put(key, evidence)
+            held = series_of(score.evaluation) in self._stalled
+            self._judge(observation.trend.rounds, score, observation, held=held)
         if not (self._stalled and observation.settings.verifier.enabled):
             return None
-        return max(self._stalled.values(), key=lambda evidence: evidence.prolonged)
+        return max((stall.evidence for stall in self._stalled.values()), key=lambda evidence: evidence.prolonged)
+
+    def _apply_settings(self, observation: Observation) -> None:
+        """After a reload, a stall holds only if the new settings would have raised it."""
+        settings = observation.settings
+        for key, stall in list(self._stalled.items()):
+            if stall.settings is settings:
+                continue
+            evaluation = stall.latest.evaluation
+            evaluator = settings.evaluators.get(evaluation.name)
+            is_ignored = evaluator is not None and evaluator.ignore
+            highest = max(_scores(stall.rounds), default=0.0)
+            is_changed = stall.settings.verifier != settings.verifier
+            is_lowered = settings.verifier.good_enough < stall.settings.verifier.good_enough
+            is_good = is_lowered and stall.latest.passed is None and good_enough(evaluation, settings.verifier, highest)
+            if is_ignored or is_good:
+                self._stalled.pop(key, None)
+            else:
+                self._judge(stall.rounds, stall.latest, observation, held=not is_changed)
+
+    def _judge(self, rounds: Sequence[Round], latest: Score, observation: Observation, *, held: bool) -> None:
+        key = series_of(latest.evaluation)
+        self._stalled.pop(key, None)
+        if evidence := _stall(rounds, latest, observation, held=held):
+            self._stalled.put(key, _Stall(rounds, latest, observation.settings, evidence))
 
 
-def _stall(trend: Trend, evaluation: Evaluation, observation: Observation, *, held: bool) -> Evidence | None:
-    if not trend.rounds:
+def _stall(rounds: Sequence[Round], latest: Score, observation: Observation, *, held: bool) -> Evidence | None:
+    if not rounds:
         return None
     settings = observation.settings.verifier
-    sign = direction(evaluation)
-    scores = _scores(trend.rounds)
-    band_start = len(trend.rounds) - _rounds_in_band(scores, scale_of(trend.rounds), sign)
-    stalled = trend.rounds[min(trend.last_gain, band_start) :]
+    evaluation = latest.evaluation
+    signs = gaining_signs(latest)
+    scores = _scores(rounds)
+    band_start = len(rounds) - min(_rounds_in_band(scores, scale_of(rounds), sign) for sign in signs)
+    stalled = rounds[min(last_gain(rounds, latest, settings), band_start) :]
     if len(stalled) == 1:
         return None
     last = stalled[-1]
@@ -62,11 +106,12 @@ def _stall(trend: Trend, evaluation: Evaluation, observation: Observation, *, he
     one_draft = _has_one_draft(stalled)
     one_objection = _has_one_objection(stalled, observation)
     plainly_stuck = one_objection or (one_draft and last.objection is not None)
-    long_enough = fruitless >= settings.warn_after and not _is_recovering(scores, sign)
+    is_moving = any(_is_recovering(scores, sign) for sign in signs)
+    long_enough = fruitless >= settings.warn_after and not is_moving
     if not (held or plainly_stuck or long_enough):
         return None
-    kind, what = _describe(_scores(stalled), sign, one_draft=one_draft, one_objection=one_objection)
-    peak = max(scores, key=lambda score: sign * score, default=None)
+    kind, what = _describe(_scores(stalled), signs, one_draft=one_draft, one_objection=one_objection)
+    peak = max(scores, key=lambda score: signs[0] * score, default=None)
     return Evidence(
         kind=kind,
         subject=evaluation.name,
@@ -115,16 +160,16 @@ def _is_recovering(scores: list[float], sign: int) -> bool:
     return len(latest) == _RECOVERY and all(sign * (after - before) > 0 for before, after in pairwise(latest))
 
 
-def _describe(scores: list[float], sign: int, *, one_draft: bool, one_objection: bool) -> tuple[str, str]:
+def _describe(scores: list[float], signs: Sequence[int], *, one_draft: bool, one_objection: bool) -> tuple[str, str]:
     """The kind of stall, and the words for it."""
     if one_draft:
         return "unchanged_draft", "has been given the same draft again and again, with no gain"
     if one_objection:
         return "same_objection", "has raised the same objection, with no gain"
-    moves = [sign * (after - before) for before, after in pairwise(scores) if after != before]
+    moves = [after - before for before, after in pairwise(scores) if after != before]
     if not moves:
         return "flat", "has not moved" if scores else "has failed"
-    if all(move < 0 for move in moves):
+    if all(sign * move < 0 for move in moves for sign in signs):
         return "falling", "has been getting worse"
     return "oscillating", f"has swung between {min(scores):g} and {max(scores):g}"
 

@@ -13,21 +13,11 @@ from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
-from msgspec.structs import replace
 
-from spinwatch.dialects.content import is_repr, known, result_text
-from spinwatch.dialects.messages.message import (
-    ASSISTANT,
-    SYSTEM,
-    USER,
-    Message,
-    call_id,
-    call_name,
-    joined,
-    read_message,
-    requested_call,
-    result_value,
-)
+from spinwatch.dialects.content import is_repr, known
+from spinwatch.dialects.messages.media import shows_its_content
+from spinwatch.dialects.messages.message import ASSISTANT, SYSTEM, USER, Message, joined, read_message
+from spinwatch.dialects.messages.parts import answered_call, call_id, call_name, is_run_by_provider, result_value
 from spinwatch.dialects.values import as_structure, as_text, dig, first, is_table, raw_fields
 from spinwatch.model.steps import Prompt, ToolCall
 from spinwatch.text.basics import parse_json
@@ -90,7 +80,10 @@ def read_tail(request: Request) -> Tail:
             tail.before_reply = message
             break
         elif message.role is None:
-            tail.has_gaps = tail.has_gaps or bool(message.texts)
+            if not message.is_empty:
+                # It may be the model's reply, and then all that lies before it is old.
+                tail.has_gaps = True
+                break
         else:
             tail.has_gaps = tail.has_gaps or (message.role == USER and not message.has_body)
             tail.news.append(message)
@@ -100,11 +93,13 @@ def read_tail(request: Request) -> Tail:
     return tail
 
 
-def read_prompt(request: Request, tail: Tail, *, with_results: bool) -> Prompt:
+def read_prompt(request: Request, tail: Tail, span_id: int, *, with_results: bool) -> Prompt:
     if tail.reply is None and not tail.news:
         return Prompt(characters=request.characters, has_gaps=tail.has_gaps)
-    user_text, turn = _user_turn(request, tail)
-    calls = tail.reply.calls if tail.reply else []
+    asked = _asked(tail)
+    user_text = asked.text or None
+    attachments = _attachments_digest(asked.attachments, span_id)
+    calls = [call for call in tail.reply.calls if not is_run_by_provider(call)] if tail.reply else []
     result_ids = tuple(call_id(result) for message in tail.news for result in message.results)
     continues = None
     # Where the server keeps the history, an input has only the results, with the ids of the calls that they answer.
@@ -118,7 +113,8 @@ def read_prompt(request: Request, tail: Tail, *, with_results: bool) -> Prompt:
         continues=continues,
         continues_loosely=tuple(loosely),
         characters=request.characters,
-        turn=turn,
+        turn=_turn(request, tail, user_text, attachments),
+        attachments=attachments,
         has_history=tail.reply is not None or bool(result_ids),
         has_gaps=tail.has_gaps,
     )
@@ -193,22 +189,32 @@ def _text_from_end(text: str) -> Iterator[Any]:
         return
 
 
-def _user_turn(request: Request, tail: Tail) -> tuple[str | None, int | None]:
-    """The new user messages' words, and a digest of all that they ask."""
-    # Words beside a tool's result are the framework's notes on that result.
-    asked = [message for message in tail.news if message.role == USER and not message.results]
-    if not asked or tail.has_gaps:
-        return None, None
-    user_text = joined(asked).text or None
-    attachments = [part for message in asked for part in message.attachments]
-    if user_text is None and not attachments:
-        return None, None
+def _asked(tail: Tail) -> Message:
+    """The new user messages as one. Words beside a tool's result are the framework's notes on that result."""
+    if tail.has_gaps:
+        return Message()
+    return joined([message for message in tail.news if message.role == USER and not message.results])
+
+
+def _attachments_digest(attachments: list[Any], span_id: int) -> int | None:
+    """An attachment whose content is unknown is like no other."""
+    if not attachments:
+        return None
+    if all(map(shows_its_content, attachments)):
+        return hash(as_text(attachments))
+    return span_id
+
+
+def _turn(request: Request, tail: Tail, user_text: str | None, attachments: int | None) -> int | None:
+    """A digest of all that the new user messages ask."""
+    if user_text is None and attachments is None:
+        return None
     instructions: list[str | None] = []
     if tail.reply is None:
         instructions = [message.text for message in tail.news if message.role == SYSTEM]
         if request.instructions is not None:
             instructions.append(as_text(request.instructions))
-    return user_text, hash((user_text, as_text(attachments) if attachments else None, *instructions))
+    return hash((user_text, attachments, *instructions))
 
 
 def _answered(calls: list[Any], news: list[Message]) -> Iterator[ToolCall]:
@@ -220,9 +226,4 @@ def _answered(calls: list[Any], news: list[Message]) -> Iterator[ToolCall]:
         call = by_id.get(result_id) if result_id else None
         if call is None:
             call = calls[position] if position < len(calls) else {"name": call_name(result)}
-        yield replace(
-            requested_call(call),
-            call_id=result_id,
-            result=result_text(result_value(result)),
-            failed=result.get("is_error") is True or result.get("status") == "error",
-        )
+        yield answered_call(call, result)

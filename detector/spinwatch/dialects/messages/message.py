@@ -7,10 +7,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from spinwatch.dialects.content import arguments_text, known
+from spinwatch.dialects.content import known
+from spinwatch.dialects.messages.parts import Kind, call_arguments, call_id, classify
 from spinwatch.dialects.values import as_items, as_structure, first, is_table
-from spinwatch.model.steps import UNNAMED_TOOL, ToolCall
-from spinwatch.text.basics import label
 
 ASSISTANT = "assistant"
 USER = "user"
@@ -22,15 +21,11 @@ _ROLES = {
     **dict.fromkeys(("system", "developer"), SYSTEM),
     **dict.fromkeys(("tool", "function"), TOOL),
 }
-_CALL_TYPES = frozenset({"tool_call", "tool-call", "tool_use", "function_call", "function", "custom_tool_call"})
-_RESULT_TYPES = frozenset(
-    {"tool_call_response", "tool-result", "tool_result", "function_call_output", "custom_tool_call_output"}
-)
-_REASONING_TYPES = frozenset({"reasoning", "thinking", "redacted_thinking", "reasoning_content", "reasoning_text"})
-_CALL_KEYS = ("toolUse", "function_call", "functionCall", "tool_call")
-_RESULT_KEYS = ("toolResult", "function_response", "functionResponse")
-_ID_KEYS = ("tool_call_id", "call_id", "toolCallId", "toolUseId", "tool_use_id", "id")
-_ARGUMENT_KEYS = ("arguments", "input", "args")
+# Where OpenAI's chat form has media: beside the content, and not in it.
+_MEDIA_KEYS = ("audio", "images")
+# The fields of a message that hold no part of it.
+_BODY_KEYS = frozenset({"parts", "content", "contents", "blocks"})
+_ABOUT_A_MESSAGE = re.compile(r"(?:role|type|id|name|index|model|status|reason|usage|metadata)\Z")
 # Flat attributes cannot nest, so some instrumentations write a message's blocks as JSON text.
 _BLOCKS_AS_TEXT = re.compile(r'\[\{"(?:text"|tool[UR]|reasoningContent"|type": ?"(?:text|tool_|thinking|image|input_))')
 _THINKING_TAG = re.compile(r"\A\s*+<(think|thinking)>")
@@ -44,7 +39,9 @@ class Message(Struct):
     # These parts stay as they came, since few are ever looked into.
     calls: list[Any] = []
     results: list[Any] = []
+    # Media, and parts of a type that is not known.
     attachments: list[Any] = []
+    has_reasoning: bool = False
     # False if only the role was recorded, as instrumentations do when content is off.
     has_body: bool = False
     finish_reason: object = None
@@ -58,6 +55,11 @@ class Message(Struct):
             return known(self.texts[0], None)
         hidden = any(known(text, None) is None for text in self.texts)
         return None if hidden else "\n".join(self.texts)
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether it has no part at all."""
+        return not (self.texts or self.calls or self.results or self.attachments or self.has_reasoning)
 
 
 def read_message(raw: Any) -> Message:
@@ -80,7 +82,9 @@ def read_message(raw: Any) -> Message:
         calls = as_items(as_structure(listed))
         message.calls = [call.get("tool_call", call) for call in calls if is_table(call)]
     if message.calls and not message.has_body:
-        message.has_body = first(_function(message.calls[0]), _ARGUMENT_KEYS) is not None
+        message.has_body = call_arguments(message.calls[0]) is not None
+    if message.has_body and message.role != SYSTEM:
+        message.attachments += _beside_the_body(raw, message)
     return message
 
 
@@ -92,35 +96,24 @@ def joined(messages: list[Message]) -> Message:
     for message in messages:
         whole.texts += message.texts
         whole.calls += message.calls
+        whole.results += message.results
+        whole.attachments += message.attachments
+        whole.has_reasoning = whole.has_reasoning or message.has_reasoning
         whole.has_body = whole.has_body or message.has_body
         whole.finish_reason = message.finish_reason or whole.finish_reason
     return whole
 
 
-def call_id(part: Any) -> str | None:
-    """The id that ties a call to its result."""
-    return label(first(part, _ID_KEYS)) if is_table(part) else None
+def _beside_the_body(raw: Any, message: Message) -> list[Any]:
+    """Parts in fields of their own. A message that seems empty may have its content in any field that is not known."""
+    if not message.is_empty:
+        return [raw[key] for key in _MEDIA_KEYS if raw.get(key)]
+    others = (value for key, value in raw.items() if key not in _BODY_KEYS and not _ABOUT_A_MESSAGE.search(str(key)))
+    return [value for value in others if _holds_something(value)]
 
 
-def call_name(part: Any) -> str | None:
-    name = label(first(_function(part), ("name", "toolName", "tool_name")))
-    return name and name.strip("'")  # CrewAI records the name's repr
-
-
-def requested_call(part: Any) -> ToolCall:
-    arguments = arguments_text(first(_function(part), _ARGUMENT_KEYS))
-    return ToolCall(name=call_name(part) or UNNAMED_TOOL, call_id=call_id(part), arguments=arguments)
-
-
-def result_value(part: Any) -> object:
-    return first(part, ("response", "result", "output", "content"))
-
-
-def _function(part: Any) -> Any:
-    if not is_table(part):
-        return {}
-    function = part.get("function")
-    return function if is_table(function) else part
+def _holds_something(value: Any) -> bool:
+    return any(value.values()) if is_table(value) else bool(value)
 
 
 def _role(raw: Any) -> str | None:
@@ -157,20 +150,17 @@ def _unwrapped(raw: Any) -> Any:
 
 def _lone_part(raw: Any) -> Message | None:
     """A part that stands where a message should, as calls, results and reasoning do in OpenAI's Responses."""
-    kind = raw.get("type")
     if "role" in raw:
         return None
-    if type(kind) is not str:
-        kind = "text" if "text" in raw else None
-    if kind in _RESULT_TYPES:
-        return Message(role=TOOL, results=[raw], has_body=True)
-    if kind in _CALL_TYPES and "content" not in raw:
-        return Message(role=ASSISTANT, calls=[raw], has_body=True)
-    if kind in _REASONING_TYPES:
-        return Message(role=ASSISTANT, has_body=True)
-    if kind != "text":
+    # In LangChain's form, the type is the role.
+    if _role(raw) is not None and ("content" in raw or raw["type"] != "function"):
+        return None
+    kind, _ = classify(raw)
+    if kind is None and ("type" not in raw or raw["type"] == "message") and "text" not in raw:
         return None
     message = Message(has_body=True, finish_reason=raw.get("finish_reason"))
+    if kind is not None:
+        message.role = TOOL if kind is Kind.RESULT else ASSISTANT
     _read_part(raw, message)
     return message
 
@@ -210,28 +200,30 @@ def _read_part(part: Any, message: Message) -> None:
         else:
             _read_part(part, message)
         return
-    kind = part.get("type") or part.get("block_type")
-    if type(kind) is not str:
-        kind = None
-    if kind in _CALL_TYPES:
-        message.calls.append(part)
-    elif kind in _RESULT_TYPES:
-        message.results.append(part)
-    elif (call := None if kind else first(part, _CALL_KEYS)) is not None:
-        message.calls.append(call)
-    elif kind in _REASONING_TYPES or part.get("thought") is True:
-        return
-    elif kind != "blob" and isinstance(text := first(part, ("text", "content", "refusal")), str):
+    kind, fields = classify(part)
+    if kind is Kind.CALL:
+        message.calls.append(fields)
+    elif kind is Kind.RESULT:
+        message.results.append(fields)
+    elif kind is Kind.REASONING:
+        message.has_reasoning = True
+    elif (text := _text_in(part)) is not None:
         _read_text(text, message)
-    elif is_table(result := first(part, _RESULT_KEYS)):
-        message.results.append(result)
-    elif message.role != ASSISTANT:
+    else:
         message.attachments.append(part)
+
+
+def _text_in(part: Any) -> str | None:
+    """The words of a part of text. What another type of part has under the same keys may be anything."""
+    named = part.get("type") or part.get("block_type") or "text"
+    text = first(part, ("text", "content", "refusal"))
+    return text if isinstance(text, str) and str(named).endswith(("text", "refusal")) else None
 
 
 def _read_text(text: str, message: Message) -> None:
     # Open models put their reasoning in tags at the start of a reply.
     if message.role != USER and (tag := _THINKING_TAG.match(text)):
         text = text.partition(f"</{tag[1]}>")[2].lstrip()
+        message.has_reasoning = True
     if text:
         message.texts.append(text)

@@ -9,12 +9,14 @@ from msgspec import Struct
 
 from spinwatch.dialects.content import is_repr, known
 from spinwatch.dialects.messages.message import Message, joined, read_message
+from spinwatch.dialects.messages.parts import answered_call, call_id, is_run_by_provider, requested_call
 from spinwatch.dialects.messages.tokens import read_usage
 from spinwatch.dialects.values import as_items, as_text, dig, first, is_table
-from spinwatch.model.steps import FinishReason, Usage
+from spinwatch.model.steps import FinishReason, ToolCall, Usage
 from spinwatch.text.basics import parse_json
 
 _MAX_MESSAGES = 256
+_MAX_CALLS = 256
 _MAX_WRAPPINGS = 4
 _SPELLINGS: dict[FinishReason, str] = {
     "stop": "stop endturn stopsequence complete eos",
@@ -67,6 +69,24 @@ def read_response(value: Any) -> Response:
         response.reply = joined([read_message(item) for item in items])
         response.finish_reason = response.finish_reason or response.reply.finish_reason
     return response
+
+
+def tool_calls(reply: Message) -> tuple[tuple[ToolCall, ...], tuple[ToolCall, ...]]:
+    """The calls that a reply asks the application for, and those that the provider ran on the way to it."""
+    requested = []
+    served = []
+    results = reply.results[:_MAX_CALLS]
+    result_ids = [call_id(result) for result in results]
+    for call in reply.calls[:_MAX_CALLS]:
+        if result_ids and call_id(call) in result_ids:
+            position = result_ids.index(call_id(call))
+            del result_ids[position]
+            served.append(answered_call(call, results.pop(position)))
+        elif is_run_by_provider(call):
+            served.append(answered_call(call, call))
+        else:
+            requested.append(requested_call(call))
+    return tuple(requested), tuple(served)
 
 
 def finish_reason(value: object) -> FinishReason | None:
