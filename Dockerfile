@@ -5,9 +5,10 @@ RUN python -m venv /opt/spinwatch && /opt/spinwatch/bin/pip install --no-cache-d
 
 FROM python:3.13-slim
 COPY --from=build /opt/spinwatch /opt/spinwatch
-RUN useradd --uid 10001 spinwatch && install -d -o spinwatch /var/lib/spinwatch
+RUN useradd --uid 10001 spinwatch && install -d -m 700 -o spinwatch /var/lib/spinwatch
 USER 10001
-# Inside a container, loopback would be out of every sender's reach.
+# Inside a container, loopback would be out of every sender's reach. So the receiver starts only with
+# SPINWATCH_SERVER_TOKEN, or with SPINWATCH_SERVER_ALLOW_ANONYMOUS=true.
 ENV PATH=/opt/spinwatch/bin:$PATH \
     SPINWATCH_SERVER_OTLP_HTTP=0.0.0.0:4318 \
     SPINWATCH_SERVER_OTLP_GRPC=0.0.0.0:4317 \

@@ -6,19 +6,19 @@ import re
 import pytest
 
 from tests.support import otlp
-from tests.support.live_view import TOKEN, id_of, in_process
+from tests.support.live_view import BOTH_TOKENS, TOKEN, id_of, in_process
 from tests.support.programs import Endpoint, free_address, spinwatch
 from tests.support.traces import Trace, history, loop
 
 
 @pytest.fixture
 def served():
-    with in_process(server={"token": TOKEN}, prices={"gpt-4o": {"input": 100, "output": 100}}) as started:
+    with in_process(**BOTH_TOKENS, prices={"gpt-4o": {"input": 100, "output": 100}}) as started:
         yield started
 
 
 def runs(served, *arguments, token=TOKEN):
-    return spinwatch("runs", *arguments, SPINWATCH_PROMETHEUS_ADDRESS=served.address, SPINWATCH_SERVER_TOKEN=token)
+    return spinwatch("runs", *arguments, SPINWATCH_PROMETHEUS_ADDRESS=served.address, SPINWATCH_VIEW_TOKEN=token)
 
 
 def test_list_show_and_stop_as_text_and_as_json(served):
@@ -32,7 +32,7 @@ def test_list_show_and_stop_as_text_and_as_json(served):
     found = json.loads(runs(served, "list", "billing", "--json").stdout)
     assert (found["looping"], [run["id"] for run in found["history"]]) == ([], [id_of(over)])
     assert "no guard to pick it up" in runs(served, "stop", id_of(looping), "--by", "Ana", "--note", "a\x1b]0;b").stdout
-    shown = spinwatch("runs", "show", f"{served.url}/runs/{id_of(looping)}", SPINWATCH_SERVER_TOKEN=TOKEN).stdout
+    shown = spinwatch("runs", "show", f"{served.url}/runs/{id_of(looping)}", SPINWATCH_VIEW_TOKEN=TOKEN).stdout
     assert all(
         part in shown for part in ("CRITICAL", ".+.R.R", "Ana asked for a stop", f"{served.url}/runs/{id_of(looping)}")
     )

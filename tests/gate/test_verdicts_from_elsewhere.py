@@ -160,17 +160,17 @@ def test_receivers_with_folders_of_their_own_are_asked_in_turn(tmp_path):
     file = tmp_path / "verdicts.csv"
     file.write_text("\n".join(["trace_id,verdict,by", *(f"{run},fail,Ann" for run in [*map(id_of, traces), "f" * 32])]))
     with (
-        Receiver(tmp_path / "a", state_dir=tmp_path / "a", server_token="secret", **QUICK) as first,
-        Receiver(tmp_path / "b", state_dir=tmp_path / "b", server_token="secret", **QUICK) as second,
+        Receiver(tmp_path / "a", state_dir=tmp_path / "a", **tokens, **QUICK) as first,
+        Receiver(tmp_path / "b", state_dir=tmp_path / "b", **tokens, **QUICK) as second,
     ):
         for receiver, trace in zip((first, second), traces, strict=True):
             post(receiver.http, trace.spans, Authorization="Bearer secret")
             until(lambda receiver=receiver: receiver.total("gate_decisions_total"))
         down = free_address()
         asked = "verdict", "--file", file, "--receiver", down, "--receiver", first.http, "--receiver", second.http
-        refused = spinwatch(*asked)
-        assert (refused.returncode, "SPINWATCH_SERVER_TOKEN" in refused.stderr) == (2, True)
-        done = spinwatch(*asked, "--json", SPINWATCH_SERVER_TOKEN="secret")
+        refused = spinwatch(*asked, SPINWATCH_VIEW_TOKEN="secret")
+        assert (refused.returncode, "SPINWATCH_VIEW_TOKEN" in refused.stderr) == (2, True)
+        done = spinwatch(*asked, "--json", SPINWATCH_VIEW_TOKEN="people")
         assert [each["reason"] for each in json_lines(done.stdout)] == ["admitted", "admitted", None]
         assert f"the receiver at {down}" in done.stderr
         for receiver, trace in zip((first, second), traces, strict=True):

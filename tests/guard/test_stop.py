@@ -13,10 +13,8 @@ from spinwatch import Guard
 from spinwatch.demo.agent import Agent, run
 from spinwatch.engine.board import Board, GuardSeen
 from tests.support.judging import Host
-from tests.support.live_view import TOKEN, behind_otlp, in_process
+from tests.support.live_view import BOTH_TOKENS, SENDERS_TOKEN, behind_otlp, in_process
 from tests.support.programs import Endpoint, free_address, until
-
-SIGNED = {"server": {"token": TOKEN}}
 
 
 def search(query):
@@ -25,17 +23,19 @@ def search(query):
 
 @contextmanager
 def here(folder):
-    with in_process(prices={"scripted-model": {"input": 3, "output": 15}}, **SIGNED) as served:
+    with in_process(prices={"scripted-model": {"input": 3, "output": 15}}, **BOTH_TOKENS) as served:
         yield served, served.host.provider
 
 
 @contextmanager
 def at_a_receiver(folder):
-    with behind_otlp(folder, **SIGNED) as served:
+    with behind_otlp(folder, **BOTH_TOKENS) as served:
         url = f"http://{served.receiver.http}"
         prices = {"scripted-model": {"input": 3, "output": 15}}
-        with Host(guard={"receivers": [url], "timeout_seconds": 60}, prices=prices, **SIGNED) as host:
-            exporter = OTLPSpanExporter(f"{url}/v1/traces", headers={"Authorization": f"Bearer {TOKEN}"})
+        with Host(
+            guard={"receivers": [url], "timeout_seconds": 60}, prices=prices, server={"token": SENDERS_TOKEN}
+        ) as host:
+            exporter = OTLPSpanExporter(f"{url}/v1/traces", headers={"Authorization": f"Bearer {SENDERS_TOKEN}"})
             host.provider.add_span_processor(SimpleSpanProcessor(exporter))
             yield served, host.provider
 

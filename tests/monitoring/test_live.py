@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from spinwatch_exporters.prometheus import PrometheusExporter
 from tests.support.browser import chromium, sign_in, tab
 from tests.support.judging import ROOT, Host
-from tests.support.live_view import TOKEN, behind_otlp, id_of
+from tests.support.live_view import BOTH_TOKENS, SENDERS_TOKEN, TOKEN, behind_otlp, id_of
 from tests.support.programs import Endpoint, free_address, program, run, running, until
 from tests.support.receiver import Receiver, post, prometheus
 from tests.support.traces import Trace, failed_run, healthy, history, loop
@@ -65,9 +65,9 @@ def stack(tmp_path_factory):
         host = parts.enter_context(Host(exporter))
         fleet = parts.enter_context(Receiver(folder / "fleet"))
         prices = {"scripted-model": {"input": 3, "output": 15}}
-        served = parts.enter_context(behind_otlp(folder, state_dir=folder, server={"token": TOKEN}, prices=prices))
+        served = parts.enter_context(behind_otlp(folder, state_dir=folder, **BOTH_TOKENS, prices=prices))
         jobs = {"agent": [f"127.0.0.1:{exporter.port}"], "fleet": [fleet.metrics], "oncall": [served.address]}
-        ask = parts.enter_context(prometheus(folder, jobs, address, token=TOKEN))
+        ask = parts.enter_context(prometheus(folder, jobs, address, token=SENDERS_TOKEN))
 
         def traffic():
             while not stop.wait(1):
@@ -123,11 +123,11 @@ def test_a_guarded_agent_in_another_process_runs_away_and_the_link_in_its_page_s
     otlp = f"http://{stack.served.receiver.http}"
     variables = {
         "OTEL_EXPORTER_OTLP_ENDPOINT": otlp,
-        "OTEL_EXPORTER_OTLP_HEADERS": f"Authorization=Bearer%20{TOKEN}",
+        "OTEL_EXPORTER_OTLP_HEADERS": f"Authorization=Bearer%20{SENDERS_TOKEN}",
         "OTEL_RESOURCE_ATTRIBUTES": "service.name=shop,service.instance.id=worker-7,spinwatch.task.type=support",
         "SPINWATCH_GUARD_RECEIVERS": otlp,
         "SPINWATCH_GUARD_TIMEOUT_SECONDS": "30",
-        "SPINWATCH_SERVER_TOKEN": TOKEN,
+        "SPINWATCH_SERVER_TOKEN": SENDERS_TOKEN,
     }
     log = tmp_path / "log"
     with (

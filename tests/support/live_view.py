@@ -16,6 +16,8 @@ from tests.support.programs import until
 from tests.support.receiver import Receiver, post
 
 TOKEN = "right"
+SENDERS_TOKEN = "agents"
+BOTH_TOKENS = {"server": {"token": SENDERS_TOKEN}, "view": {"token": TOKEN}}
 PAGE = {"Accept": "text/html"}
 
 

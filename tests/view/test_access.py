@@ -1,18 +1,20 @@
 """Who may read and who may act. Every request goes to the test's own server on loopback."""
 
+import json
 import time
 from urllib.parse import urlencode
 
 import pytest
 
-from tests.support.live_view import PAGE, PORTS, TOKEN, id_of, in_process
+from tests.support.live_view import BOTH_TOKENS, PAGE, PORTS, SENDERS_TOKEN, TOKEN, id_of, in_process
+from tests.support.programs import until
 from tests.support.traces import loop
 
 
 @pytest.fixture(scope="module", params=PORTS)
 def served(request, tmp_path_factory):
-    view = {"url": "https://oncall.example/spinwatch", "hosts": ["*.agents.example"]}
-    with request.param(tmp_path_factory.mktemp("access"), server={"token": TOKEN}, view=view) as started:
+    view = {"token": TOKEN, "url": "https://oncall.example/spinwatch", "hosts": ["*.agents.example"]}
+    with request.param(tmp_path_factory.mktemp("access"), server={"token": SENDERS_TOKEN}, view=view) as started:
         trace = loop(20)
         started.play(trace, leave_open=True)
         started.run = id_of(trace)
@@ -100,7 +102,7 @@ def test_a_body_that_is_bad_or_too_long_is_refused(served):
 
 
 def test_a_session_expires(monkeypatch):
-    with in_process(server={"token": TOKEN}) as served:
+    with in_process(**BOTH_TOKENS) as served:
         own = cookie(served)
         next_month = time.time() + 30 * 86_400
         monkeypatch.setattr(time, "time", lambda: next_month)
@@ -109,7 +111,7 @@ def test_a_session_expires(monkeypatch):
 
 def test_behind_a_proxy_the_public_address_is_an_own_origin():
     trace = loop()
-    with in_process(server={"token": TOKEN}, view={"url": "https://oncall.example/spinwatch"}) as served:
+    with in_process(view={"token": TOKEN, "url": "https://oncall.example/spinwatch"}) as served:
         served.play(trace)
         assert served.act(id_of(trace), "confirm", {"Origin": "https://oncall.example"})[0] == 200
 
@@ -136,3 +138,24 @@ def test_a_token_for_actions_keeps_senders_from_acting_and_alone_leaves_reading_
         assert served.request("/metrics", headers=sender, anonymous=True)[0] == 200
         assert served.act(id_of(trace), "confirm", sender, anonymous=True)[0] == 401
         assert served.act(id_of(trace), "confirm")[0] == 200
+
+
+@pytest.mark.parametrize("port", PORTS)
+@pytest.mark.parametrize("view", [{}, {"token": TOKEN}])
+def test_the_senders_token_serves_a_guard_and_neither_acts_nor_signs_in_nor_reads_content(port, view, tmp_path):
+    trace = loop()
+    run = id_of(trace)
+    with port(tmp_path, server={"token": SENDERS_TOKEN}, view=view, content={"capture": True}) as served:
+        served.play(trace, leave_open=True)
+        until(lambda: served.json("/api/runs")["looping"])
+        sender = {"Authorization": f"Bearer {SENDERS_TOKEN}"}
+        for kind in ("stop", "acknowledge", "false_alarm", "confirm", "reopen"):
+            assert served.act(run, kind, sender)[0] in (401, 403)
+        assert "Set-Cookie" not in signed_in(served, token=SENDERS_TOKEN)[1]
+        for path in ("/runs", f"/runs/{run}", f"/api/runs/{run}"):
+            status, _, text = served.request(path, headers=sender)
+            assert (status, "refund" in text) == (200, False)
+        assert ("refund" in served.page("/runs")) == bool(view)
+        check = json.dumps({"trace_id": run, "span_id": "1" * 16})
+        assert served.request("/api/guards/check", check, sender)[0] == 200
+        assert ("SPINWATCH_VIEW_TOKEN" in served.request("/", headers=PAGE, anonymous=True)[2]) == (not view)

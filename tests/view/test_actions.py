@@ -6,11 +6,9 @@ from spinwatch import Settings
 from spinwatch.model.actions import RunId
 from spinwatch.runtime.detector import Detector
 from spinwatch.view.desk import Desk
-from tests.support.live_view import PORTS, TOKEN, id_of, in_process
+from tests.support.live_view import BOTH_TOKENS, PORTS, id_of, in_process
 from tests.support.programs import until
 from tests.support.traces import healthy, loop
-
-SIGNED = {"server": {"token": TOKEN}}
 
 
 @pytest.mark.parametrize("port", PORTS)
@@ -18,12 +16,12 @@ SIGNED = {"server": {"token": TOKEN}}
 def test_a_mark_ends_one_runs_page_and_outlives_a_restart(port, mark, tmp_path):
     marked = loop(20)
     other = loop(20)
-    with port(tmp_path, state_dir=str(tmp_path), **SIGNED) as served:
+    with port(tmp_path, state_dir=str(tmp_path), **BOTH_TOKENS) as served:
         served.play(marked, other, leave_open=True)
         assert served.paging() == {id_of(marked), id_of(other)}
         status, answer = served.act(id_of(marked), mark, note="On it")
         assert (status, answer["stored"], served.paging()) == (200, True, {id_of(other)})
-    with port(tmp_path, state_dir=str(tmp_path), **SIGNED) as served:
+    with port(tmp_path, state_dir=str(tmp_path), **BOTH_TOKENS) as served:
         served.play(marked, other, leave_open=True)
         assert served.paging() == {id_of(other)}
         (action,) = served.json(f"/api/runs/{id_of(marked)}")["actions"]
@@ -35,7 +33,7 @@ def test_a_mark_ends_one_runs_page_and_outlives_a_restart(port, mark, tmp_path):
 @pytest.mark.parametrize("port", PORTS)
 def test_a_stop_of_a_run_with_no_guard_is_one_event_and_the_page_says_that_nothing_picks_it_up(port, tmp_path):
     trace = loop(20)
-    with port(tmp_path, **SIGNED) as served:
+    with port(tmp_path, **BOTH_TOKENS) as served:
         served.play(trace, leave_open=True)
         assert "has no guard" in served.page(f"/runs/{id_of(trace)}")
         answers = [served.act(id_of(trace), "stop", note="Too dear") for _ in range(2)]
@@ -48,7 +46,7 @@ def test_a_stop_of_a_run_with_no_guard_is_one_event_and_the_page_says_that_nothi
 def test_an_action_that_can_do_nothing_is_refused():
     over = loop()
     quiet = healthy()
-    with in_process(**SIGNED) as served:
+    with in_process(**BOTH_TOKENS) as served:
         served.play(over, quiet)
         assert served.act(id_of(over), "stop")[0] == 409
         assert served.act(id_of(quiet), "false_alarm")[0] == 409
@@ -67,7 +65,7 @@ def test_labels_are_what_people_said_last():
         ("confirm", "reopen"): None,
     }
     expected = {}
-    with in_process(**SIGNED) as served:
+    with in_process(**BOTH_TOKENS) as served:
         for kinds, label in said.items():
             trace = loop()
             served.play(trace, leave_open=True)
@@ -79,7 +77,7 @@ def test_labels_are_what_people_said_last():
 
 def test_a_stop_stays_in_force_among_any_number_of_marks():
     trace = loop()
-    with in_process(**SIGNED) as served:
+    with in_process(**BOTH_TOKENS) as served:
         served.play(trace, leave_open=True)
         for kind in (*["acknowledge", "reopen"] * 8, "stop", *["reopen", "acknowledge"] * 15):
             answer = served.act(id_of(trace), kind)[1]

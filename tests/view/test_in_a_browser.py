@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.support.browser import chromium, sign_in, tab
-from tests.support.live_view import TOKEN, behind_otlp, id_of, in_process
+from tests.support.live_view import BOTH_TOKENS, TOKEN, behind_otlp, id_of, in_process
 from tests.support.traces import Trace, loop
 
 pytestmark = pytest.mark.integration
@@ -54,7 +54,7 @@ def assert_only_text(page):
 
 def test_markup_and_control_characters_in_every_field_stay_text_on_every_page(browser, tmp_path):
     runs = [hostile(), hostile()]
-    tables = {"state_dir": tmp_path, "server": {"token": TOKEN}, "content": {"capture": True}}
+    tables = {"state_dir": tmp_path, **BOTH_TOKENS, "content": {"capture": True}}
     with behind_otlp(tmp_path, **tables) as served, tab(browser, **PHONE) as page:
         served.play(runs[0], leave_open=True)
         served.play(runs[1])
@@ -96,7 +96,7 @@ def test_markup_and_control_characters_in_every_field_stay_text_on_every_page(br
 def test_a_page_updates_by_itself_keeps_what_the_reader_did_and_says_when_it_cannot(browser, tmp_path):
     trace = loop(8)
     with tab(browser) as page:
-        with behind_otlp(tmp_path, server={"token": TOKEN}) as served:
+        with behind_otlp(tmp_path, **BOTH_TOKENS) as served:
             served.play(trace, leave_open=True)
             page.goto(f"{served.url}/runs/{id_of(trace)}")
             sign_in(page, TOKEN)
@@ -119,7 +119,7 @@ def test_a_page_updates_by_itself_keeps_what_the_reader_did_and_says_when_it_can
 
 def test_the_keyboard_alone_finds_a_run_and_acknowledges_it(browser):
     trace = loop(20, "support")
-    with in_process(server={"token": TOKEN}) as served, tab(browser) as page:
+    with in_process(**BOTH_TOKENS) as served, tab(browser) as page:
 
         def tab_to(element):
             for _ in range(20):

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from spinwatch.model.spans import span_hex
 from spinwatch.settings import split_address
-from tests.support.live_view import PAGE, PORTS, TOKEN, behind_otlp, id_of, in_process
+from tests.support.live_view import BOTH_TOKENS, PAGE, PORTS, behind_otlp, id_of, in_process
 from tests.support.traces import Trace, healthy, loop
 
 PRICES = {"gpt-4o": {"input": 10, "output": 30}}
@@ -153,7 +153,7 @@ def test_a_run_that_is_over_is_found_again_after_a_restart(tmp_path):
 def test_a_damaged_journal_hides_no_looping_run_and_is_named(tmp_path):
     (tmp_path / "journal.sqlite3").write_bytes(b"not a database" * 999)
     trace = loop(20)
-    with in_process(state_dir=str(tmp_path), server={"token": TOKEN}) as served:
+    with in_process(state_dir=str(tmp_path), **BOTH_TOKENS) as served:
         served.host.play(trace, leave_open=True)
         served.host.processor.force_flush(1_000)
         listing = served.json("/api/runs")
@@ -186,7 +186,7 @@ def test_content_appears_only_if_it_is_captured_and_then_without_secrets(port, c
     runs = [Trace(), Trace()]
     for trace in runs * 8:
         trace.call("search", "refund policy", "Nothing for the key sk-abcdefghijklmnop1234")
-    with port(tmp_path, state_dir=str(tmp_path), content={"capture": capture}, server={"token": TOKEN}) as served:
+    with port(tmp_path, state_dir=str(tmp_path), content={"capture": capture}, **BOTH_TOKENS) as served:
         served.play(runs[0], leave_open=True)
         served.play(runs[1])
         paths = ["/runs", *(f"{prefix}/runs/{id_of(trace)}" for trace in runs for prefix in ("", "/api"))]

@@ -133,7 +133,7 @@ def _import(file: Path, defaults: Defaults, settings: Settings, receivers: Seque
 
 def _give(verdicts: Sequence[LateVerdict], settings: Settings, receivers: Sequence[str]) -> list[Answer]:
     if receivers:
-        return ask_receivers(receivers, settings.server.token, verdicts, say)
+        return ask_receivers(receivers, settings.view.token, verdicts, say)
     if settings.state_dir is None:
         raise UserError("no state folder; give --state-dir or --receiver, or set SPINWATCH_STATE_DIR")
     journal = Journal(settings.state_dir, settings.limits.max_journal_events)

@@ -64,7 +64,7 @@ def _post(address: str, token: str | None, asked: VerdictRequest) -> list[Answer
         with error:
             said = parse_json(error.read(_MAX_ANSWER_BYTES))
         message = said.get("message") if isinstance(said, dict) else "is this its OTLP/HTTP port?"
-        advice = "; set SPINWATCH_SERVER_TOKEN" if error.code == 401 else ""
+        advice = "; set SPINWATCH_VIEW_TOKEN" if error.code == 401 else ""
         raise UserError(f"HTTP {error.code}: {str(message)[:200]}{advice}") from None
     except (OSError, HTTPException) as error:
         cause = getattr(error, "reason", error)

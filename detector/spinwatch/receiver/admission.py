@@ -49,19 +49,29 @@ class Admission:
         self.settings = detector.settings.server
         self.draining = False
         self._detector = detector
+        self._view_token = detector.settings.view.token
         self._buffer = ReorderBuffer(detector)
         self._thread = ThreadPoolExecutor(1, "spinwatch-admission")
         self._held = 0
         self._waiting = 0
         detector.requests.update(dict.fromkeys(product(("http", "grpc"), get_args(Outcome)), 0))
 
-    def authorize(self, header: str | bytes | None) -> None:
+    def _authorize_sender(self, header: str | bytes | None) -> None:
         token = self.settings.token
         if token and not bears_token(header, token):
             raise RefusalError("unauthorized", "send the header Authorization: Bearer <token>")
 
+    def _authorize_judge(self, header: str | bytes | None) -> None:
+        """A verdict can admit a run or withdraw its entry, so the token that every agent holds is not enough."""
+        if self._view_token is None and self.settings.token is None:
+            return
+        if self._view_token is None or not bears_token(header, self._view_token):
+            raise RefusalError("unauthorized", "verdicts take the receiver's view.token")
+
     @contextmanager
-    def request(self, transport: str, authorization: str | bytes | None) -> Iterator[Callable[[int], None]]:
+    def request(
+        self, transport: str, authorization: str | bytes | None, *, of_verdicts: bool = False
+    ) -> Iterator[Callable[[int], None]]:
         """Count a request's outcome. Yields a function that reserves room for more of its bytes, or refuses."""
         own = 0
 
@@ -75,7 +85,10 @@ class Admission:
             self._held += size
 
         try:
-            self.authorize(authorization)
+            if of_verdicts:
+                self._authorize_judge(authorization)
+            else:
+                self._authorize_sender(authorization)
             if self.draining:
                 raise RefusalError("busy", "shutting down; retry")
             if self._detector.backlogged:

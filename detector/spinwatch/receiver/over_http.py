@@ -47,7 +47,7 @@ def otlp_routes(admission: Admission, detector: Detector) -> list[web.RouteDef]:
 
     async def verdicts(request: web.Request) -> web.Response:
         try:
-            with admission.request("http", request.headers.get("Authorization")) as reserve:
+            with admission.request("http", request.headers.get("Authorization"), of_verdicts=True) as reserve:
                 return await answer_verdicts(detector, await _read(request, admission, reserve))
         except RefusalError as refusal:
             return _refuse(request, refusal)

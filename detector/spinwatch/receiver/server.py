@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import ipaddress
 import logging
 import os
 import signal
@@ -35,6 +36,7 @@ _EXPORT_GRACE_SECONDS = 10
 
 async def serve(load_settings: Callable[[], Settings], settings: Settings, say: Callable[[str], None]) -> None:
     """`settings` are what `load_settings` gave at the start. It is called again on SIGHUP."""
+    refuse_open_ports(settings)
     server = settings.server
     tls = _tls(server)
     similarity_for(settings)  # refuses a model that cannot be loaded
@@ -84,6 +86,26 @@ async def serve(load_settings: Callable[[], Settings], settings: Settings, say: 
         while not admission.draining:
             await admission.tick()
             await asyncio.sleep(_TICK_SECONDS)
+
+
+def refuse_open_ports(settings: Settings) -> None:
+    """Raises UserError if other machines could send and read with no token, and the user has not chosen that."""
+    server = settings.server
+    if server.token or server.allow_anonymous:
+        return
+    for address in (server.otlp_http, server.otlp_grpc, settings.prometheus.address):
+        if address != "off" and not _is_loopback(split_address(address)[0]):
+            raise UserError(
+                f"{address} would be open to the network with no token; set SPINWATCH_SERVER_TOKEN, "
+                "or SPINWATCH_SERVER_ALLOW_ANONYMOUS=true on a network that you trust"
+            )
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 class _Listener:

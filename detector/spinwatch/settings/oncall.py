@@ -20,7 +20,7 @@ class View(Section, frozen=True):
     url: BaseUrl | None = None
     # Further names by which it is reached. `*.example.com` stands for every name below that one.
     hosts: tuple[str, ...] = ()
-    # Actions take this token in place of `server.token`, which every sender has. By itself it leaves reading open.
+    # For actions, content and verdicts that are posted to a receiver. Agents must not have it.
     token: Annotated[str, Meta(min_length=1)] | None = None
     # The page of a trace in the user's own backend, with `{trace_id}` in it.
     trace_url: Annotated[str, Meta(pattern=r"^https?://\S+$")] | None = None

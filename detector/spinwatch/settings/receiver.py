@@ -14,7 +14,10 @@ class Server(Section, frozen=True):
 
     otlp_http: str = "127.0.0.1:4318"
     otlp_grpc: str = "127.0.0.1:4317"
+    # For sending spans, a guard's checks, and reading all but content.
     token: Annotated[str, Meta(min_length=1)] | None = None
+    # Whether the receiver may listen beyond loopback with no token.
+    allow_anonymous: bool = False
     tls_cert: str | None = None
     tls_key: str | None = None
     # The OTLP specification's recommendation; it applies after decompression.

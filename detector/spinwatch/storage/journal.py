@@ -18,6 +18,7 @@ from spinwatch.model import events
 from spinwatch.model.events import Event
 from spinwatch.settings import Settings
 from spinwatch.storage.forks import open_connections
+from spinwatch.storage.privacy import make_private, make_state_folder
 from spinwatch.storage.schema import VERSION, migrate, version_of
 
 FILE_NAME = "journal.sqlite3"
@@ -67,7 +68,7 @@ class Journal:
     def transaction(self, *, write: bool) -> Iterator[sqlite3.Connection]:
         """All of it or nothing. A writer holds the lock from the start, so what it read stays true."""
         if write:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
+            make_state_folder(self.path.parent)
         else:
             self.must_exist()
         try:
@@ -121,6 +122,8 @@ class Journal:
         """A connection to the journal in this release's version."""
         with ExitStack() as on_error:
             db = on_error.enter_context(closing(sqlite3.connect(self.path, self._busy_seconds, isolation_level=None)))
+            if write:
+                make_private(self.path)  # SQLite gives its side files the same rights
             version = version_of(db)
             if version > VERSION:
                 raise UserError(f"{self.path} has format version {version} and this release reads {VERSION}; upgrade")

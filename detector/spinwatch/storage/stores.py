@@ -16,6 +16,7 @@ from msgspec import Meta, Struct
 from spinwatch.engine.baselines import MAX_BUCKET, Buckets, Key, merged, surplus
 from spinwatch.errors import UserError
 from spinwatch.storage.forks import open_connections
+from spinwatch.storage.privacy import make_private, make_state_folder
 
 VERSION = 1
 FILE_NAME = "baselines.json"
@@ -72,7 +73,7 @@ class FileStore:
     def exchange(self, learned: Mapping[Key, Buckets]) -> Mapping[Key, Buckets]:
         if not learned:
             return self._read_or_set_aside()
-        self.path.parent.mkdir(parents=True, exist_ok=True)
+        make_state_folder(self.path.parent)
         with open_connections.one_more(), _locked(self.path.with_suffix(".lock")):
             shared = self._read_or_set_aside()
             for key, buckets in learned.items():
@@ -80,7 +81,7 @@ class FileStore:
             for key in surplus(shared.items(), keep=self._size):
                 del shared[key]
             kept = [_Stored(*key, buckets) for key, buckets in shared.items()]
-            write_atomically(self.path, msgspec.json.encode(_File(VERSION, kept)))
+            write_atomically(self.path, msgspec.json.encode(_File(VERSION, kept)), private=True)
         return shared
 
     def _read_or_set_aside(self) -> dict[Key, Buckets]:
@@ -95,11 +96,13 @@ class FileStore:
             return {}
 
 
-def write_atomically(path: Path, data: bytes) -> None:
+def write_atomically(path: Path, data: bytes, *, private: bool = False) -> None:
     """Replace `path` so that a reader, or a crash, finds the old content or the new."""
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
         with draft.open("wb") as file:
+            if private:
+                make_private(draft)
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
@@ -115,6 +118,7 @@ def _locked(path: Path) -> Iterator[None]:
 
     lock = sqlite3.connect(path, timeout=_LOCK_SECONDS, isolation_level=None)
     try:
+        make_private(path)
         lock.execute("BEGIN EXCLUSIVE")
         yield
     finally:

@@ -1,8 +1,10 @@
 """Who may read the live view and act in it.
 
-A program sends the token. A person gives it once, with a name, and gets a signed cookie. A browser sends that cookie
-for any site that asks, so two more checks keep other sites out: where a request comes from, and by what name it calls
-this server. Without the second, a site could point its own name at this machine.
+Every agent holds the senders' token, `server.token`, so it reads no content and takes no action. Those take
+`view.token`. A program sends it. A person gives it once, with a name, and gets a signed cookie.
+
+A browser sends that cookie for any site that asks, so two more checks keep other sites out: where a request comes from,
+and by what name it calls this server. Without the second, a site could point its own name at this machine.
 """
 
 from __future__ import annotations
@@ -22,6 +24,7 @@ from spinwatch.view.exchange import Request, RequestError
 
 # A week on call.
 _SESSION_SECONDS = 7 * 86_400
+ACTIONS_ARE_OFF = "signing in and actions are off; start the detector with SPINWATCH_VIEW_TOKEN set"
 _UNAUTHORIZED = "send the header Authorization: Bearer <token>"
 
 
@@ -34,9 +37,8 @@ class Access:
     """Checks a request's token or cookie, its origin and its host."""
 
     def __init__(self, settings: Settings) -> None:
-        self._reading_token = settings.server.token
-        self._token = settings.view.token or settings.server.token
-        self.token_setting = "view.token" if settings.view.token else "server.token"
+        self._senders_token = settings.server.token
+        self._token = settings.view.token
         public = urlsplit(settings.view.url or "")
         self._public_origin = f"{public.scheme}://{public.netloc}".lower()
         bound = _without_port(settings.prometheus.address)
@@ -50,19 +52,20 @@ class Access:
     def is_token(self, given: str) -> bool:
         return self._token is not None and bears_token(f"Bearer {given}", self._token)
 
-    def is_known(self, request: Request) -> bool:
-        """Whether the request has either token, or comes from someone who signed in."""
-        return self._bears(request, self._reading_token) or self._may_act(request)
+    def may_read_content(self, request: Request, *, port_is_trusted: bool) -> bool:
+        if self._token is None and self._senders_token is None:
+            return port_is_trusted and self.is_own_host(request)
+        return self._may_act(request)
 
     def require_reader(self, request: Request) -> None:
-        if self._reading_token is not None and not self.is_known(request):
+        if self._senders_token is None:
+            return
+        if not (self._bears(request, self._senders_token) or self._may_act(request)):
             raise RequestError(HTTPStatus.UNAUTHORIZED, _UNAUTHORIZED)
 
     def require_actions_on(self) -> None:
         if self._token is None:
-            # Not the server's token, which would also shut out a Prometheus that does not have it yet.
-            message = "actions are off, since there is no token; start the detector with SPINWATCH_VIEW_TOKEN set"
-            raise RequestError(HTTPStatus.FORBIDDEN, message)
+            raise RequestError(HTTPStatus.FORBIDDEN, ACTIONS_ARE_OFF)
 
     def require_actor(self, request: Request) -> None:
         self.require_actions_on()

@@ -61,7 +61,7 @@ def url_on_this_machine(host: str, port: int, scheme: str = "http") -> str:
 def _refusal(error: urllib.error.HTTPError) -> str:
     with error:
         if error.code == 401:
-            return "the token is missing or wrong; set SPINWATCH_SERVER_TOKEN or SPINWATCH_VIEW_TOKEN"
+            return "the token is missing or wrong; people set SPINWATCH_VIEW_TOKEN, and guards SPINWATCH_SERVER_TOKEN"
         try:
             answer = parse_json(error.read(4_096))
         except (OSError, HTTPException):

@@ -20,7 +20,7 @@ from spinwatch.report.card import ACTION_TEXTS, Redact, RunCard
 from spinwatch.report.templating import render
 from spinwatch.runtime.detector import Detector
 from spinwatch.text.basics import printable
-from spinwatch.view.access import Access
+from spinwatch.view.access import ACTIONS_ARE_OFF, Access
 from spinwatch.view.catalogue import Catalogue
 from spinwatch.view.desk import GUARD_NAME, Desk
 from spinwatch.view.detail import Detail
@@ -41,7 +41,7 @@ _NEXT = re.compile(rf"(?:{_RUN})?(?:\?[\w%&=.+~-]*)?", re.ASCII)
 class LiveView:
     """Answers requests about one detector. Any thread may call it; it may wait for the disk, and never raises.
 
-    Content is shown only if it is captured. A request with no token gets none, unless the port is `trusted`.
+    Content is shown only if it is captured. It takes `view.token`, unless the port is `trusted` and has no token.
     """
 
     def __init__(self, detector: Detector, scrape: Scrape, *, trusted: bool = False) -> None:
@@ -162,7 +162,7 @@ class LiveView:
         goal = goal if _NEXT.fullmatch(goal) else ""
         name = printable(form.get("name", "")).strip()
         if not self._access.is_token(form.get("token", "")):
-            problem = f"That is not the token of the {self._access.token_setting} setting."
+            problem = "That is not the token of the view.token setting."
             return _sign_in_page(request, goal, HTTPStatus.UNAUTHORIZED, name=name, problem=problem)
         return redirect(f"./{goal}", cookie=self._access.cookie(request, Signed.checked(name).by))
 
@@ -233,7 +233,7 @@ class LiveView:
         }
 
     def _redact(self, request: Request) -> Redact | None:
-        may_see = self._access.is_known(request) or (self._trusted and self._access.is_own_host(request))
+        may_see = self._access.may_read_content(request, port_is_trusted=self._trusted)
         return self._detector.engine.events.redact if may_see else None
 
     def _page(self, template: str, request: Request, *, search: str = "", **values: Any) -> Response:
@@ -245,7 +245,9 @@ class LiveView:
     def _refusal(self, request: Request, status: HTTPStatus, message: str) -> Response:
         if "text/html" not in request.header("accept"):
             return as_json({"error": printable(message)}, status)
-        if status == HTTPStatus.UNAUTHORIZED:
+        if status == HTTPStatus.UNAUTHORIZED and not self._access.actions_on:
+            message = ACTIONS_ARE_OFF
+        elif status == HTTPStatus.UNAUTHORIZED:
             # After an action by someone whose session ran out, the way leads back to the run's page.
             goal = _NEXT.match(request.target.removeprefix("/"))
             return _sign_in_page(request, goal[0] if goal else "", status)
