@@ -106,6 +106,7 @@ class Reader:
             agent_model=calls.named_model(span, dialect) if role is Role.AGENT else None,
             receipt=receipt,
             evaluations=tuple(map(self._clean.evaluation, dialect.evaluations(span))),
+            failed=span.error is not None,
             dropped_attributes=span.dropped_attributes > 0,
             local_parent=span.local_parent,
             # One library may make several spans for a model call, but a tool's span is named after the tool.
