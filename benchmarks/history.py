@@ -18,8 +18,8 @@ from benchmarks.workload import row
 from spinwatch import Settings
 from spinwatch.dialects.reader import Reader
 from spinwatch.engine.engine import Engine
+from spinwatch.engine.run.tokens import Tokens
 from spinwatch.engine.summary import RunSummary
-from spinwatch.engine.tokens import Tokens
 from spinwatch.model.steps import Evaluation
 from spinwatch.model.verdicts import LateVerdict
 from spinwatch.storage.journal import Journal

@@ -15,12 +15,12 @@ from pathlib import Path
 from benchmarks.history import fill, trace_id_of
 from benchmarks.workload import row
 from spinwatch import Settings
-from spinwatch.engine.board import GuardSeen
+from spinwatch.engine.publishing.board import GuardSeen
 from spinwatch.model.spans import Span, trace_hex
 from spinwatch.runtime import exporters
 from spinwatch.runtime.detector import Detector
-from spinwatch.view.exchange import Request
-from spinwatch.view.routes import LiveView
+from spinwatch.web.exchange import Request
+from spinwatch.web.routes import LiveView
 
 _OPEN_RUNS = 10_000
 # An outage. With fewer, the small fleet would not fill a page, and the two pages could not be compared.

@@ -9,8 +9,8 @@ from statistics import median
 from benchmarks.workload import row, runs
 from spinwatch import Settings
 from spinwatch.dialects.reader import Reader
-from spinwatch.engine.agents import Agent
 from spinwatch.engine.engine import Engine
+from spinwatch.engine.run.agents import Agent
 from spinwatch.signals import base
 from spinwatch.signals.weights import SHIPPED
 from spinwatch.text.similarity import word_similarity

@@ -11,7 +11,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
 from spinwatch import Guard
 from spinwatch.demo.agent import Agent, run
-from spinwatch.engine.board import Board, GuardSeen
+from spinwatch.engine.publishing.board import Board, GuardSeen
 from tests.support.judging import Host
 from tests.support.live_view import BOTH_TOKENS, SENDERS_TOKEN, behind_otlp, in_process
 from tests.support.programs import Endpoint, free_address, until

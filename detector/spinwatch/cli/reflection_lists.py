@@ -11,7 +11,7 @@ import typer
 
 from spinwatch.analysis.intervals import wilson
 from spinwatch.cli.common import AsJson, Config, StateDir, load_settings, print_json, results, say
-from spinwatch.engine.board import leading
+from spinwatch.engine.publishing.board import leading
 from spinwatch.engine.summary import RunSummary
 from spinwatch.errors import UserError
 from spinwatch.model.actions import RunId

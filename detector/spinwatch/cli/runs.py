@@ -20,9 +20,9 @@ from spinwatch.model.events import SCHEMA_VERSION
 from spinwatch.report import run_text
 from spinwatch.settings import Settings, split_address
 from spinwatch.text.basics import printable
-from spinwatch.view.client import Client, url_on_this_machine
-from spinwatch.view.protocol import Signed
-from spinwatch.view.query import MAX_LIMIT
+from spinwatch.web.client import Client, url_on_this_machine
+from spinwatch.web.protocol import Signed
+from spinwatch.web.query import MAX_LIMIT
 
 app = typer.Typer(
     help="List, show, stop and mark the runs of a live detector. The token comes from the settings.",

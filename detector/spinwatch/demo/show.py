@@ -31,7 +31,7 @@ from spinwatch.runtime import exporters
 from spinwatch.sdk.processor import LoopDetectorProcessor, worker_of
 from spinwatch.settings import Content, Gate, Price, Prometheus, Settings, View, split_address
 from spinwatch.testing import InMemoryExporter
-from spinwatch.view.client import url_on_this_machine
+from spinwatch.web.client import url_on_this_machine
 
 _ALERT_METRICS = ("findings_total", "critical_run_wasted", "wasted_tokens_total", "gate_decisions", "baseline_median")
 # With --serve: a runaway that goes on for long enough to page if nobody stops it, and then a pause.

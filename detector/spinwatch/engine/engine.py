@@ -7,25 +7,25 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from spinwatch.engine.agents import Agent
 from spinwatch.engine.baselines import Baselines
-from spinwatch.engine.boundaries import Boundaries, Bounded
-from spinwatch.engine.calls import adds_content
-from spinwatch.engine.client_loops import ClientLoops, Predecessor
-from spinwatch.engine.context import RunContext
-from spinwatch.engine.conversations import Conversations, conversation_of
-from spinwatch.engine.early_evaluations import EarlyEvaluations
+from spinwatch.engine.calls.records import has_reply, has_result, merged_step, outline_of
+from spinwatch.engine.calls.trace_calls import adds_content
+from spinwatch.engine.calls.waiting import WaitingRecords
 from spinwatch.engine.entries import Entries
-from spinwatch.engine.events import Events
-from spinwatch.engine.history import History
 from spinwatch.engine.place import is_work, owns_steps, place_of
-from spinwatch.engine.records import has_reply, has_result, merged_step, outline_of
+from spinwatch.engine.publishing.events import Events
+from spinwatch.engine.publishing.snapshot import Snapshot, take_snapshot
 from spinwatch.engine.report import RunReport
-from spinwatch.engine.run import Run
-from spinwatch.engine.run_table import RunTable
-from spinwatch.engine.snapshot import Snapshot, take_snapshot
-from spinwatch.engine.unseen import Unseen
-from spinwatch.engine.waiting import WaitingRecords
+from spinwatch.engine.routing.boundaries import Boundaries, Bounded
+from spinwatch.engine.routing.client_loops import ClientLoops, Predecessor
+from spinwatch.engine.routing.conversations import Conversations, conversation_of
+from spinwatch.engine.routing.early_evaluations import EarlyEvaluations
+from spinwatch.engine.routing.run_table import RunTable
+from spinwatch.engine.routing.unread import Unseen
+from spinwatch.engine.run.agents import Agent
+from spinwatch.engine.run.context import RunContext
+from spinwatch.engine.run.run import Run
+from spinwatch.engine.run.transcript import History
 from spinwatch.model.actions import RunId
 from spinwatch.model.events import Event
 from spinwatch.model.steps import Ancestor, Evaluation, ModelCall, Role, Step

@@ -9,10 +9,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from spinwatch.bounded import BoundedDict
-from spinwatch.engine.counters import Counters
-from spinwatch.engine.events import Events
+from spinwatch.engine.publishing.counters import Counters
+from spinwatch.engine.publishing.events import Events
 from spinwatch.engine.review import UNSEEN_STEP_SECONDS, Outcome, RootEnd, acted_on
-from spinwatch.engine.run import Run
+from spinwatch.engine.run.run import Run
 from spinwatch.engine.summary import RunSummary, summarize
 from spinwatch.model.findings import Reason
 from spinwatch.model.steps import Step

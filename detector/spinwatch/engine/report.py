@@ -6,9 +6,9 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from spinwatch.engine.history import HistoryStep
-from spinwatch.engine.timeline import Timeline
-from spinwatch.engine.tokens import Tokens
+from spinwatch.engine.run.timeline import Timeline
+from spinwatch.engine.run.tokens import Tokens
+from spinwatch.engine.run.transcript import HistoryStep
 from spinwatch.gate.verdicts import Verdict
 from spinwatch.model.findings import Decision, Episode, Finding, Severity, highest
 from spinwatch.model.steps import Usage

@@ -8,8 +8,8 @@ from functools import partial
 from msgspec import Struct
 from msgspec.structs import replace
 
-from spinwatch.engine.counters import Counters
-from spinwatch.engine.events import entry_event, withdrawal_event
+from spinwatch.engine.publishing.counters import Counters
+from spinwatch.engine.publishing.events import entry_event, withdrawal_event
 from spinwatch.engine.summary import MAX_FINDINGS, Redact, RunSummary, storable
 from spinwatch.gate.decision import RunGate
 from spinwatch.gate.verdicts import with_settings

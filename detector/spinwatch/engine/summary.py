@@ -8,10 +8,10 @@ from functools import partial
 from msgspec import Struct
 from msgspec.structs import replace
 
-from spinwatch.engine.board import leading
+from spinwatch.engine.publishing.board import leading
 from spinwatch.engine.report import RunReport
-from spinwatch.engine.timeline import Timeline
-from spinwatch.engine.tokens import Tokens
+from spinwatch.engine.run.timeline import Timeline
+from spinwatch.engine.run.tokens import Tokens
 from spinwatch.gate.decision import GateState, RunGate
 from spinwatch.gate.verdicts import Verdict, pseudonym
 from spinwatch.model.findings import Decision, Episode, Finding, Severity, highest

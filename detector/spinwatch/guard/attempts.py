@@ -7,7 +7,7 @@ from collections import deque
 
 from msgspec import Struct
 
-from spinwatch.engine.history import History, HistoryStep
+from spinwatch.engine.run.transcript import History, HistoryStep
 from spinwatch.gate.verdicts import evaluator_of
 from spinwatch.model.scores import direction
 from spinwatch.signals.base import Score

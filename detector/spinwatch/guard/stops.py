@@ -11,13 +11,13 @@ import msgspec
 from opentelemetry import context
 from opentelemetry.context import _SUPPRESS_INSTRUMENTATION_KEY
 
-from spinwatch.engine.board import GuardSeen
+from spinwatch.engine.publishing.board import GuardSeen
 from spinwatch.errors import UserError
 from spinwatch.model.spans import span_hex, trace_hex
 from spinwatch.runtime.detector import Detector
-from spinwatch.view.client import Client
-from spinwatch.view.desk import GUARD_NAME, Desk
-from spinwatch.view.protocol import GUARD_PATH, MAX_ENCLOSING, GuardAnswer, GuardCheck, StopOrder
+from spinwatch.web.client import Client
+from spinwatch.web.desk import GUARD_NAME, Desk
+from spinwatch.web.protocol import GUARD_PATH, MAX_ENCLOSING, GuardAnswer, GuardCheck, StopOrder
 
 # A receiver that is down would otherwise cost every check of every guard its whole time limit.
 _RETRY_SECONDS = 5

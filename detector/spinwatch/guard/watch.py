@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from spinwatch.engine.run import Run
+from spinwatch.engine.run.run import Run
 from spinwatch.guard.attempts import Attempts
 from spinwatch.guard.handoff import Handoff, as_data
 from spinwatch.guard.handoff_writer import Stop, shared_family_notes, write_handoff

@@ -18,7 +18,7 @@ from spinwatch.formats import otlp_json, otlp_protobuf
 from spinwatch.formats.batch import Batch, DecodeError
 from spinwatch.receiver.reorder_buffer import ReorderBuffer
 from spinwatch.runtime.detector import Detector
-from spinwatch.view.access import bears_token
+from spinwatch.web.access import bears_token
 
 Outcome = Literal["accepted", "malformed", "unauthorized", "too_large", "unsupported", "slow", "busy"]
 Kind = Literal["traces", "logs"]

@@ -20,8 +20,8 @@ from spinwatch.receiver.admission import RETRY_SECONDS, Admission, Kind, Refusal
 from spinwatch.receiver.verdicts import answer_verdicts
 from spinwatch.runtime.detector import Detector
 from spinwatch.text.basics import printable
-from spinwatch.view.exchange import MAX_BODY_BYTES, Request
-from spinwatch.view.routes import LiveView
+from spinwatch.web.exchange import MAX_BODY_BYTES, Request
+from spinwatch.web.routes import LiveView
 
 _JSON = "application/json"
 _PROTOBUF = "application/x-protobuf"

@@ -9,11 +9,11 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from spinwatch.engine.board import leading
+from spinwatch.engine.publishing.board import leading
 from spinwatch.engine.report import RunReport
+from spinwatch.engine.run.timeline import Timeline
+from spinwatch.engine.run.tokens import Tokens
 from spinwatch.engine.summary import RunSummary
-from spinwatch.engine.timeline import Timeline
-from spinwatch.engine.tokens import Tokens
 from spinwatch.model.actions import RunId
 from spinwatch.model.events import iso_time
 from spinwatch.model.findings import Decision, Episode, Finding, Severity, highest, most_severe_first

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from spinwatch.engine.history import HistoryStep
-from spinwatch.engine.timeline import TimelineScore, TimelineStep
+from spinwatch.engine.run.timeline import TimelineScore, TimelineStep
+from spinwatch.engine.run.transcript import HistoryStep
 from spinwatch.report.card import RunCard
 
 WIDTH = 400

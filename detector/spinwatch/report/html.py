@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 
 from spinwatch.analysis.incidents import Incident
-from spinwatch.engine.counters import Counters
-from spinwatch.engine.history import HistoryStep
+from spinwatch.engine.publishing.counters import Counters
 from spinwatch.engine.report import RunReport
-from spinwatch.engine.timeline import TimelineScore
+from spinwatch.engine.run.timeline import TimelineScore
+from spinwatch.engine.run.transcript import HistoryStep
 from spinwatch.model.actions import RunId
 from spinwatch.report.card import RunCard, card_of_report
 from spinwatch.report.summary import Summary

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from spinwatch.engine.events import Events
+from spinwatch.engine.publishing.events import Events
 from spinwatch.engine.report import RunReport
 from spinwatch.model.spans import span_hex, trace_hex
 from spinwatch.report.prices import cost_of

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from spinwatch.analysis.job_sizes import JobSizes
 from spinwatch.dialects.remedies import remedy
-from spinwatch.engine.counters import Counters
+from spinwatch.engine.publishing.counters import Counters
 from spinwatch.engine.report import RunReport
 from spinwatch.report.bill import Bill
 from spinwatch.text.basics import plural

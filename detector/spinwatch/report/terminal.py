@@ -11,7 +11,7 @@ from rich.text import Text
 
 from spinwatch.analysis.incidents import Incident
 from spinwatch.dialects.remedies import remedy
-from spinwatch.engine.counters import Counters
+from spinwatch.engine.publishing.counters import Counters
 from spinwatch.engine.report import RunReport
 from spinwatch.model.spans import trace_hex
 from spinwatch.report.card import Redact

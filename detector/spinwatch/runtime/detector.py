@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from spinwatch.dialects.remedies import remedies_to_log
 from spinwatch.engine.engine import Engine
-from spinwatch.engine.snapshot import Snapshot
+from spinwatch.engine.publishing.snapshot import Snapshot
 from spinwatch.error_log import ErrorLog, log
 from spinwatch.model.events import REFLECTION_ENTRY, Event, Exporter
 from spinwatch.pipeline import Pipeline

@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from spinwatch.engine.events import entry_id
+from spinwatch.engine.publishing.events import entry_id
 from spinwatch.engine.summary import RunSummary, Totals
 from spinwatch.gate.decision import RunGate
 from spinwatch.gate.verdicts import judges_in_all_respects, passed, with_settings

@@ -17,14 +17,14 @@ from prometheus_client.registry import Collector
 
 from spinwatch import Event, Settings
 from spinwatch.bounded import BoundedDict
-from spinwatch.engine.snapshot import Snapshot
+from spinwatch.engine.publishing.snapshot import Snapshot
 from spinwatch.error_log import ErrorLog
 from spinwatch.model.events import LOOP_DETECTED, LOOP_RESOLVED
 from spinwatch.report.prices import cost_of, dollars
 from spinwatch.runtime.detector import Detector
-from spinwatch.view.desk import Desk
-from spinwatch.view.exchange import Request, Response
-from spinwatch.view.routes import LiveView
+from spinwatch.web.desk import Desk
+from spinwatch.web.exchange import Request, Response
+from spinwatch.web.routes import LiveView
 from spinwatch_exporters.prometheus.families import families
 from spinwatch_exporters.prometheus.fingerprints import Fingerprints
 from spinwatch_exporters.prometheus.runaways import runaway_families

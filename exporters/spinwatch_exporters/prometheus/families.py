@@ -15,8 +15,8 @@ from prometheus_client.samples import Exemplar
 
 from spinwatch import __version__
 from spinwatch.engine import counters
-from spinwatch.engine.counters import TaskCounters
-from spinwatch.engine.snapshot import Snapshot
+from spinwatch.engine.publishing.counters import TaskCounters
+from spinwatch.engine.publishing.snapshot import Snapshot
 from spinwatch.model.findings import Reason, Severity
 from spinwatch.model.spans import trace_hex
 from spinwatch.signals import SIGNALS

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 from prometheus_client import Metric
 
-from spinwatch.engine.board import Critical, Looping
+from spinwatch.engine.publishing.board import Critical, Looping
+from spinwatch.engine.publishing.snapshot import Snapshot
 from spinwatch.engine.report import RunReport
-from spinwatch.engine.snapshot import Snapshot
 from spinwatch.model.spans import trace_hex
 from spinwatch.report.prices import Dollars
 from spinwatch_exporters.prometheus.samples import metric

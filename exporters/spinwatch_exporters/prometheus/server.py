@@ -12,7 +12,7 @@ from http.server import BaseHTTPRequestHandler
 from typing import Any
 
 from spinwatch.settings import split_address
-from spinwatch.view.exchange import MAX_BODY_BYTES, Request, Response
+from spinwatch.web.exchange import MAX_BODY_BYTES, Request, Response
 
 # A browser keeps up to six open, beside the scrapers.
 _CONNECTIONS = 32

@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 import msgspec
 from msgspec import Meta, Struct
 
-from spinwatch.view.exchange import RequestError
+from spinwatch.web.exchange import RequestError
 
 Sort = Literal["wasted", "tokens", "ended"]
 MAX_LIMIT = 200

@@ -8,11 +8,19 @@ from collections.abc import Iterator
 from msgspec import Struct
 from msgspec.structs import replace
 
-from spinwatch.engine.counters import Counters, TaskCounters
-from spinwatch.engine.deduplication import KnownCall, RecentCalls
-from spinwatch.engine.records import Outline, filled, has_reply, has_result, is_same_call, is_same_tool, outline_of
-from spinwatch.engine.sight import Sight
-from spinwatch.engine.tokens import CountedCall, TokenCounter
+from spinwatch.engine.calls.recent_calls import KnownCall, RecentCalls
+from spinwatch.engine.calls.records import (
+    Outline,
+    filled,
+    has_reply,
+    has_result,
+    is_same_call,
+    is_same_tool,
+    outline_of,
+)
+from spinwatch.engine.publishing.counters import Counters, TaskCounters
+from spinwatch.engine.run.blind_spots import Sight
+from spinwatch.engine.run.tokens import CountedCall, TokenCounter
 from spinwatch.model.steps import UNNAMED_TOOL, ModelCall, Prompt, Role, Step, ToolCall, Usage
 from spinwatch.text.basics import digest
 

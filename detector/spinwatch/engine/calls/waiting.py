@@ -10,8 +10,8 @@ from itertools import count
 from msgspec import Struct
 
 from spinwatch.bounded import BoundedDict, size_of
-from spinwatch.engine.boundaries import Bounded
-from spinwatch.engine.records import Outline, is_same_call, outline_of
+from spinwatch.engine.calls.records import Outline, is_same_call, outline_of
+from spinwatch.engine.routing.boundaries import Bounded
 
 _HELD = 2_000
 # Past either bound the oldest records leave early. None is lost.

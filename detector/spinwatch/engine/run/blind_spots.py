@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from spinwatch.engine.counters import Counters
+from spinwatch.engine.publishing.counters import Counters
 
 # What a record lacks may still come: in another record of the call, or in the next call's history.
 _DOUBTS = 8

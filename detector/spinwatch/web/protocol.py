@@ -8,7 +8,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
-from spinwatch.view.exchange import RequestError
+from spinwatch.web.exchange import RequestError
 
 GUARD_PATH = "/api/guards/check"
 MAX_ENCLOSING = 32

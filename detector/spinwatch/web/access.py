@@ -20,7 +20,7 @@ from urllib.parse import urlsplit
 
 from spinwatch.settings import Settings
 from spinwatch.text.basics import clip, encode
-from spinwatch.view.exchange import Request, RequestError
+from spinwatch.web.exchange import Request, RequestError
 
 # A week on call.
 _SESSION_SECONDS = 7 * 86_400

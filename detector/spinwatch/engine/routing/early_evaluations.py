@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 
 from spinwatch.bounded import BoundedLists
-from spinwatch.engine.counters import Counters
+from spinwatch.engine.publishing.counters import Counters
 from spinwatch.model.steps import Evaluation
 
 _TRACES = 2_000

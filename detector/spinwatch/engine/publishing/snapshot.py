@@ -7,11 +7,11 @@ from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
 
-from spinwatch.engine.board import Looping
-from spinwatch.engine.context import RunContext
-from spinwatch.engine.counters import OTHER, TaskCounters
-from spinwatch.engine.events import Events
-from spinwatch.engine.run_table import RunTable
+from spinwatch.engine.publishing.board import Looping
+from spinwatch.engine.publishing.counters import OTHER, TaskCounters
+from spinwatch.engine.publishing.events import Events
+from spinwatch.engine.routing.run_table import RunTable
+from spinwatch.engine.run.context import RunContext
 from spinwatch.settings import Settings
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from msgspec.structs import replace
 
 from spinwatch.bounded import BoundedDict
-from spinwatch.engine.counters import Counters
 from spinwatch.engine.place import is_unread
+from spinwatch.engine.publishing.counters import Counters
 from spinwatch.model.steps import Step
 
 _TRACES = 2_000

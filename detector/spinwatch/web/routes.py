@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from spinwatch.engine.board import GuardSeen
+from spinwatch.engine.publishing.board import GuardSeen
 from spinwatch.error_log import describe
 from spinwatch.errors import UserError
 from spinwatch.model.actions import ActionKind, RunId
@@ -20,13 +20,13 @@ from spinwatch.report.card import ACTION_TEXTS, Redact, RunCard
 from spinwatch.report.templating import render
 from spinwatch.runtime.detector import Detector
 from spinwatch.text.basics import printable
-from spinwatch.view.access import ACTIONS_ARE_OFF, Access
-from spinwatch.view.catalogue import Catalogue
-from spinwatch.view.desk import GUARD_NAME, Desk
-from spinwatch.view.detail import Detail
-from spinwatch.view.exchange import Request, RequestError, Response, as_html, as_json, redirect
-from spinwatch.view.protocol import GUARD_PATH, GuardAnswer, GuardCheck, Signed, StopOrder
-from spinwatch.view.query import ListQuery
+from spinwatch.web.access import ACTIONS_ARE_OFF, Access
+from spinwatch.web.catalogue import Catalogue
+from spinwatch.web.desk import GUARD_NAME, Desk
+from spinwatch.web.detail import Detail
+from spinwatch.web.exchange import Request, RequestError, Response, as_html, as_json, redirect
+from spinwatch.web.protocol import GUARD_PATH, GuardAnswer, GuardCheck, Signed, StopOrder
+from spinwatch.web.query import ListQuery
 
 T = TypeVar("T")
 Scrape = Callable[[str], tuple[bytes, str]]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from spinwatch.engine.counters import TaskCounters
+from spinwatch.engine.publishing.counters import TaskCounters
 from spinwatch.model.steps import ModelCall, Step, Usage
 from spinwatch.text.basics import CHARS_PER_TOKEN
 

@@ -14,7 +14,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from spinwatch.engine.board import names_of
+from spinwatch.engine.publishing.board import names_of
 from spinwatch.engine.report import RunReport
 from spinwatch.engine.summary import RunSummary
 from spinwatch.error_log import describe
@@ -25,9 +25,9 @@ from spinwatch.report.card import Redact, RunCard, card_of_report, card_of_summa
 from spinwatch.runtime.detector import Detector
 from spinwatch.storage.run_history import Query, RunHistory
 from spinwatch.text.names import NameCleaner
-from spinwatch.view.detail import Row
-from spinwatch.view.exchange import RequestError
-from spinwatch.view.query import ListQuery
+from spinwatch.web.detail import Row
+from spinwatch.web.exchange import RequestError
+from spinwatch.web.query import ListQuery
 
 _SORT_KEYS = {"wasted": attrgetter("wasted_tokens"), "tokens": attrgetter("tokens.total"), "ended": attrgetter("end")}
 _RUNS_IN_JSON = 500

@@ -15,13 +15,13 @@ from msgspec import Struct
 
 from spinwatch.bounded import BoundedDict
 from spinwatch.engine.baselines import RUNAWAY_WEIGHT
-from spinwatch.engine.context import RunContext
 from spinwatch.engine.entries import Entries
-from spinwatch.engine.events import Events
-from spinwatch.engine.extent import Silence
-from spinwatch.engine.findings import Change
+from spinwatch.engine.publishing.events import Events
 from spinwatch.engine.report import RunReport
-from spinwatch.engine.run import Run
+from spinwatch.engine.run.context import RunContext
+from spinwatch.engine.run.findings import Change
+from spinwatch.engine.run.lifetime import Silence
+from spinwatch.engine.run.run import Run
 from spinwatch.model.steps import Step
 
 _Stage = OrderedDict[Run, "Tracking"]

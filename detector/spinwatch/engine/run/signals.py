@@ -7,10 +7,10 @@ from itertools import takewhile
 
 from msgspec.structs import replace
 
-from spinwatch.engine.agents import Agent, Agents
-from spinwatch.engine.findings import Change, Findings, Reading
 from spinwatch.engine.place import Place
-from spinwatch.engine.signal_context import SignalContext
+from spinwatch.engine.run.agents import Agent, Agents
+from spinwatch.engine.run.findings import Change, Findings, Reading
+from spinwatch.engine.run.signal_context import SignalContext
 from spinwatch.model.findings import Evidence, Finding, Severity
 from spinwatch.model.steps import Role, Step
 from spinwatch.signals import PER_RUN

@@ -6,14 +6,14 @@ import time
 from collections import Counter
 from http import HTTPStatus
 
-from spinwatch.engine.board import GuardSeen
+from spinwatch.engine.publishing.board import GuardSeen
 from spinwatch.engine.report import RunReport
 from spinwatch.errors import UserError
 from spinwatch.model.actions import Action, ActionKind, RunId, first_of, was_stuck
 from spinwatch.model.events import STOP_REQUESTED, iso_time
 from spinwatch.runtime.detector import Detector
 from spinwatch.storage.actions import Actions
-from spinwatch.view.exchange import RequestError
+from spinwatch.web.exchange import RequestError
 
 GUARD_NAME = "The guard"
 """Who picks up a stop, in the record."""

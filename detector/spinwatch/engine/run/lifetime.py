@@ -6,8 +6,8 @@ import math
 from collections.abc import Sequence
 from enum import Enum
 
+from spinwatch.engine.calls.records import has_reply
 from spinwatch.engine.place import is_work
-from spinwatch.engine.records import has_reply
 from spinwatch.model.steps import Ancestor, Role, Step
 
 # Spans that start or end together differ by less, even on two machines.

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from spinwatch.bounded import BoundedDict
-from spinwatch.engine.agents import Agent
-from spinwatch.engine.client_loops import Predecessor
-from spinwatch.engine.run import Run
-from spinwatch.engine.run_table import RunTable
+from spinwatch.engine.routing.client_loops import Predecessor
+from spinwatch.engine.routing.run_table import RunTable
+from spinwatch.engine.run.agents import Agent
+from spinwatch.engine.run.run import Run
 from spinwatch.gate.tools import Workspace
 from spinwatch.model.steps import Ancestor, Step
 

@@ -4,8 +4,8 @@ import json
 
 from spinwatch import Settings
 from spinwatch.runtime.detector import Detector
-from spinwatch.view.exchange import Request
-from spinwatch.view.routes import LiveView
+from spinwatch.web.exchange import Request
+from spinwatch.web.routes import LiveView
 from tests.support.live_view import id_of
 from tests.support.traces import loop
 

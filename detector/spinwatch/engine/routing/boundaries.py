@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from spinwatch.bounded import BoundedDict
 from spinwatch.engine.place import is_evaluator, owns_steps
-from spinwatch.engine.run import Run
-from spinwatch.engine.run_table import RunTable
+from spinwatch.engine.routing.run_table import RunTable
+from spinwatch.engine.run.run import Run
 from spinwatch.model.steps import Ancestor, Step
 
 _WORKER_TRACES = 1_000

@@ -7,21 +7,21 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
-from spinwatch.engine.agents import Agent
-from spinwatch.engine.calls import ModelNews, RunCalls
-from spinwatch.engine.context import RunContext
-from spinwatch.engine.counters import TaskCounters
-from spinwatch.engine.deduplication import KnownCall
-from spinwatch.engine.extent import CLOCK_SKEW_SECONDS, Extent, Silence
-from spinwatch.engine.findings import Change
-from spinwatch.engine.history import History
+from spinwatch.engine.calls.recent_calls import KnownCall
+from spinwatch.engine.calls.records import merged_model_call
+from spinwatch.engine.calls.trace_calls import ModelNews, RunCalls
 from spinwatch.engine.place import Place, is_unread, owns_steps, place_of
-from spinwatch.engine.records import merged_model_call
+from spinwatch.engine.publishing.counters import TaskCounters
 from spinwatch.engine.report import RunReport
-from spinwatch.engine.run_signals import RunSignals
-from spinwatch.engine.seen_evaluations import SeenEvaluations
-from spinwatch.engine.task_type import Names
-from spinwatch.engine.timeline import TimelineRecorder
+from spinwatch.engine.run.agents import Agent
+from spinwatch.engine.run.context import RunContext
+from spinwatch.engine.run.evaluations import SeenEvaluations
+from spinwatch.engine.run.findings import Change
+from spinwatch.engine.run.lifetime import CLOCK_SKEW_SECONDS, Extent, Silence
+from spinwatch.engine.run.names import Names
+from spinwatch.engine.run.signals import RunSignals
+from spinwatch.engine.run.timeline import TimelineRecorder
+from spinwatch.engine.run.transcript import History
 from spinwatch.gate.decision import RunGate
 from spinwatch.gate.span_index import IndexedSpan, SpanIndex
 from spinwatch.gate.verdicts import passed, with_settings

@@ -5,7 +5,7 @@ from __future__ import annotations
 from msgspec import Struct
 
 from spinwatch.bounded import BoundedDict
-from spinwatch.engine.agents import Agent
+from spinwatch.engine.run.agents import Agent
 from spinwatch.model.steps import Prompt, Step
 
 _RUNS_PER_HISTORY = 16

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from spinwatch.engine.baselines import Baselines
-from spinwatch.engine.board import Board
-from spinwatch.engine.counters import Counters
-from spinwatch.engine.deduplication import RecentCalls
-from spinwatch.engine.signal_context import SignalContext
-from spinwatch.engine.task_type import MisleadingNames
+from spinwatch.engine.calls.recent_calls import RecentCalls
+from spinwatch.engine.publishing.board import Board
+from spinwatch.engine.publishing.counters import Counters
+from spinwatch.engine.run.names import MisleadingNames
+from spinwatch.engine.run.signal_context import SignalContext
 from spinwatch.settings import Settings
 from spinwatch.text.similarity import Similarity, word_similarity
 

@@ -5,7 +5,7 @@ import pytest
 from spinwatch import Settings
 from spinwatch.model.actions import RunId
 from spinwatch.runtime.detector import Detector
-from spinwatch.view.desk import Desk
+from spinwatch.web.desk import Desk
 from tests.support.live_view import BOTH_TOKENS, PORTS, id_of, in_process
 from tests.support.programs import until
 from tests.support.traces import healthy, loop

@@ -9,8 +9,8 @@ from typing import Any
 from msgspec import Struct
 
 from spinwatch.bounded import BoundedDict
-from spinwatch.engine.records import Outline, is_same_call, is_same_tool, lies_within
-from spinwatch.engine.tokens import CountedCall
+from spinwatch.engine.calls.records import Outline, is_same_call, is_same_tool, lies_within
+from spinwatch.engine.run.tokens import CountedCall
 
 _MODEL_CALLS = 8_192
 _TOOL_CALLS = 512

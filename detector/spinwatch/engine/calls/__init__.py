@@ -1,0 +1,1 @@
+"""Stage 1: merge the records of a call, so that each call counts once."""
