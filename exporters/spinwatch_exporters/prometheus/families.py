@@ -14,7 +14,7 @@ from prometheus_client import Metric
 from prometheus_client.samples import Exemplar
 
 from spinwatch import __version__
-from spinwatch.engine import counters
+from spinwatch.engine.publishing import counters
 from spinwatch.engine.publishing.counters import TaskCounters
 from spinwatch.engine.publishing.snapshot import Snapshot
 from spinwatch.model.findings import Reason, Severity
