@@ -13,7 +13,7 @@ demo: $(VENV)/installed
 	$(BIN)/spinwatch demo
 
 test: $(TOOLS)
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses=auto --dist=worksteal $(ARGS)
 
 # These libraries' pins clash with the frameworks', so they have an environment of their own.
 test-stacks: .venv-stacks/installed
