@@ -33,7 +33,7 @@ def model_call(span: Span, dialect: Dialect, *, with_results: bool) -> ModelCall
     whole_reply = Message() if reason == "tool_calls" and not reply.calls else reply
     prompt, continuation = _prompt(span, dialect, whole_reply, with_results=with_results)
     return ModelCall(
-        model=label(first(attributes, keys.model)) or label(response.model),
+        model=named_model(span, dialect) or label(response.model),
         usage=dialect.usage(attributes) or response.usage,
         response_id=label(first(attributes, keys.response_id)) or label(response.response_id),
         text=known(_words(reply, requests_tools=bool(requested)), span.length_limit),
@@ -85,7 +85,12 @@ def agent_total(span: Span, dialect: Dialect) -> ModelCall | None:
     used = dialect.usage(span.attributes)
     if used is None or not used.input + used.output:
         return None
-    return ModelCall(model=label(first(span.attributes, dialect.keys.model)), usage=used)
+    return ModelCall(model=named_model(span, dialect), usage=used)
+
+
+def named_model(span: Span, dialect: Dialect) -> str | None:
+    """The model that a span's attributes name."""
+    return label(first(span.attributes, dialect.keys.model))
 
 
 def _words(reply: Message, *, requests_tools: bool) -> str | None:

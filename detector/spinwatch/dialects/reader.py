@@ -103,7 +103,7 @@ class Reader:
             dialect=dialect.name if recognised else None,
             model=model and self._clean_model_call(model),
             tool=tool and self._clean_tool_call(tool),
-            agent_model=calls.named_model(span, dialect) if role is Role.AGENT else None,
+            agent_model=self._clean.optional(calls.named_model(span, dialect)) if role is Role.AGENT else None,
             receipt=receipt,
             evaluations=tuple(map(self._clean.evaluation, dialect.evaluations(span))),
             failed=span.error is not None,
@@ -124,11 +124,13 @@ class Reader:
     def _clean_model_call(self, call: ModelCall) -> ModelCall:
         """A call whose names are clean, as nearly all are, is not copied."""
         model = self._clean.optional(call.model)
-        tools = (*call.requested, *call.prompt.results)
+        tools = (*call.requested, *call.served, *call.prompt.results)
         if model == call.model and all(self._clean.callee(tool.name) == tool.name for tool in tools):
             return call
         prompt = replace(call.prompt, results=tuple(map(self._clean_tool_call, call.prompt.results)))
-        return replace(call, model=model, prompt=prompt, requested=tuple(map(self._clean_tool_call, call.requested)))
+        requested = tuple(map(self._clean_tool_call, call.requested))
+        served = tuple(map(self._clean_tool_call, call.served))
+        return replace(call, model=model, prompt=prompt, requested=requested, served=served)
 
     def _sender_of(self, span: Span) -> Sender:
         if span.resource is not self._resource:

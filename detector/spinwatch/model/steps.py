@@ -128,6 +128,8 @@ class Evaluation(Struct, frozen=True):
     evaluator_id: str | None = None
     evaluator_model: str | None = None
     authored_by_agent: bool = False
+    # Whether it is declared that the agent did not write the check.
+    held_out: bool = False
     pass_mark: float | None = None
     lower_is_better: bool | None = None
     # Other ways to name the target, for evaluations that have no trace context.
@@ -166,6 +168,8 @@ class Step(Struct, frozen=True):
     model: ModelCall | None = None
     # On an agent's span: the order that it was given and its answer.
     tool: ToolCall | None = None
+    # On an agent's span: the model that it says it uses.
+    agent_model: str | None = None
     receipt: Receipt | None = None
     evaluations: tuple[Evaluation, ...] = ()
     # Whether the span ended in an error.

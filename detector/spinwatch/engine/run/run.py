@@ -370,7 +370,7 @@ class Run:
         self._calls.check_model_call(step, news)
         self._steps += news.is_first
         self._continuation = call.continuation
-        self._gate.add_model_call(call, step.start, step.end)
+        self._gate.add_model_call(call, step.start, step.end, self._settings)
         self._note_draft(step, call)
         self._judge_model_call(step, call, news, agent)
 
@@ -388,6 +388,8 @@ class Run:
 
     def _add_agent(self, step: Step, place: Place) -> None:
         """A sub-agent's order and answer are one step of the agent that gave the order."""
+        if step.identity.role is Role.AGENT and not place.evaluating:
+            self._gate.add_agent(step)
         if step.root or not (step.identity.role is Role.AGENT or step.identity.evaluating):
             return
         history_digest = self._signals.close_agent(step.span_id)
