@@ -25,8 +25,8 @@ from spinwatch.analysis.intervals import wilson
 from spinwatch.analysis.labels import read_labels
 from spinwatch.formats.batch import Batch
 from spinwatch.scan.replay import Replay, sorted_input
-from spinwatch.signals import terms, weights
-from spinwatch.signals.level import Level, scale_for
+from spinwatch.signals.repetition import terms, weights
+from spinwatch.signals.repetition.level import Level, scale_for
 from tests.scenarios import catalogue
 from tests.support.judging import read
 

@@ -12,7 +12,7 @@ from spinwatch.dialects.reader import Reader
 from spinwatch.engine.engine import Engine
 from spinwatch.engine.run.agents import Agent
 from spinwatch.signals import base
-from spinwatch.signals.weights import SHIPPED
+from spinwatch.signals.repetition.weights import SHIPPED
 from spinwatch.text.similarity import word_similarity
 
 # Without these, importing the SDK fetches a price list and prints a banner.

@@ -1,7 +1,7 @@
 import json
 
 from benchmarks import fit_weights
-from spinwatch.signals.weights import SHIPPED
+from spinwatch.signals.repetition.weights import SHIPPED
 from tests.support import otlp
 from tests.support.traces import Trace, healthy
 

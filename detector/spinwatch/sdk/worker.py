@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import math
 import threading
 import time
@@ -13,6 +12,7 @@ from spinwatch.error_log import log
 from spinwatch.runtime.detector import Detector
 from spinwatch.sdk.job_queue import JobQueue
 from spinwatch.sdk.live import Ended, LiveSpans
+from spinwatch.signals import repetition
 from spinwatch.text.basics import plural
 
 T = TypeVar("T")
@@ -36,7 +36,7 @@ class Worker:
 
     def __init__(self, detector: Detector) -> None:
         # NumPy is loaded now, and not on the thread: a fork in the middle of an import leaves the child half a module.
-        importlib.import_module("spinwatch.novelty.meter")
+        repetition.preload()
         self.detector = detector
         self.live_spans = LiveSpans(detector.pipeline.reader)
         # Each is called on every round until it returns True.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Protocol
 
 from msgspec import Struct
@@ -10,7 +9,6 @@ from msgspec import Struct
 from spinwatch.model.costs import UsualCost
 from spinwatch.model.findings import Evidence
 from spinwatch.model.steps import Evaluation, ModelCall, ToolCall
-from spinwatch.novelty.features import Features
 from spinwatch.settings import Settings
 from spinwatch.text.similarity import Similarity
 
@@ -29,12 +27,6 @@ class Repeat(Struct, frozen=True):
 
     # From 0 for no repeat to 1 for a plain one.
     weight: float
-    # What it adds to the level: the same, or down to -1 for news. And the part of that from each term.
-    change: float
-    parts: Mapping[str, float]
-    features: Features
-    # The share of the level that fades before it.
-    fade: float = 0.0
 
 
 class Round(Struct, frozen=True):

@@ -3,25 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from copy import deepcopy
 
 from msgspec.structs import replace
 
 from spinwatch.model.findings import Evidence
-from spinwatch.model.steps import ModelCall, ToolCall
-from spinwatch.novelty.course import Course
-from spinwatch.novelty.features import Features, Utterance, Variation
+from spinwatch.model.steps import ModelCall
 from spinwatch.signals import PER_AGENT
-from spinwatch.signals.base import Observation, Score, Trend
-from spinwatch.signals.repetition import Repetition
+from spinwatch.signals.base import Observation, Score
+from spinwatch.signals.repetition import Repetition, Weights
 from spinwatch.signals.scores import ScoreMeter
-from spinwatch.signals.weights import Weights, weigh
 
 # A wrapper span holds one turn. A span with more observations than this below it is an agent's.
 _TURN_OBSERVATIONS = 8
 _CONVERSATION_PAUSE_SECONDS = 300
-# Longer arguments are a piece of work, such as a draft, and not the name of an item.
-_ITEM_CHARS = 80
 
 AgentKey = tuple[int, str | None]
 """The span that owns an agent's steps, and the branch below it."""
@@ -30,21 +24,10 @@ AgentKey = tuple[int, str | None]
 class Agent:
     """One agent of a run. It measures what signals share, and shows each of them the same frozen observation."""
 
-    __slots__ = (
-        "_explored",
-        "_novelty",
-        "_other_item",
-        "_scores",
-        "_signals",
-        "delegating",
-        "evidence",
-        "last_end",
-        "turn",
-    )
+    __slots__ = ("_scores", "_signals", "delegating", "evidence", "last_end", "repetition", "turn")
 
-    def __init__(self) -> None:
-        from spinwatch.novelty.meter import NoveltyMeter  # noqa: PLC0415 - keeps NumPy out of `import spinwatch`
-
+    def __init__(self, repetition: Repetition | None = None) -> None:
+        self.repetition = repetition or Repetition()
         # By signal: why it holds now.
         self.evidence: dict[str, Evidence | None] = {}
         self.last_end = 0.0
@@ -52,13 +35,8 @@ class Agent:
         self.delegating = False
         # While its span may yet turn out to be a mere wrapper: what it has observed, for the agent above it.
         self.turn: list[Observation] | None = None
-        self._signals = {name: make() for name, make in PER_AGENT.items()}
-        self._novelty = NoveltyMeter()
+        self._signals = {name: make() for name, make in PER_AGENT.items()} | {"repetition": self.repetition}
         self._scores = ScoreMeter()
-        # Whether the latest tool call brought anything that the agent had not seen.
-        self._explored = True
-        # Whether the latest work was about another item than the work before.
-        self._other_item = False
 
     def observe(self, observation: Observation, weights: Weights) -> Observation:
         """Show the signals one observation, and return it with its measures."""
@@ -78,12 +56,8 @@ class Agent:
         for name in self.evidence:
             self.evidence[name] = self._signals[name].observe(whole_run)
 
-    @property
-    def course(self) -> Course:
-        return self._novelty.course
-
     def knows_request(self, turn: int) -> bool:
-        return self._novelty.knows_request(turn)
+        return self.repetition.knows_request(turn)
 
     def goes_on_at(self, start: float) -> bool:
         """Whether a run that starts then follows on from this agent's."""
@@ -92,55 +66,26 @@ class Agent:
     def successor(self) -> Agent:
         """The agent of the conversation's next run."""
         heir = self.heir()
-        repetition = heir._signals["repetition"]  # noqa: SLF001 - of this class
-        assert isinstance(repetition, Repetition)  # noqa: S101 - narrows the type
-        repetition.carry_over()
+        heir.repetition.carry_over()
         return heir
 
     def heir(self) -> Agent:
         """A new agent that has seen what this one has, and is as far into any loop. Scores are not handed on."""
-        heir = Agent()
-        heir._signals["repetition"] = deepcopy(self._signals["repetition"])
-        heir._novelty = deepcopy(self._novelty)
-        heir._novelty.hand_on()
-        return heir
+        return Agent(self.repetition.heir())
 
     def _measure(self, observation: Observation, weights: Weights) -> Observation:
         step = observation.step
-        if isinstance(step, Score):
-            return replace(observation, trend=self._trend(step, observation))
-        features = None if step is None else self._features(step, observation)
-        if features is None:
+        repetition = self.repetition
+        if step is None:
             return observation
-        return replace(observation, repeat=weigh(features, observation.settings, weights))
-
-    def _features(self, call: ModelCall | ToolCall, observation: Observation) -> Features | None:
-        start = observation.start
-        end = observation.end
-        settings = observation.settings
-        if isinstance(call, ModelCall):
-            features = self._novelty.model_call(
-                call, start, end, observation.similarity, settings.repetition.similarity
+        if isinstance(step, Score):
+            trend = self._scores.measure(
+                step, observation, explored=repetition.explored, other_item=repetition.other_item
             )
-            self._other_item = isinstance(features, Utterance) and features.another_task
-            return features
-        tool = settings.tools.get(call.name)
-        if tool is not None and tool.ignore:
-            self._novelty.skip_tool_call()
-            return None
-        outcome = self._novelty.tool_call(call, start, end, observation.similarity)
-        self._explored = outcome is None or outcome.times == 1
-        names_an_item = len(call.arguments or "") <= _ITEM_CHARS
-        if outcome is not None and names_an_item and outcome.variation is Variation.NEXT_ITEM:
-            self._other_item = self._explored and not outcome.failed
-        return outcome
-
-    def _trend(self, score: Score, observation: Observation) -> Trend | None:
-        trend = self._scores.measure(score, observation, explored=self._explored, other_item=self._other_item)
-        self._novelty.scored = True
-        if trend is not None and (trend.improved or trend.rounds):
-            self._novelty.falling_short = not trend.improved
-        return trend
+            repetition.note_score(trend)
+            return replace(observation, trend=trend)
+        repeat = repetition.measure(step, observation, weights)
+        return observation if repeat is None else replace(observation, repeat=repeat)
 
 
 class Agents:

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from spinwatch.novelty.reruns import Reruns
 from spinwatch.signals.base import Observation
-from spinwatch.signals.weights import SHIPPED, Weights
+from spinwatch.signals.repetition import SHIPPED, Reruns, Weights
 
 
 class SignalContext:

@@ -15,7 +15,6 @@ from spinwatch.model.findings import Evidence, Finding, Severity
 from spinwatch.model.steps import Role, Step
 from spinwatch.signals import PER_RUN
 from spinwatch.signals.base import Observation
-from spinwatch.signals.weights import weigh
 
 
 class RunSignals:
@@ -80,12 +79,12 @@ class RunSignals:
         return measured
 
     def close_agent(self, span_id: int) -> int | None:
-        """Forget the agent of a span that has ended, and return a digest of the course that it took."""
+        """Forget the agent of a span that has ended, and return a digest of the path that it took."""
         closed = self._agents.close(span_id) if self._agents else []
         if closed:
             self._changes += self.findings.resolve("ended", [*filter(None, [self._ended]), *closed[:-1]])
             self._ended = closed[-1]
-        return closed[0].course.with_answer if len(closed) == 1 else None
+        return closed[0].repetition.path.with_answer if len(closed) == 1 else None
 
     def unwrap(self, span_id: int, place: Place) -> None:
         if self._agents is None:
@@ -101,9 +100,9 @@ class RunSignals:
         if self._agents is None:
             return
         lead = self._agents.lead
-        rerun = self._context.reruns.add((service, task_type), lead.course, whole_run.start, whole_run.end)
+        rerun = self._context.reruns.add((service, task_type), lead.repetition.path, whole_run, self._context.weights)
         if rerun is not None:
-            self.observe(lead, replace(whole_run, repeat=weigh(rerun, whole_run.settings, self._context.weights)))
+            self.observe(lead, replace(whole_run, repeat=rerun))
 
     def reconsider(self, whole_run: Observation) -> None:
         """Ask the signals again under new settings, and resolve the findings that those would not have raised."""

@@ -7,11 +7,11 @@ from enum import Enum
 from msgspec.structs import replace
 
 from spinwatch.model.steps import ModelCall, ToolCall
-from spinwatch.novelty.course import Course
-from spinwatch.novelty.features import Features, Outcome, Utterance
-from spinwatch.novelty.pace import Pace, is_pause
-from spinwatch.novelty.results import Results
-from spinwatch.novelty.talk import Message, Talk
+from spinwatch.signals.repetition.features import CallFeatures, Features, ReplyFeatures
+from spinwatch.signals.repetition.messages import MessageKind, Messages
+from spinwatch.signals.repetition.pace import Pace, is_pause
+from spinwatch.signals.repetition.path import PathDigest
+from spinwatch.signals.repetition.results import Results
 from spinwatch.text.similarity import Similarity
 
 # After a rest this long, a request that went well before is a scheduled one, and so a new one.
@@ -32,17 +32,17 @@ class _Last(Enum):
     GOT_AN_UNKNOWN_RESULT = "got an unknown result"
 
 
-class NoveltyMeter:
+class FeatureMeter:
     """One agent's memory of what it has seen, in a bounded size."""
 
-    __slots__ = ("_answered", "_last", "_pace", "_results", "_talk", "course", "falling_short", "scored")
+    __slots__ = ("_answered", "_last", "_messages", "_pace", "_results", "falling_short", "path", "scored")
 
     def __init__(self) -> None:
-        self.course = Course()
+        self.path = PathDigest()
         # Whether the agent has had a score, and whether its latest one failed to improve.
         self.scored = False
         self.falling_short = False
-        self._talk = Talk()
+        self._messages = Messages()
         self._results = Results()
         self._pace = Pace()
         self._last = _Last.NOTHING
@@ -51,12 +51,12 @@ class NoveltyMeter:
 
     def hand_on(self) -> None:
         """Go on as the memory of another agent. If this one gave a new answer, the other has a task of its own."""
-        self.course = Course(failed=self.course.failed)
+        self.path = PathDigest(failed=self.path.failed)
         if self._answered:
             self._results.new_request()
 
     def knows_request(self, turn: int) -> bool:
-        return self._talk.knows(turn)
+        return self._messages.knows(turn)
 
     def model_call(
         self, call: ModelCall, start: float, end: float, similarity: Similarity, threshold: float
@@ -65,39 +65,41 @@ class NoveltyMeter:
         last = self._last
         self._last = _Last.ASKED_FOR_TOOLS if call.requests_tools else _Last.REPLIED
         self._pace.model_call(start, end)
-        talk = self._talk
+        messages = self._messages
         replied_before = call.prompt.turn is not None and last is _Last.REPLIED
-        talk.hear(call, self._results.latest_arguments if replied_before else "")
-        said = talk.say(call, similarity, threshold)
+        messages.hear(call, self._results.latest_arguments if replied_before else "")
+        said = messages.say(call, similarity, threshold)
         self._answered = said is not None and said.new_shingles > 0 and said.words < _UNLIKE
         # A request for a tool that no tool answered: the task was handed on to another agent.
-        handed_on = last is _Last.ASKED_FOR_TOOLS and talk.message_share > 0
+        handed_on = last is _Last.ASKED_FOR_TOOLS and messages.message_share > 0
         # Whatever was added to the history after a failure, it is the same request if it fails again.
-        retried = call.failed and self.course.failed and not talk.afresh
-        new_request = (talk.message is Message.NEW and not (handed_on or retried)) or self._is_scheduled()
+        retried = call.failed and self.path.failed and not messages.afresh
+        new_request = (messages.message is MessageKind.NEW and not (handed_on or retried)) or self._is_scheduled()
         if new_request:
             self._results.new_request()
-        self.course.add_model_call(call)
+        self.path.add_model_call(call)
         if self._pace.overlaps(start, end):
             return None
         if said is not None and said.degenerate:
             return said
         if (why := _failure(call, said)) is not None:
             failure = self._results.add_failed_model_call(why, call.error, self._pace.attempt(start, end))
-            self.course.add_outcome(None, 0, self._results.last_outcome, failed=call.failed)
+            self.path.add_outcome(None, 0, self._results.last_outcome, failed=call.failed)
             return failure
         if new_request:
-            may_say_the_same = talk.afresh or call.requests_tools or call.prompt.attachments is not None
+            may_say_the_same = messages.afresh or call.requests_tools or call.prompt.attachments is not None
             words = said.words if said and not may_say_the_same else 0.0
-            return Utterance(new_request=True, another_task=talk.afresh and talk.words_share < _UNLIKE, words=words)
-        if replied_before and talk.message is Message.ECHO and call.requests_tools:
-            return Utterance(message=1.0)
-        is_judged = handed_on if call.requests_tools else not talk.is_sample
+            return ReplyFeatures(
+                new_request=True, another_task=messages.afresh and messages.words_share < _UNLIKE, words=words
+            )
+        if replied_before and messages.message is MessageKind.ECHO and call.requests_tools:
+            return ReplyFeatures(message=1.0)
+        is_judged = handed_on if call.requests_tools else not messages.is_sample
         if said is None or not is_judged or last is _Last.GOT_AN_UNKNOWN_RESULT:
             return None
         return replace(said, timing=self._pace.attempt(start, end), after_tools=last is _Last.USED_A_TOOL)
 
-    def tool_call(self, call: ToolCall, start: float, end: float, similarity: Similarity) -> Outcome | None:
+    def tool_call(self, call: ToolCall, start: float, end: float, similarity: Similarity) -> CallFeatures | None:
         """Returns None if the call was only a pause, or its outcome is unknown."""
         self._last = _Last.USED_A_TOOL
         self._answered = False
@@ -106,15 +108,15 @@ class NoveltyMeter:
         self._pace.work(start, end)
         if call.result is None and call.state is None:
             self._last = _Last.GOT_AN_UNKNOWN_RESULT
-            self.course.lose_track()
+            self.path.lose_track()
             return None
         timing = self._pace.attempt(start, end, hash((call.name, call.arguments)))
         outcome = self._results.add(call, timing, similarity, scored=self.scored)
-        self.course.add_outcome(call.name, self._results.last_call, self._results.last_outcome, failed=call.failed)
-        talk = self._talk
-        counts_on = not outcome.failed and (talk.counted or talk.message is Message.RENUMBERED)
+        self.path.add_outcome(call.name, self._results.last_call, self._results.last_outcome, failed=call.failed)
+        messages = self._messages
+        counts_on = not outcome.failed and (messages.counted or messages.message is MessageKind.RENUMBERED)
         return replace(
-            outcome, words=talk.words_share, falling_short=self.falling_short, counted=outcome.counted or counts_on
+            outcome, words=messages.words_share, falling_short=self.falling_short, counted=outcome.counted or counts_on
         )
 
     def skip_tool_call(self) -> None:
@@ -122,11 +124,13 @@ class NoveltyMeter:
 
     def _is_scheduled(self) -> bool:
         return (
-            self._talk.message is Message.REPEATED and self._pace.rest >= _SCHEDULED_SECONDS and not self.course.failed
+            self._messages.message is MessageKind.REPEATED
+            and self._pace.rest >= _SCHEDULED_SECONDS
+            and not self.path.failed
         )
 
 
-def _failure(call: ModelCall, said: Utterance | None) -> str | None:
+def _failure(call: ModelCall, said: ReplyFeatures | None) -> str | None:
     """Why a model call came to nothing, if it did."""
     if call.failed:
         return "error"

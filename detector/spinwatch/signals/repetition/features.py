@@ -36,7 +36,7 @@ class Timing(Struct, frozen=True):
     backing_off: bool = False
 
 
-class Outcome(Struct, frozen=True, kw_only=True):
+class CallFeatures(Struct, frozen=True, kw_only=True):
     """A tool call, or a model call that was refused, empty or cut off. Shares run from 0 (all new) to 1 (all seen)."""
 
     # The tool's name, or None for a model call.
@@ -73,7 +73,7 @@ class Outcome(Struct, frozen=True, kw_only=True):
     counted: bool = False
 
 
-class Utterance(Struct, frozen=True, kw_only=True):
+class ReplyFeatures(Struct, frozen=True, kw_only=True):
     """A model call that answers a message, or that calls no tool."""
 
     timing: Timing = Timing()
@@ -92,7 +92,7 @@ class Utterance(Struct, frozen=True, kw_only=True):
     degenerate: bool = False
 
 
-class Rerun(Struct, frozen=True, kw_only=True):
+class RerunFeatures(Struct, frozen=True, kw_only=True):
     """A whole run that took the same steps to the same failure as the runs before it."""
 
     # The tool that failed, or None for the model.
@@ -102,4 +102,4 @@ class Rerun(Struct, frozen=True, kw_only=True):
     failed: bool = True
 
 
-Features = Outcome | Utterance | Rerun
+Features = CallFeatures | ReplyFeatures | RerunFeatures

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from spinwatch.novelty.features import Variation
+from spinwatch.signals.repetition.features import Variation
 from spinwatch.text.basics import encode
 from spinwatch.text.masking import SHORT_CALL_CHARS
 from spinwatch.text.similarity import UNSPACED, Similarity, identifiers

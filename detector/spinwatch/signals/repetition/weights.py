@@ -6,10 +6,10 @@ import json
 from collections.abc import Mapping
 from importlib.resources import files
 
-from spinwatch.novelty.features import Features
 from spinwatch.settings import Settings
 from spinwatch.signals.base import Repeat
-from spinwatch.signals.terms import PLAIN_REPEAT, patience_for, terms_of
+from spinwatch.signals.repetition.features import Features
+from spinwatch.signals.repetition.terms import PLAIN_REPEAT, patience_for, terms_of
 
 Weights = Mapping[str, float]
 
@@ -20,12 +20,23 @@ _MIN_SHOWN = 0.05
 _FADE = 0.12
 
 
-def weigh(features: Features, settings: Settings, weights: Weights) -> Repeat:
+class Attempt(Repeat, frozen=True):
+    """An attempt's features, and what they do to the level."""
+
+    # What it adds to the level, from -1 for news to 1 for a plain repeat, and the part of that from each term.
+    change: float
+    parts: Mapping[str, float]
+    features: Features
+    # The share of the level that fades before it.
+    fade: float
+
+
+def weigh(features: Features, settings: Settings, weights: Weights) -> Attempt:
     patience = patience_for(features, settings)
     parts = {name: value * weights[name] for name, value in terms_of(features, settings, patience).items() if value}
     change = change_of(parts)
     shown = change if change >= _MIN_SHOWN else 0.0
-    return Repeat(shown, change, parts, features, fade=fade_of(parts, patience))
+    return Attempt(shown, change, parts, features, fade=fade_of(parts, patience))
 
 
 def fade_of(parts: Mapping[str, float], patience: float) -> float:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from spinwatch.model.steps import ToolCall
-from spinwatch.novelty.features import Timing
+from spinwatch.signals.repetition.features import Timing
 
 _MAX_PAUSE_CHARS = 80
 _NUMBER = re.compile(r"\d{1,9}(?:\.\d{1,9})?")
@@ -52,7 +52,7 @@ class Pace:
         in_batch = bool(call) and (self.overlaps(start, end) or bool(batch and call not in batch))
         if call and batch is not None and len(batch) < _MAX_BATCH:
             self._batch = batch | {call} if in_batch else frozenset({call})
-        # A rest before one call of a cycle is still a rest for the next.
+        # A pause anywhere in a cycle counts for every call of that cycle.
         rest = max(self.rest, self._usual_rest)
         gap = 0.0 if self._last_attempt is None else start - self._last_attempt
         backing_off = self.rest >= max(_MIN_REST_SECONDS, _GROWTH * self._usual_rest)

@@ -6,8 +6,8 @@ import re
 from enum import Enum
 
 from spinwatch.model.steps import ModelCall
-from spinwatch.novelty.features import Utterance
-from spinwatch.novelty.tally import Tally
+from spinwatch.signals.repetition.features import ReplyFeatures
+from spinwatch.signals.repetition.tally import Tally
 from spinwatch.text.basics import CHARS_PER_TOKEN, ends
 from spinwatch.text.masking import mask
 from spinwatch.text.shingles import SeenShingles, repeated_share, shingles
@@ -26,7 +26,7 @@ _DEGENERATE_SHARE = 0.9
 _DEGENERATE_SHINGLES = 300
 
 
-class Message(Enum):
+class MessageKind(Enum):
     """What an incoming message is to the agent."""
 
     NONE = "none"
@@ -39,7 +39,7 @@ class Message(Enum):
     ECHO = "echo"
 
 
-class Talk:
+class Messages:
     """One agent's memory of messages and of its own words. The public fields describe the latest model call."""
 
     __slots__ = (
@@ -58,7 +58,7 @@ class Talk:
     )
 
     def __init__(self) -> None:
-        self.message = Message.NONE
+        self.message = MessageKind.NONE
         self.message_share = 0.0
         self.words_share = 0.0
         # Whether the words count off one more of a stated number.
@@ -86,7 +86,7 @@ class Talk:
     def hear(self, call: ModelCall, own_arguments: str) -> None:
         """Take in a call's input. `own_arguments` are what the agent last gave its tools."""
         self.afresh = self._starts_afresh(call)
-        self.message = Message.NONE
+        self.message = MessageKind.NONE
         self.message_share = 0.0
         if call.prompt.turn is None:
             return
@@ -96,19 +96,19 @@ class Talk:
         self._last_message = ends(text, _KEPT_CHARS)
         compared = _compare(text, before, f"{reply} {own_arguments}")
         if self._requests.add(call.prompt.turn)[0] > 1:
-            self.message = Message.ECHO if compared is Message.ECHO else Message.REPEATED
+            self.message = MessageKind.ECHO if compared is MessageKind.ECHO else MessageKind.REPEATED
         elif call.prompt.attachments is not None:
-            self.message = Message.NEW  # whatever its words, they are about something else
+            self.message = MessageKind.NEW  # whatever its words, they are about something else
             return
         elif reply and text.endswith(reply[-_KEPT_CHARS // 3 :]):
             return  # one agent's reply, handed whole to the next
         else:
             self.message = compared
         self.message_share = self._seen.share(shingles(text)) if len(text) <= _KEPT_CHARS else 0.0
-        if self.message is not Message.NEW:
+        if self.message is not MessageKind.NEW:
             self.message_share = 1.0
 
-    def say(self, call: ModelCall, similarity: Similarity, threshold: float) -> Utterance | None:
+    def say(self, call: ModelCall, similarity: Similarity, threshold: float) -> ReplyFeatures | None:
         """Take in a call's reply. Returns None if it has no words."""
         self.words_share = 0.0
         self.counted = False
@@ -123,20 +123,20 @@ class Talk:
             and call.finish_reason != "stop"
             and repeated_share(hashes) >= _DEGENERATE_SHARE
         ):
-            return Utterance(degenerate=True)
+            return ReplyFeatures(degenerate=True)
         if call.requests_tools:
-            return Utterance(message=self.message_share, words=share)
+            return ReplyFeatures(message=self.message_share, words=share)
         replies = self._replies
-        is_same = self.message is Message.REPEATED and text == replies[0]
+        is_same = self.message is MessageKind.REPEATED and text == replies[0]
         self._same_replies = self._same_replies + 1 if is_same else 0
         self._replies = (text, *replies[: _KEPT_REPLIES - 1])
-        if share < 1 and self.message is not Message.ECHO and _names_something_new(text, replies[0]):
-            return Utterance(new_shingles=len(hashes))
+        if share < 1 and self.message is not MessageKind.ECHO and _names_something_new(text, replies[0]):
+            return ReplyFeatures(new_shingles=len(hashes))
         likeness = max(similarity(text, earlier) for earlier in replies)
         if len(text) < _MIN_REPLY_CHARS:
-            return Utterance(message=self.message_share)
+            return ReplyFeatures(message=self.message_share)
         share = 1.0 if likeness >= threshold else share
-        return Utterance(
+        return ReplyFeatures(
             message=self.message_share, words=share, likeness=likeness, new_shingles=round(len(hashes) * (1 - share))
         )
 
@@ -156,15 +156,15 @@ class Talk:
         return self._input - before <= len(self._replies[0]) // (2 * CHARS_PER_TOKEN)
 
 
-def _compare(text: str, before: str, own_words: str) -> Message:
+def _compare(text: str, before: str, own_words: str) -> MessageKind:
     """Equal texts that are different messages differ in their instructions."""
     if len(text) > _KEPT_CHARS or text == before:
-        return Message.NEW
+        return MessageKind.NEW
     if _DIGITS.sub("", text) == _DIGITS.sub("", before):
-        return Message.REPEATED if mask(text) == mask(before) else Message.RENUMBERED
+        return MessageKind.REPEATED if mask(text) == mask(before) else MessageKind.RENUMBERED
     said = words(text)
     own = words(own_words)
-    return Message.ECHO if said & own and said <= own | words(before) else Message.NEW
+    return MessageKind.ECHO if said & own and said <= own | words(before) else MessageKind.NEW
 
 
 def _names_something_new(text: str, before: str) -> bool:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from spinwatch.novelty.features import Features, Outcome, Rerun, Utterance, Variation
-from spinwatch.signals import terms
+from spinwatch.signals.repetition import terms
+from spinwatch.signals.repetition.features import CallFeatures, Features, ReplyFeatures, RerunFeatures, Variation
 
 _MODEL_CALLS = {"length": "was cut off at the output limit", "empty": "came back empty"}
 
@@ -20,14 +20,14 @@ class Description(Struct, frozen=True):
 
 def describe(term: str, latest: Features, attempts: int) -> Description:
     """`term` added the most to the level, over `attempts` repeated attempts, of which this is the `latest`."""
-    if isinstance(latest, Rerun):
+    if isinstance(latest, RerunFeatures):
         return Description("rerun", latest.times, f"failed in the same way in {latest.times} identical runs in a row")
-    if isinstance(latest, Utterance):
+    if isinstance(latest, ReplyFeatures):
         return _of_utterance(term, latest, attempts + 1)
     return _of_outcome(term, latest, max(latest.times, attempts + 1) if latest.times == 1 else latest.times)
 
 
-def _of_utterance(term: str, said: Utterance, times: int) -> Description:
+def _of_utterance(term: str, said: ReplyFeatures, times: int) -> Description:
     if said.degenerate:
         return Description("repeated_line", 1, "repeated one phrase over and over within a single reply")
     if term == terms.OLD_MESSAGE:
@@ -36,7 +36,7 @@ def _of_utterance(term: str, said: Utterance, times: int) -> Description:
     return Description("restated_text", times, f"said much the same thing {times} times{without_tools}")
 
 
-def _of_outcome(term: str, outcome: Outcome, times: int) -> Description:
+def _of_outcome(term: str, outcome: CallFeatures, times: int) -> Description:
     if outcome.tool is None:
         return Description(
             "failed_model_call", times, f"{_MODEL_CALLS.get(outcome.why, 'refused the call')} {times} times"

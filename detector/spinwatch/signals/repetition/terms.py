@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from spinwatch.novelty.features import Features, Outcome, Rerun, Utterance, Variation
 from spinwatch.settings import Settings
+from spinwatch.signals.repetition.features import CallFeatures, Features, ReplyFeatures, RerunFeatures, Variation
 
 Terms = dict[str, float]
 
@@ -40,9 +40,9 @@ _ALL = 0.995
 
 
 def terms_of(features: Features, settings: Settings, patience: float) -> Terms:
-    if isinstance(features, Rerun):
+    if isinstance(features, RerunFeatures):
         return {PLAIN_REPEAT: features.times - 1.0}
-    if isinstance(features, Utterance):
+    if isinstance(features, ReplyFeatures):
         return {PLAIN_REPEAT: settings.repetition.warn_after} if features.degenerate else _of_utterance(features)
     terms = _of_outcome(features)
     if patience == 1:
@@ -52,7 +52,7 @@ def terms_of(features: Features, settings: Settings, patience: float) -> Terms:
 
 def patience_for(outcome: Features, settings: Settings) -> float:
     """How many times less a repeat counts, since there is a reason to repeat it."""
-    if not isinstance(outcome, Outcome):
+    if not isinstance(outcome, CallFeatures):
         return 1.0
     tool = settings.tools.get(outcome.tool or "")
     if tool is not None and tool.patience is not None:
@@ -66,7 +66,7 @@ def patience_for(outcome: Features, settings: Settings) -> float:
     return 1.0
 
 
-def _of_utterance(said: Utterance) -> Terms:
+def _of_utterance(said: ReplyFeatures) -> Terms:
     same_words = _ramp(said.words, 0.5, 1)
     if said.new_request:
         return {NEWS: 1 - same_words, SAME_WORDS: same_words}
@@ -81,7 +81,7 @@ def _of_utterance(said: Utterance) -> Terms:
     }
 
 
-def _of_outcome(outcome: Outcome) -> Terms:
+def _of_outcome(outcome: CallFeatures) -> Terms:
     if (outcome.repeats > 1 and not outcome.news_since) or (outcome.times > 1 and outcome.by_state):
         return {PLAIN_REPEAT: 1.0}
     if outcome.screen:
@@ -95,7 +95,7 @@ def _of_outcome(outcome: Outcome) -> Terms:
     return terms
 
 
-def _on_a_screen(outcome: Outcome) -> Terms:
+def _on_a_screen(outcome: CallFeatures) -> Terms:
     """Most of a screen is always seen, so that alone is neither a repeat nor news."""
     if outcome.repeats > 2 and not outcome.after_news:
         return {CYCLE: 1.0}
@@ -105,7 +105,7 @@ def _on_a_screen(outcome: Outcome) -> Terms:
     return {SCREEN_RETRY: retry, NEWS: 1 - _ramp(outcome.result, 0.5, 1)}
 
 
-def _of_known_outcome(outcome: Outcome) -> Terms:
+def _of_known_outcome(outcome: CallFeatures) -> Terms:
     """No terms for a change: something else was done, with the usual receipt."""
     if outcome.repeats > 1:
         if outcome.failed or outcome.reply.nothing or outcome.falling_short:
@@ -120,7 +120,7 @@ def _of_known_outcome(outcome: Outcome) -> Terms:
     return {OVERLAP: 1.0} if outcome.substantial and not for_another_item else {}
 
 
-def _of_new_outcome(outcome: Outcome) -> Terms:
+def _of_new_outcome(outcome: CallFeatures) -> Terms:
     same_call = outcome.variation is Variation.NONE
     near_repeat = _ramp(outcome.arguments, 0.3, 0.9) * _ramp(outcome.result, 0.4, 0.8)
     if outcome.failed and not (same_call and outcome.news_since):

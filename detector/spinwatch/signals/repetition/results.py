@@ -6,10 +6,10 @@ import re
 
 from spinwatch.bounded import BoundedDict
 from spinwatch.model.steps import ToolCall
-from spinwatch.novelty.arguments import SeenArguments
-from spinwatch.novelty.calls import is_remark, variation_in_numbers, variation_in_words
-from spinwatch.novelty.features import Outcome, Timing, Variation
-from spinwatch.novelty.tally import Tally
+from spinwatch.signals.repetition.arguments import SeenArguments
+from spinwatch.signals.repetition.features import CallFeatures, Timing, Variation
+from spinwatch.signals.repetition.tally import Tally
+from spinwatch.signals.repetition.variation import is_remark, variation_in_numbers, variation_in_words
 from spinwatch.text.basics import digest, ends
 from spinwatch.text.masking import SHORT_CALL_CHARS, SHORT_RESULT_CHARS, mask_short, outline, plain_call, result_digest
 from spinwatch.text.replies import PLAIN_REPLY, final_error, kind_of
@@ -77,11 +77,11 @@ class Results:
         if not self._last_failed:
             self._results = SeenShingles(_RESULT_SKETCH_BYTES)
 
-    def add_failed_model_call(self, why: str, error: str | None, timing: Timing) -> Outcome:
+    def add_failed_model_call(self, why: str, error: str | None, timing: Timing) -> CallFeatures:
         # No number in a provider's refusal shows progress.
         self.last_outcome = hash((self._request, why, outline(mask_short(ends(error or "", SHORT_RESULT_CHARS)))))
         times, news_since = self._outcomes.add(self.last_outcome, self._news)
-        return Outcome(
+        return CallFeatures(
             tool=None,
             timing=timing,
             failed=True,
@@ -94,7 +94,7 @@ class Results:
             arguments=0.0,
         )
 
-    def add(self, call: ToolCall, timing: Timing, similarity: Similarity, *, scored: bool) -> Outcome:
+    def add(self, call: ToolCall, timing: Timing, similarity: Similarity, *, scored: bool) -> CallFeatures:
         """`scored` says that evaluations follow this agent, which must know when it turns to another item."""
         text = call.result or ""
         arguments = call.arguments or ""
@@ -128,7 +128,7 @@ class Results:
         after_news = self._last_was_new
         self._last_was_new = times == 1
         self._last_failed = failed
-        return Outcome(
+        return CallFeatures(
             tool=call.name,
             timing=timing,
             failed=failed,

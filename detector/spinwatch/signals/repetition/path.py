@@ -1,4 +1,4 @@
-"""A digest of all that an agent was asked and did. Agents whose digests are equal took the same course."""
+"""A digest of all that an agent was asked and did. Agents whose digests are equal took the same path."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from spinwatch.text.masking import mask
 _MASKED_CHARS = 200
 
 
-class Course:
+class PathDigest:
     """One agent's requests, calls and outcomes so far."""
 
     __slots__ = ("_answer", "_last_call", "failed", "last_tool", "opening", "steps")
