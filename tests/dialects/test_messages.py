@@ -195,7 +195,7 @@ def test_the_inside_of_an_envelope_is_cut_out_as_it_was_written():
     "counts",
     [
         {"prompt_tokens": 100, "completion_tokens": 10, "prompt_tokens_details": {"cached_tokens": 30}},
-        {"input_tokens": 60, "output_tokens": 10, "cache_read_input_tokens": 30, "cache_creation_input_tokens": 10},
+        {"input_tokens": 70, "output_tokens": 10, "cache_read_input_tokens": 30, "cache_creation_input_tokens": 0},
         {"input_tokens": 100, "output_tokens": 10, "cache_read_input_tokens": 30, "total_tokens": 110},
         {"inputTokens": 70, "outputTokens": 10, "cacheReadInputTokens": 30, "totalTokens": 110},
         {"promptTokenCount": 100, "candidatesTokenCount": 6, "thoughtsTokenCount": 4, "cachedContentTokenCount": 30},
@@ -205,6 +205,26 @@ def test_the_inside_of_an_envelope_is_cut_out_as_it_was_written():
 )
 def test_input_tokens_include_the_cache(counts):
     assert read_usage(counts) == Usage(input=100, output=10, cached=30)
+
+
+@pytest.mark.parametrize(
+    "counts",
+    [
+        {"input_tokens": 60, "output_tokens": 10, "cache_read_input_tokens": 30, "cache_creation_input_tokens": 10},
+        {"input_tokens": 100, "output_tokens": 10, "input_token_details": {"cache_read": 30, "cache_creation": 10}},
+        {
+            "inputTokens": 60,
+            "outputTokens": 10,
+            "cacheReadInputTokens": 30,
+            "cacheWriteInputTokens": 10,
+            "totalTokens": 110,
+        },
+        {"input": 60, "input_cache_read": 30, "input_cache_creation": 10, "output": 10},
+    ],
+    ids=["Anthropic", "LangChain", "Bedrock", "Langfuse"],
+)
+def test_cache_writes_are_part_of_the_input_and_also_counted_apart(counts):
+    assert read_usage(counts) == Usage(input=100, output=10, cached=30, cache_writes=10)
 
 
 def test_an_input_count_below_its_cached_part_left_the_cache_out():

@@ -54,11 +54,20 @@ class ToolCall(Struct, frozen=True):
 
 
 class Usage(Struct, frozen=True):
-    """A model call's tokens. `input` includes those that were read from the cache."""
+    """The tokens of model calls. `input` includes those that were read from the cache or written to it."""
 
     input: int = 0
     output: int = 0
     cached: int = 0
+    cache_writes: int = 0
+
+    def __add__(self, other: Usage) -> Usage:
+        return Usage(
+            self.input + other.input,
+            self.output + other.output,
+            self.cached + other.cached,
+            self.cache_writes + other.cache_writes,
+        )
 
 
 class Prompt(Struct, frozen=True):
@@ -103,6 +112,8 @@ class ModelCall(Struct, frozen=True):
     served: tuple[ToolCall, ...] = ()
     # What a failed call said went wrong.
     error: str | None = None
+    # The key under which its tokens are added up and priced: see `BilledModel`.
+    billed_as: str | None = None
 
 
 class Receipt(Struct, frozen=True):

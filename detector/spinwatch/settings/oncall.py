@@ -47,3 +47,5 @@ class Price(Section, frozen=True):
     output: NonNegative
     # For input that was read from the provider's cache. Unset, it costs as much as other input.
     cached: NonNegative | None = None
+    # The same for input that was written to the cache.
+    cache_write: NonNegative | None = None

@@ -51,10 +51,11 @@ def usage(
     input_tokens = input_tokens or 0
     output_tokens = output_tokens or 0
     read = count(cache_read) or 0
-    cache = read + (count(cache_write) or 0)
+    written = count(cache_write) or 0
+    cache = read + written
     if cache and (cache_apart or input_tokens < cache or count(total) == input_tokens + output_tokens + cache):
         input_tokens += cache
-    return Usage(input=input_tokens, output=output_tokens, cached=read)
+    return Usage(input=input_tokens, output=output_tokens, cached=read, cache_writes=written)
 
 
 def read_usage(value: object) -> Usage | None:
@@ -66,6 +67,7 @@ def read_usage(value: object) -> Usage | None:
         return _summed(counts)
     details = first(counts, _DETAILS)
     read = first(counts, _READ) or dig(details, "cached_tokens") or dig(details, "cache_read")
+    written = first(counts, _WRITTEN) or dig(details, "cache_creation") or dig(details, "cache_write_tokens")
     outputs = count(first(counts, _OUTPUT))
     if outputs is not None:
         outputs += count(first(counts, _THOUGHTS)) or 0  # Gemini counts reasoning apart
@@ -75,7 +77,7 @@ def read_usage(value: object) -> Usage | None:
         first(counts, _INPUT),
         outputs,
         cache_read=read,
-        cache_write=first(counts, _WRITTEN),
+        cache_write=written,
         total=total,
         cache_apart=is_anthropic,
     )
@@ -100,4 +102,5 @@ def _summed(counts: Any) -> Usage | None:
         input=sum(inputs.values()),
         output=sum(number for name, number in numbers.items() if "output" in name and name not in inputs),
         cached=sum(number for name, number in inputs.items() if "cache_read" in name or "cached" in name),
+        cache_writes=sum(number for name, number in inputs.items() if "cache_creation" in name or "write" in name),
     )
