@@ -41,7 +41,7 @@ class Pipeline:
 
     def __init__(self, engine: Engine, errors: ErrorLog) -> None:
         self.engine = engine
-        self.reader = Reader(engine.context.settings)
+        self.reader = Reader(engine.context.settings, engine.counters.drops)
         # By the id of the span that each watches.
         self.watchers: dict[int, Watcher] = {}
         # Goes through the items of each stage. A caller that shares its process may pause between them.

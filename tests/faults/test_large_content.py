@@ -22,7 +22,11 @@ BOUND = 1_000_000
 
 @pytest.fixture
 def pipeline(monkeypatch):
-    for name in ("dialects.reader._LOGGED_BYTES", "engine.waiting._HELD_BYTES", "engine.early_evaluations._MAX_BYTES"):
+    for name in (
+        "dialects.reader._LOGGED_BYTES",
+        "engine.calls.waiting._HELD_BYTES",
+        "engine.routing.early_evaluations._MAX_BYTES",
+    ):
         monkeypatch.setattr(f"spinwatch.{name}", BOUND)
     return Pipeline(Engine(Settings(), lambda _: None), ErrorLog())
 
@@ -55,9 +59,11 @@ def test_large_lone_calls_are_judged_early_and_none_is_lost(pipeline):
         call = Trace(start=number * 10.0).model(f"{number} {'x' * 400_000}", tokens=number + 1)
         pipeline.add_span(replace(call, parent_id=0, root=True), lineage)
 
+    add(41)
+    pipeline.engine.flush()  # judging has imports of its own
     assert bytes_held(add, 40) < 4 * BOUND
     pipeline.engine.flush()
-    assert pipeline.engine.counters.steps == 41
+    assert pipeline.engine.counters.steps == 42
 
 
 def test_evaluations_whose_runs_never_come_are_let_go_and_counted(pipeline):

@@ -13,7 +13,6 @@ import typer
 
 from spinwatch.cli.common import Config, StateDir, load_settings, say
 from spinwatch.errors import UserError
-from spinwatch.settings import split_address
 from spinwatch.settings.root import load_from, source_of
 
 
@@ -48,9 +47,6 @@ def serve(
         raise UserError("--otlp-http and --otlp-grpc are both off, so nothing could be received")
     if settings.jsonl.path:
         _check_writable(Path(settings.jsonl.path))
-    hosts = {split_address(each)[0] for each in (server.otlp_http, server.otlp_grpc, address) if each != "off"}
-    if not server.token and any(not host.startswith(("127.", "localhost", "::1")) for host in hosts):
-        say("listening beyond loopback without a token; set SPINWATCH_SERVER_TOKEN unless the network is trusted")
     if server.tls_cert and address != "off" and not settings.view.url:
         say("the links in alerts begin with http://, which TLS refuses; set SPINWATCH_VIEW_URL to the https:// address")
     # Requests make many objects that live for seconds and form no cycles, so collecting them often is wasted work.

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from functools import lru_cache
 
 from msgspec.structs import replace
 
-from spinwatch.bounded import BoundedDict
+from spinwatch.bounded import BoundedDict, BoundedLists
 from spinwatch.dialects import DIALECTS, calls, evaluations, lookalikes
 from spinwatch.dialects.base import Dialect
 from spinwatch.dialects.genai import CONTENT_EVENTS
@@ -22,19 +23,26 @@ LOG_EVENTS = frozenset({evaluations.EVENT, *CONTENT_EVENTS})
 _SPANS_WITH_LOGS = 2_000
 # Some instrumentations log the whole history on every call, and only its end is needed.
 _LOGS_PER_SPAN = 64
+_LOGGED_BYTES = 32 * 2**20
 _MAX_LINKS = 8
 _MAX_LIBRARY_CHARS = 100
 _MARKERS = frozenset(marker for dialect in DIALECTS for marker in dialect.markers)
 
 
 class Reader:
-    """Turns spans into steps with clean names. It keeps logged content until its span has ended."""
+    """Turns spans into steps with clean names. It keeps logged content until its span has ended.
 
-    def __init__(self, settings: Settings) -> None:
+    What it has no room to keep is counted in `drops`.
+    """
+
+    def __init__(self, settings: Settings, drops: Counter[str] | None = None) -> None:
+        self._drops = Counter() if drops is None else drops
         self._clean = NameCleaner(settings)
         self._renames = settings.attributes
         self._length_limit = settings.content.length_limit
-        self._logs: BoundedDict[tuple[int, int], list[SpanEvent]] = BoundedDict(_SPANS_WITH_LOGS)
+        self._logs: BoundedLists[tuple[int, int], SpanEvent] = BoundedLists(
+            max_keys=_SPANS_WITH_LOGS, per_key=_LOGS_PER_SPAN, max_bytes=_LOGGED_BYTES
+        )
         # Whether the last tool span of a trace had a result. If so, results need not be read from histories too.
         self._results_in_spans: BoundedDict[int, bool] = BoundedDict(settings.limits.max_runs)
         # Spans in a row nearly always share their resource.
@@ -50,9 +58,9 @@ class Reader:
             fields = self._renamed(event.attributes)
             evaluation = evaluations.read_evaluation(fields, event.time, record.trace_id, record.span_id)
             return self._clean.evaluation(evaluation)
-        if event.name in CONTENT_EVENTS and record.span_id:
-            key = record.trace_id, record.span_id
-            self._logs.put(key, [*self._logs.get(key, ())[1 - _LOGS_PER_SPAN :], event])
+        is_content = event.name in CONTENT_EVENTS and record.span_id
+        if is_content and (forgotten := self._logs.add((record.trace_id, record.span_id), event)):
+            self._drops["logged_content"] += forgotten
         return None
 
     def ancestor(self, span: Span) -> Ancestor:
@@ -70,7 +78,7 @@ class Reader:
         )
 
     def step(self, span: Span) -> Step:
-        if self._logs and (logged := self._logs.pop((span.trace_id, span.span_id), None)):
+        if self._logs and (logged := self._logs.take((span.trace_id, span.span_id))):
             span = replace(span, events=(*span.events, *logged))
         span, dialect, recognised = self._prepare(span)
         sender = self._sender_of(span)

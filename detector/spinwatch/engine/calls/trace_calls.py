@@ -215,9 +215,11 @@ class RunCalls:
         in_a_row = self._since_tool >= _CALLS_WITHOUT_TOOLS
         # Tool calls tell enough, unless a lone call needs its content to be joined to the next.
         needed = in_a_row or (step.root and not step.identity.conversation)
+        # A doubt lasts as long as its run may, so it must not hold on to the step and its content.
+        needs_prompt = step.root or in_a_row
 
         def still_lacking() -> bool:
-            has_content = known.has_reply and (known.has_prompt or not (step.root or in_a_row))
+            has_content = known.has_reply and (known.has_prompt or not needs_prompt)
             return not has_content and (needed or not self.tool_calls)
 
         if still_lacking():
