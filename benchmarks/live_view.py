@@ -12,6 +12,8 @@ from collections.abc import Iterator
 from itertools import count, islice
 from pathlib import Path
 
+from werkzeug.test import Client
+
 from benchmarks.history import fill, trace_id_of
 from benchmarks.workload import row
 from spinwatch import Settings
@@ -19,8 +21,7 @@ from spinwatch.engine.publishing.board import GuardSeen
 from spinwatch.model.spans import Span, trace_hex
 from spinwatch.runtime import exporters
 from spinwatch.runtime.detector import Detector
-from spinwatch.web.exchange import Request
-from spinwatch.web.routes import LiveView
+from spinwatch.web.app import LiveView
 
 _OPEN_RUNS = 10_000
 # An outage. With fewer, the small fleet would not fill a page, and the two pages could not be compared.
@@ -66,7 +67,7 @@ class Fleet:
         settings = Settings(state_dir=str(folder))
         self.detector = Detector(settings, exporters.load(["journal"], settings))
         self.lock = self.detector.lock = TimedLock()
-        self._view = LiveView(self.detector, lambda _: (b"", ""))
+        self._view = Client(LiveView(self.detector, lambda _: (b"", "")))
         self._spans = _spans(open_runs)
         self.judge(open_runs * _STEPS)
         for trace_id in range(1, open_runs + 1):
@@ -80,9 +81,9 @@ class Fleet:
 
     def milliseconds(self, path: str) -> float:
         started = time.thread_time()
-        response = self._view.answer(Request(method="GET", target=path, headers={"host": "localhost"}))
-        if response.status != 200:
-            raise SystemExit(f"{path}: {response.body[:200]!r}")
+        response = self._view.get(path)
+        if response.status_code != 200:
+            raise SystemExit(f"{path}: {response.data[:200]!r}")
         return 1_000 * (time.thread_time() - started)
 
 

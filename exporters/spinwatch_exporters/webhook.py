@@ -5,17 +5,15 @@ from __future__ import annotations
 import json
 import threading
 import time
-import urllib.error
-import urllib.request
 from collections.abc import Callable, Mapping
 from functools import partial
 from http import HTTPStatus
-from http.client import HTTPException
 from typing import Any
 
 from spinwatch import Event, Settings, SettingsError, __version__
 from spinwatch.error_log import ErrorLog, describe
 from spinwatch.errors import UserError
+from spinwatch.http_client import HttpClient, HttpError
 from spinwatch.runtime.export_queue import suppress_instrumentation
 from spinwatch.settings import Webhook
 from spinwatch.storage.journal import KEPT_EVENTS, Journal
@@ -26,22 +24,7 @@ _POLL_SECONDS = 1.0
 _DEFAULTS = Webhook()
 
 
-class _DeliveryError(UserError):
-    """A post that got no 2xx answer."""
-
-    def __init__(self, cause: str, *, retryable: bool) -> None:
-        super().__init__(cause)
-        self.retryable = retryable
-
-
-class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """Following one would turn the POST into a GET, and hand the headers to another host."""
-
-    def redirect_request(self, *_: Any) -> None:
-        return None
-
-
-class _Courier:
+class _OutboxThread:
     """The thread that empties the outbox, so that an outage or a backlog does not fill the exporter's queue."""
 
     def __init__(self, deliver: Callable[[], bool]) -> None:
@@ -49,14 +32,14 @@ class _Courier:
         self._changed = threading.Condition()
         self._has_more = True
         self._busy = False
-        # Whether its last round failed, or took longer than anyone waits.
+        # Whether the last round of deliveries failed, or outlasted a caller's wait.
         self._behind = False
         self._closing = False
         self._thread = threading.Thread(target=self._run, name="spinwatch-outbox", daemon=True)
         self._thread.start()
 
-    def hurry(self, seconds: float) -> None:
-        """Have it deliver now, and wait for that so that a flush does too. If it is behind, the journal waits."""
+    def flush(self, seconds: float) -> None:
+        """Deliver now and wait for it, so that a flush covers the outbox. While deliveries lag, return at once."""
         with self._changed:
             if not self._behind:
                 self._has_more = True
@@ -65,7 +48,7 @@ class _Courier:
                     self._behind = True
 
     def stop(self) -> None:
-        """After one more round. Whoever shuts the detector down sets the time limit."""
+        """Deliver once more and end the thread. The caller that shuts the detector down sets the time limit."""
         with self._changed:
             self._closing = True
             self._changed.notify_all()
@@ -103,21 +86,17 @@ class WebhookExporter:
         journal: Journal | None = None,
     ) -> None:
         self.failures = 0
-        self._url = url
+        self._client = HttpClient(url, None, timeout_seconds, max_bytes=0)
         self._timeout = timeout_seconds
         self._retries = retries
         self._journal = journal
-        self._headers = {
-            "Content-Type": "application/json",
-            "User-Agent": f"spinwatch/{__version__}",
-            **(headers or {}),
-        }
+        self._headers = {"User-Agent": f"spinwatch/{__version__}", **(headers or {})}
         self._errors = ErrorLog()
-        self._courier: _Courier | None = None
+        self._outbox: _OutboxThread | None = None
 
     def start(self) -> None:
         if self._journal is not None:
-            self._courier = _Courier(partial(self._deliver_owed, self._journal))
+            self._outbox = _OutboxThread(partial(self._deliver_outbox, self._journal))
 
     def export(self, event: Event) -> None:
         if self._journal is not None and event.name in KEPT_EVENTS:
@@ -126,33 +105,33 @@ class WebhookExporter:
             except (UserError, OSError):
                 pass  # the journal exporter reports that; without a journal the event is sent like any other
             else:
-                if self._courier is None:
-                    self._deliver_owed(self._journal)
+                if self._outbox is None:
+                    self._deliver_outbox(self._journal)
                 else:
-                    self._courier.hurry(self._timeout)
+                    self._outbox.flush(self._timeout)
                 return
         for attempt in range(self._retries + 1):
             try:
                 self._post(event.to_dict())
-            except _DeliveryError as error:
-                if attempt == self._retries or not error.retryable:
+            except HttpError as error:
+                if attempt == self._retries or not _is_retryable(error):
                     raise
                 time.sleep(_pause(attempt))
             else:
                 return
 
     def shutdown(self) -> None:
-        if self._courier is not None:
-            self._courier.stop()
+        if self._outbox is not None:
+            self._outbox.stop()
 
-    def _deliver_owed(self, journal: Journal) -> bool:
-        """Returns whether all that was due arrived."""
+    def _deliver_outbox(self, journal: Journal) -> bool:
+        """Post the journal's undelivered events that are due. Returns whether all of them arrived."""
         try:
             while claimed := journal.claim(2 * self._timeout):
                 position, attempts, body = claimed
                 try:
                     self._post(body)
-                except _DeliveryError:
+                except HttpError:
                     journal.put_off(position, _pause(attempts))
                     raise
                 journal.delivered(position)
@@ -165,18 +144,13 @@ class WebhookExporter:
         return True
 
     def _post(self, body: Mapping[str, Any]) -> None:
-        headers = {**self._headers, "Idempotency-Key": body["id"]}
-        request = urllib.request.Request(self._url, json.dumps(body).encode(), headers)  # noqa: S310 - the user's URL
-        # Messages leave the URL out, since it often holds a token.
-        try:
-            urllib.request.build_opener(_NoRedirects).open(request, timeout=self._timeout).close()
-        except urllib.error.HTTPError as error:
-            error.close()
-            busy = error.code in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
-            raise _DeliveryError(f"HTTP {error.code}", retryable=busy or error.code >= 500) from None
-        except (OSError, HTTPException) as error:
-            cause = getattr(error, "reason", error)
-            raise _DeliveryError(getattr(cause, "strerror", None) or type(cause).__name__, retryable=True) from None
+        self._client.send("", json.dumps(body).encode(), {**self._headers, "Idempotency-Key": body["id"]})
+
+
+def _is_retryable(error: HttpError) -> bool:
+    if error.status is None:
+        return True
+    return error.status >= 500 or error.status in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
 
 
 def _pause(attempt: int) -> float:

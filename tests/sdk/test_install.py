@@ -114,8 +114,9 @@ def test_baselines_and_events_outlive_a_process_that_just_exits(tmp_path):
     assert json.loads((tmp_path / "events.jsonl").read_text().splitlines()[0])["signal"] == "cost"
 
 
-def test_importing_the_package_does_not_load_numpy():
-    assert python("import spinwatch, sys; print('numpy' in sys.modules)").stdout == "False\n"
+def test_importing_the_package_loads_neither_numpy_nor_the_web_libraries():
+    libraries = {"numpy", "werkzeug", "itsdangerous"}
+    assert python(f"import spinwatch, sys; print({libraries} & set(sys.modules))").stdout == "set()\n"
 
 
 def test_nothing_heavy_is_loaded():

@@ -1,6 +1,7 @@
 """Who may read and who may act. Every request goes to the test's own server on loopback."""
 
 import json
+import socket
 import time
 from urllib.parse import urlencode
 
@@ -23,7 +24,8 @@ def served(request, tmp_path_factory):
 
 def signed_in(served, token=TOKEN, name="Ana", goal=""):
     form = urlencode({"name": name, "token": token, "next": goal})
-    return served.request("/sign-in", form, {"Origin": served.url, **PAGE}, anonymous=True)
+    headers = {"Origin": served.url, "Content-Type": "application/x-www-form-urlencoded", **PAGE}
+    return served.request("/sign-in", form, headers, anonymous=True)
 
 
 def cookie(served, **fields):
@@ -89,7 +91,8 @@ def test_signing_in_gives_a_cookie_without_the_token_and_leads_only_to_our_own_p
 
 def test_a_cookie_counts_only_as_it_was_signed_and_acts_only_from_a_page(served):
     own = cookie(served)
-    renamed = {"Cookie": own["Cookie"].replace(b"Ana".hex(), b"Bob".hex())}
+    bobs_name = cookie(served, name="Bob")["Cookie"].partition(".")[0]
+    renamed = {"Cookie": f"{bobs_name}.{own['Cookie'].partition('.')[2]}"}
     assert [served.request("/", headers=each, anonymous=True)[0] for each in (own, renamed)] == [200, 401]
     assert served.request(f"/runs/{served.run}/stop", "", own, anonymous=True)[0] == 403
 
@@ -99,6 +102,30 @@ def test_a_body_that_is_bad_or_too_long_is_refused(served):
     bodies = ["", "[" * 9_000, '{"by": ""}', f'{{"by": "Ana", "note": "{"x" * 501}"}}', b"\xff"]
     assert {served.request(path, body)[0] for body in bodies} == {400}
     assert served.request(path, "", {"Content-Length": str(10**8)})[0] == 413
+
+
+@pytest.mark.parametrize(
+    ("line", "statuses"),
+    [
+        (b"HEAD /metrics", {200}),
+        (b"GET /?q=&sort=&limit=", {200}),
+        (b"GET /?q=%ff", {200}),
+        (b"GET /?q=\xff", {200, 400}),
+        (b"GET /%ff", {404}),
+        (b"GET /runs/", {404}),
+        (b"GET /runs/" + b"0" * 32, {404}),
+        (b"GET /sign-out", {405}),
+        (b"DELETE /runs", {405}),
+    ],
+)
+def test_an_unusual_request_gets_a_plain_answer_on_either_server(served, line, statuses):
+    host, port = served.address.split(":")
+    headers = f"Host: localhost\r\nAuthorization: Bearer {TOKEN}\r\nCookie: spinwatch=\xff.é; =\r\nConnection: close"
+    with socket.create_connection((host, int(port)), timeout=60) as connection:
+        connection.sendall(line + f" HTTP/1.1\r\n{headers}\r\n\r\n".encode("latin-1"))
+        head, _, body = connection.makefile("rb").read().partition(b"\r\n\r\n")
+    assert int(head.split()[1]) in statuses
+    assert bool(body) != line.startswith(b"HEAD")
 
 
 def test_a_session_expires(monkeypatch):

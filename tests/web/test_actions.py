@@ -5,7 +5,7 @@ import pytest
 from spinwatch import Settings
 from spinwatch.model.actions import RunId
 from spinwatch.runtime.detector import Detector
-from spinwatch.web.desk import Desk
+from spinwatch.web.actions import RunActions
 from tests.support.live_view import BOTH_TOKENS, PORTS, id_of, in_process
 from tests.support.programs import until
 from tests.support.traces import healthy, loop
@@ -87,7 +87,7 @@ def test_a_stop_stays_in_force_among_any_number_of_marks():
 
 def test_actions_that_are_forgotten_for_want_of_a_journal_are_counted():
     detector = Detector(Settings(), [])
-    desk = Desk(detector)
+    actions = RunActions(detector)
     for trace_id in range(20_001):
-        desk.record(RunId(trace_id), "false_alarm", "Ana")
-    assert detector.snapshot().evictions["action"] == 20_001 - len(desk.labels()) > 0
+        actions.record(RunId(trace_id), "false_alarm", "Ana")
+    assert detector.snapshot().evictions["action"] == 20_001 - len(actions.labels()) > 0

@@ -2,10 +2,11 @@
 
 import json
 
+from werkzeug.test import Client
+
 from spinwatch import Settings
 from spinwatch.runtime.detector import Detector
-from spinwatch.web.exchange import Request
-from spinwatch.web.routes import LiveView
+from spinwatch.web.app import LiveView
 from tests.support.live_view import id_of
 from tests.support.traces import loop
 
@@ -18,7 +19,7 @@ class Watched:
     def __init__(self):
         self.detector = Detector(Settings(), [])
         self.trace = loop(20)
-        self._view = LiveView(self.detector, lambda _: (b"", ""))
+        self._view = Client(LiveView(self.detector, lambda _: (b"", "")))
         self.add(self.trace.steps)
 
     def add(self, spans):
@@ -30,7 +31,7 @@ class Watched:
         self.add(self.trace.steps[-2:])
 
     def get(self, target):
-        return self._view.answer(Request(method="GET", target=target, headers={"host": "localhost"})).body.decode()
+        return self._view.get(target).text
 
     def listed(self, search=""):
         listing = json.loads(self.get(f"/api/runs?q={search}"))

@@ -20,8 +20,8 @@ from spinwatch.model.events import SCHEMA_VERSION
 from spinwatch.report import run_text
 from spinwatch.settings import Settings, split_address
 from spinwatch.text.basics import printable
-from spinwatch.web.client import Client, url_on_this_machine
-from spinwatch.web.protocol import Signed
+from spinwatch.web.client import LiveViewClient, url_on_this_machine
+from spinwatch.web.protocol import ActionRequest
 from spinwatch.web.query import MAX_LIMIT
 
 app = typer.Typer(
@@ -120,8 +120,8 @@ def _action_command(kind: ActionKind) -> Callable[..., None]:
         config: Config = None,
     ) -> None:
         linked_url, run_id = _named(run)
-        signed = Signed.checked(printable(by or _login()), printable(note))
-        answer = _ask(_client(url or linked_url, config), f"/api/runs/{run_id}/{kind}", signed)
+        asked = ActionRequest.checked(printable(by or _login()), printable(note))
+        answer = _ask(_client(url or linked_url, config), f"/api/runs/{run_id}/{kind}", asked)
         _report(answer, kind, as_json=as_json)
 
     return act
@@ -153,7 +153,7 @@ def _named(text: str) -> tuple[str | None, RunId]:
     return url or None, run_id
 
 
-def _ask(client: Client, path: str, body: Signed | None = None) -> dict[str, Any]:
+def _ask(client: LiveViewClient, path: str, body: ActionRequest | None = None) -> dict[str, Any]:
     answer = client.ask(path, body)
     if answer.get("schema_version") != SCHEMA_VERSION:
         raise UserError(f"{client.url}: the answer is not from this version of Spinwatch's live view")
@@ -167,12 +167,10 @@ def _login() -> str:
         raise UserError("your login has no name; give one with --by") from None
 
 
-def _client(url: str | None, config: Path | None) -> Client:
+def _client(url: str | None, config: Path | None) -> LiveViewClient:
     settings = load_settings(config)
     url = url or settings.view.url or _own_url(settings)
-    if not re.match("https?://", url):
-        raise UserError(f"{url!r} must be an http:// or https:// URL")
-    return Client(url, settings.view.token or settings.server.token, _TIMEOUT_SECONDS)
+    return LiveViewClient(url, settings.view.token or settings.server.token, _TIMEOUT_SECONDS)
 
 
 def _own_url(settings: Settings) -> str:

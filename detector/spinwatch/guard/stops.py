@@ -15,8 +15,8 @@ from spinwatch.engine.publishing.board import GuardSeen
 from spinwatch.errors import UserError
 from spinwatch.model.spans import span_hex, trace_hex
 from spinwatch.runtime.detector import Detector
-from spinwatch.web.client import Client
-from spinwatch.web.desk import GUARD_NAME, Desk
+from spinwatch.web.actions import GUARD_NAME, RunActions
+from spinwatch.web.client import LiveViewClient
 from spinwatch.web.protocol import GUARD_PATH, MAX_ENCLOSING, GuardAnswer, GuardCheck, StopOrder
 
 # A receiver that is down would otherwise cost every check of every guard its whole time limit.
@@ -40,7 +40,7 @@ class _Receiver:
     """One receiver, as all the guards of a process ask it."""
 
     def __init__(self, url: str, token: str | None, timeout_seconds: float) -> None:
-        self._client = Client(url, token, timeout_seconds)
+        self._client = LiveViewClient(url, token, timeout_seconds)
         self._retry_at = 0.0
 
     def ask(self, check: GuardCheck) -> StopOrder | None:
@@ -66,7 +66,7 @@ class Stops:
 
     def __init__(self, detector: Detector, trace_id: int, span_id: int) -> None:
         self._detector = detector
-        self._desk = Desk(detector)
+        self._actions = RunActions(detector)
         self._trace_id = trace_id
         self._span_id = span_id
 
@@ -79,10 +79,11 @@ class Stops:
             time=time.time(),
             remote=False,
         )
-        stop = self._desk.check_in(guard)
+        stop = self._actions.check_in(guard)
         if stop is None:
             return None
-        return StopRequest(StopOrder(stop.by, stop.note), partial(self._desk.record, stop.run, "picked_up", GUARD_NAME))
+        confirm = partial(self._actions.record, stop.run, "picked_up", GUARD_NAME)
+        return StopRequest(StopOrder(stop.by, stop.note), confirm)
 
     def elsewhere(self, enclosing: Sequence[int]) -> StopRequest | None:
         """Ask each receiver. One that does not answer is counted, and the run goes on under the guard's own limits."""

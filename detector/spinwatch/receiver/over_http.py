@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 import asyncio
+import io
 import math
 import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
 from http import HTTPStatus
+from urllib.parse import unquote
+from wsgiref.types import WSGIApplication, WSGIEnvironment
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from google.protobuf import json_format
 from google.protobuf.message import Message
 from google.rpc import code_pb2, status_pb2
+from werkzeug.test import run_wsgi_app
 
 from spinwatch.model.verdicts import VERDICTS_PATH
 from spinwatch.receiver.admission import RETRY_SECONDS, Admission, Kind, RefusalError
 from spinwatch.receiver.verdicts import answer_verdicts
 from spinwatch.runtime.detector import Detector
 from spinwatch.text.basics import printable
-from spinwatch.web.exchange import MAX_BODY_BYTES, Request
-from spinwatch.web.routes import LiveView
+from spinwatch.web.protocol import MAX_BODY_BYTES
 
 _JSON = "application/json"
 _PROTOBUF = "application/x-protobuf"
@@ -69,7 +72,7 @@ def health_routes(admission: Admission) -> list[web.RouteDef]:
     return [web.get("/healthz", healthy), web.get("/readyz", ready)]
 
 
-def view_route(view: LiveView, path: str, patience_seconds: float) -> web.RouteDef:
+def view_route(view: WSGIApplication, path: str, patience_seconds: float) -> web.RouteDef:
     """Hands the requests for `path` to the live view, on a thread, since it may wait for the disk."""
 
     async def answer(request: web.Request) -> web.Response:
@@ -81,13 +84,27 @@ def view_route(view: LiveView, path: str, patience_seconds: float) -> web.RouteD
             return web.Response(status=HTTPStatus.REQUEST_TIMEOUT)
         except (ConnectionError, HttpProcessingError, web.RequestPayloadError):
             return web.Response(status=HTTPStatus.BAD_REQUEST)
-        headers = {name.lower(): value for name, value in request.headers.items()}
-        method = "GET" if request.method == "HEAD" else request.method
-        asked = Request(method=method, target=request.raw_path, headers=headers, body=body)
-        response = await asyncio.to_thread(view.answer, asked)
-        return web.Response(status=response.status, headers=response.headers, body=response.body)
+        chunks, status, headers = await asyncio.to_thread(run_wsgi_app, view, _environ(request, body), buffered=True)
+        return web.Response(status=int(status.split()[0]), headers=list(headers), body=b"".join(chunks))
 
     return web.route("*", path, answer)
+
+
+def _environ(request: web.Request, body: bytes) -> WSGIEnvironment:
+    """The request as WSGI has it, where text is the bytes that were sent, read as Latin-1."""
+    headers = {
+        "HTTP_" + name.decode("latin-1").upper().replace("-", "_"): value.decode("latin-1")
+        for name, value in request.raw_headers
+    }
+    return headers | {
+        "REQUEST_METHOD": request.method,
+        "PATH_INFO": unquote(request.rel_url.raw_path, "latin-1"),
+        "QUERY_STRING": request.rel_url.raw_query_string.encode(errors="surrogateescape").decode("latin-1"),
+        "CONTENT_TYPE": request.content_type,
+        "CONTENT_LENGTH": str(len(body)),
+        "wsgi.input": io.BytesIO(body),
+        "wsgi.url_scheme": request.scheme,
+    }
 
 
 async def _read(request: web.Request, admission: Admission, reserve: Callable[[int], None]) -> bytes:

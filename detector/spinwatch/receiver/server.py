@@ -25,8 +25,8 @@ from spinwatch.runtime.detector import Detector
 from spinwatch.runtime.reloading import reload_settings
 from spinwatch.settings import Server, Settings, split_address
 from spinwatch.text.embeddings import similarity_for
+from spinwatch.web.app import LiveView
 from spinwatch.web.protocol import GUARD_PATH
-from spinwatch.web.routes import LiveView
 
 _TICK_SECONDS = 0.1
 # Together these stay under the 30 s that Kubernetes allows after SIGTERM.

@@ -26,7 +26,7 @@ from spinwatch.runtime.detector import Detector
 from spinwatch.storage.run_history import Query, RunHistory
 from spinwatch.text.names import NameCleaner
 from spinwatch.web.detail import Row
-from spinwatch.web.exchange import RequestError
+from spinwatch.web.protocol import RequestError
 from spinwatch.web.query import ListQuery
 
 _SORT_KEYS = {"wasted": attrgetter("wasted_tokens"), "tokens": attrgetter("tokens.total"), "ended": attrgetter("end")}

@@ -1,4 +1,4 @@
-"""The bodies that programs post to the live view."""
+"""What the live view and its clients agree on: paths, limits, request bodies and refusals."""
 
 from __future__ import annotations
 
@@ -8,23 +8,33 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
-from spinwatch.web.exchange import RequestError
+from spinwatch.errors import UserError
 
 GUARD_PATH = "/api/guards/check"
+RUN_ID_PATTERN = r"[0-9a-fA-F]{32}(?:-[0-9a-fA-F]{16})?"
+MAX_BODY_BYTES = 16_384
 MAX_ENCLOSING = 32
 MAX_NAME_CHARS = 80
 MAX_NOTE_CHARS = 500
 _SpanId = Annotated[str, Meta(pattern=r"^[0-9a-f]{16}$")]
 
 
-class Signed(Struct, frozen=True):
-    """Who takes an action, and why."""
+class RequestError(UserError):
+    """A refused request, with the HTTP status to answer it with."""
+
+    def __init__(self, status: HTTPStatus, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class ActionRequest(Struct, frozen=True):
+    """The body of an action on a run: who takes it, and why."""
 
     by: Annotated[str, Meta(pattern=r"\S", max_length=MAX_NAME_CHARS)]
     note: Annotated[str, Meta(max_length=MAX_NOTE_CHARS)] = ""
 
     @classmethod
-    def checked(cls, by: str, note: str = "") -> Signed:
+    def checked(cls, by: str, note: str = "") -> ActionRequest:
         try:
             return msgspec.convert({"by": by, "note": note}, cls)
         except msgspec.ValidationError:
@@ -51,6 +61,6 @@ class StopOrder(Struct, frozen=True):
 
 
 class GuardAnswer(Struct, frozen=True):
-    """What a guard is told."""
+    """The answer to a guard's check."""
 
     stop: StopOrder | None = None

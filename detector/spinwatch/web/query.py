@@ -1,4 +1,4 @@
-"""What a list of runs is asked for, as it stands in a link."""
+"""The query string of a list of runs."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 import msgspec
 from msgspec import Meta, Struct
 
-from spinwatch.web.exchange import RequestError
+from spinwatch.web.protocol import RequestError
 
 Sort = Literal["wasted", "tokens", "ended"]
 MAX_LIMIT = 200
@@ -26,15 +26,16 @@ class ListQuery(Struct, frozen=True, kw_only=True, omit_defaults=True, rename={"
     descending: bool = True
     # Which runs of the history. Unset, a search finds all, and otherwise the flagged ones are listed.
     only: Literal["flagged", "all"] | None = None
-    # Where the pages start: after so many looping runs, and at the place that the history's last page gave.
+    # Where the pages start: after so many looping runs, and at the cursor that the history's last page gave.
     skip: Annotated[int, Meta(ge=0, le=10**9)] = 0
     after: str | None = None
     limit: Annotated[int, Meta(ge=1, le=MAX_LIMIT)] = 25
 
     @classmethod
     def parse(cls, values: Mapping[str, str]) -> ListQuery:
+        given = {key: value.strip() for key, value in values.items() if value}
         try:
-            return msgspec.convert({key: value.strip() for key, value in values.items()}, cls, strict=False)
+            return msgspec.convert(given, cls, strict=False)
         except msgspec.ValidationError as error:
             raise RequestError(HTTPStatus.BAD_REQUEST, f"bad query: {error}".replace("$.", "")) from None
 

@@ -8,10 +8,9 @@ import time
 import weakref
 from collections.abc import Callable, Iterator
 from functools import partial
-from http import HTTPStatus
 
 from msgspec.structs import replace
-from prometheus_client import CollectorRegistry, Metric
+from prometheus_client import CollectorRegistry, Metric, make_wsgi_app
 from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import Collector
 
@@ -22,9 +21,8 @@ from spinwatch.error_log import ErrorLog
 from spinwatch.model.events import LOOP_DETECTED, LOOP_RESOLVED
 from spinwatch.report.prices import cost_of, dollars
 from spinwatch.runtime.detector import Detector
-from spinwatch.web.desk import Desk
-from spinwatch.web.exchange import Request, Response
-from spinwatch.web.routes import LiveView
+from spinwatch.web.actions import RunActions
+from spinwatch.web.app import LiveView
 from spinwatch_exporters.prometheus.families import families
 from spinwatch_exporters.prometheus.fingerprints import Fingerprints
 from spinwatch_exporters.prometheus.runaways import runaway_families
@@ -57,8 +55,7 @@ class PrometheusExporter(Collector):
         self._linger = linger_seconds
         self._errors = ErrorLog()
         self._snapshot: Callable[[], Snapshot] | None = None
-        self._view: LiveView | None = None
-        self._desk: Desk | None = None
+        self._actions: RunActions | None = None
         self._fingerprints = Fingerprints()
         self._spending = Spending()
         self._started = time.time()
@@ -69,7 +66,8 @@ class PrometheusExporter(Collector):
             self.registry.unregister(earlier)
         self.registry.register(self)
         _registered[self.registry] = weakref.ref(self)
-        self._server = None if address is None else MetricsServer.listen(address, self._answer)
+        # Until a detector is attached, the port serves only what the user's own registry holds.
+        self._server = None if address is None else MetricsServer.listen(address, make_wsgi_app(self.registry))
 
     @property
     def port(self) -> int | None:
@@ -82,8 +80,9 @@ class PrometheusExporter(Collector):
         return encode(self.registry), content_type
 
     def attach(self, detector: Detector) -> None:
-        self._view = LiveView(detector, self.render)
-        self._desk = Desk(detector)
+        if self._server is not None:
+            self._server.set_app(LiveView(detector, self.render))
+        self._actions = RunActions(detector)
 
     def watch(self, snapshot: Callable[[], Snapshot]) -> None:
         self._snapshot = snapshot
@@ -102,8 +101,8 @@ class PrometheusExporter(Collector):
                 "spinwatch: this forked process is missing from its parent's /metrics; "
                 "a pre-fork server should send its spans to `spinwatch serve`"
             )
-        if self._desk is not None:
-            self._desk.restore()
+        if self._actions is not None:
+            self._actions.restore()
 
     def export(self, event: Event) -> None:
         data = event.data
@@ -144,13 +143,6 @@ class PrometheusExporter(Collector):
         yield from families(snapshot, ended, self._started, spending)
         yield from runaway_families(snapshot, lambda run: priced(cost_of, run.by_model, own))
         yield self._fingerprints.family(snapshot)
-
-    def _answer(self, request: Request) -> Response:
-        if self._view is not None:
-            return self._view.answer(request)
-        # With no detector yet, there is only what the user's own registry holds.
-        body, content_type = self.render(request.header("accept"))
-        return Response(HTTPStatus.OK, {"Content-Type": content_type}, body)
 
 
 def from_settings(settings: Settings) -> PrometheusExporter:

@@ -1,4 +1,4 @@
-"""What people do about runs: record it, put it in force, and pass a stop on to the run's guard."""
+"""People's actions on runs, such as a stop or a false alarm: apply them, store them and pass stops to guards."""
 
 from __future__ import annotations
 
@@ -13,14 +13,14 @@ from spinwatch.model.actions import Action, ActionKind, RunId, first_of, was_stu
 from spinwatch.model.events import STOP_REQUESTED, iso_time
 from spinwatch.runtime.detector import Detector
 from spinwatch.storage.actions import Actions
-from spinwatch.web.exchange import RequestError
+from spinwatch.web.protocol import RequestError
 
 GUARD_NAME = "The guard"
-"""Who picks up a stop, in the record."""
+"""The author of a `picked_up` action, which says that a guard obeyed a stop."""
 _ACTIONS_RESTORED = 20_000
 
 
-class Desk:
+class RunActions:
     """The actions on one detector's runs. Any thread may call it, and those methods that say so wait for the disk."""
 
     def __init__(self, detector: Detector) -> None:

@@ -1,0 +1,104 @@
+"""The views that browsers call. Links and redirects are relative, so that a proxy may serve them under any path."""
+
+from __future__ import annotations
+
+import re
+import time
+from http import HTTPStatus
+from typing import Any
+
+from werkzeug import Request, Response
+from werkzeug.utils import redirect
+
+from spinwatch.model.actions import ActionKind, RunId
+from spinwatch.report.card import ACTION_TEXTS
+from spinwatch.report.templating import render
+from spinwatch.runtime.detector import Detector
+from spinwatch.text.basics import printable
+from spinwatch.web.access import ACTIONS_ARE_OFF, Access
+from spinwatch.web.api import Api
+from spinwatch.web.protocol import RUN_ID_PATTERN, ActionRequest
+from spinwatch.web.query import ListQuery
+
+# Where signing in may lead: a run's page or the list. Anything else could be another site.
+_NEXT = re.compile(rf"(?:runs/{RUN_ID_PATTERN})?(?:\?[\w%&=.+~-]+)?", re.ASCII)
+
+
+class Pages:
+    """The HTML pages and the forms that they post."""
+
+    def __init__(self, detector: Detector, access: Access, api: Api) -> None:
+        self._detector = detector
+        self._access = access
+        self._api = api
+
+    def list_runs(self, request: Request) -> Response:
+        query = ListQuery.parse(request.args)
+        listing = self._api.catalogue.listing(query)
+        return self._live_page(request, "list.html", search=query.search, query=query, listing=listing)
+
+    def show_run(self, request: Request, run_id: RunId) -> Response:
+        settings = self._detector.settings
+        return self._live_page(
+            request,
+            "run.html",
+            search="",
+            detail=self._api.detail(request, run_id),
+            action_texts=ACTION_TEXTS,
+            actions_on=self._access.actions_on,
+            has_journal=self._detector.journal is not None,
+            unstored="unstored" in request.args,
+            trace_url=settings.view.trace_url,
+            content_withheld=settings.content.capture and not self._access.may_read_content(request),
+        )
+
+    def act(self, request: Request, run_id: RunId, kind: ActionKind) -> Response:
+        asked = ActionRequest.checked(self._access.person(request) or "", request.form.get("note", ""))
+        stored = self._api.take_action(run_id, kind, asked)
+        return redirect(f"../{run_id}" if stored else f"../{run_id}?unstored=1", HTTPStatus.SEE_OTHER)
+
+    def sign_in_form(self, request: Request) -> Response:
+        return _sign_in_page(request, HTTPStatus.OK, request.args.get("next", ""))
+
+    def sign_in(self, request: Request) -> Response:
+        goal = request.form.get("next", "")
+        goal = goal if _NEXT.fullmatch(goal) else ""
+        name = printable(request.form.get("name", "")).strip()
+        if not self._access.is_view_token(request.form.get("token", "")):
+            problem = "That is not the token of the view.token setting."
+            return _sign_in_page(request, HTTPStatus.UNAUTHORIZED, goal, name, problem)
+        response = redirect(f"./{goal}", HTTPStatus.SEE_OTHER)
+        self._access.start_session(request, response, ActionRequest.checked(name).by)
+        return response
+
+    def sign_out(self, request: Request) -> Response:
+        response = redirect("./", HTTPStatus.SEE_OTHER)
+        self._access.end_session(request, response)
+        return response
+
+    def refusal(self, request: Request, status: HTTPStatus, message: str) -> Response:
+        """An error as a page. Where signing in would help, it is the sign-in form."""
+        if status == HTTPStatus.UNAUTHORIZED and not self._access.actions_on:
+            message = ACTIONS_ARE_OFF
+        elif status == HTTPStatus.UNAUTHORIZED:
+            # After an action by someone whose session expired, signing in leads back to the run's page.
+            goal = _NEXT.match(request.full_path.removeprefix("/"))
+            return _sign_in_page(request, status, goal[0] if goal else "")
+        return _page(request, "message.html", status, updates=False, title=status.phrase, message=message)
+
+    def _live_page(self, request: Request, template: str, **values: Any) -> Response:
+        """A page that refreshes itself, under the header with the search box and the person's name."""
+        now = time.time()
+        silent_before = now - self._detector.settings.prometheus.slow_step_seconds
+        header = {"updates": True, "person": self._access.person(request)}
+        return _page(request, template, HTTPStatus.OK, now=now, silent_before=silent_before, **header, **values)
+
+
+def _sign_in_page(request: Request, status: HTTPStatus, goal: str, name: str = "", problem: str = "") -> Response:
+    return _page(request, "sign_in.html", status, updates=False, next=goal, name=name, problem=problem)
+
+
+def _page(request: Request, template: str, status: HTTPStatus, /, **values: Any) -> Response:
+    root = "../" * (request.path.count("/") - 1) or "./"
+    html = render(template, root=root, **values)
+    return Response(html.encode(errors="replace"), status, mimetype="text/html")
