@@ -15,7 +15,7 @@ from statistics import fmean, quantiles
 
 from spinwatch import Settings
 from spinwatch.analysis.labels import read_labels
-from spinwatch.analysis.sweep import KNOBS, Trial, run_trials, thresholds_of
+from spinwatch.analysis.sweep import TUNED_SETTINGS, Trial, run_trials, thresholds_of
 from spinwatch.scan.replay import Replay, sorted_input
 from spinwatch.scan.sources import Sources
 
@@ -74,7 +74,10 @@ def at(thresholds: dict[str, float]) -> Alarm:
 
 def left_out(sources: list[Source]) -> list[tuple[float, ...]]:
     """Each source's rates at the thresholds that are best on the others, within the budget."""
-    grid = [dict(zip(KNOBS, values, strict=True)) for values in product(*(tried for _, _, tried in KNOBS.values()))]
+    grid = [
+        dict(zip(TUNED_SETTINGS, values, strict=True))
+        for values in product(*(tried for _, _, tried in TUNED_SETTINGS.values()))
+    ]
     table, found = [[source.rates(at(each)) for source in sources] for each in grid], []
     for index in range(len(sources)):
         others = [mean(sources[:index] + sources[index + 1 :], row[:index] + row[index + 1 :]) for row in table]

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from spinwatch import Settings
-from spinwatch.analysis.calibration import Calibration, Labelled
+from spinwatch.analysis.calibration import Calibration, LabelledRun
 from spinwatch.analysis.labels import read_labels
 from spinwatch.analysis.sweep import Trial, thresholds_of
 from tests.support import otlp
@@ -57,7 +57,7 @@ def test_the_estimate_comes_from_tasks_that_the_choice_had_not_seen():
     for task in range(10):
         for succeeded in (True, False) * 10:
             alarms = eager if task == 0 or not succeeded else {}
-            labelled.append(Labelled(Trial(0, None, None, 100, alarms, None), succeeded, str(task)))
+            labelled.append(LabelledRun(Trial(0, None, None, 100, alarms, None), succeeded, str(task)))
     choice = Calibration(labelled, thresholds_of(Settings())).choose(0.03)
     assert choice.thresholds == thresholds_of(Settings())
     assert choice.expected.false_alarms.value == 0.1

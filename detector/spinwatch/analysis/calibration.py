@@ -11,7 +11,7 @@ from msgspec import Struct
 from sklearn.model_selection import ParameterGrid, StratifiedGroupKFold
 
 from spinwatch.analysis.intervals import Rate, wilson
-from spinwatch.analysis.sweep import KNOBS, Thresholds, Trial
+from spinwatch.analysis.sweep import TUNED_SETTINGS, Thresholds, Trial
 
 FOLDS = 5
 MIN_FAILURES = 20
@@ -21,7 +21,7 @@ _RESAMPLES = 1_000
 _CAP_PERCENTILE = 95
 
 
-class Labelled(Struct, frozen=True):
+class LabelledRun(Struct, frozen=True):
     """A run whose outcome is known."""
 
     trial: Trial
@@ -37,7 +37,7 @@ class Performance(Struct, frozen=True):
     tokens_saved: Rate
 
 
-class Choice(Struct, frozen=True):
+class ThresholdChoice(Struct, frozen=True):
     """The thresholds that were chosen, and how they did."""
 
     budget: float
@@ -48,11 +48,11 @@ class Choice(Struct, frozen=True):
 
 
 def min_successes(budget: float) -> int:
-    """With fewer, a single false alarm would exceed the budget."""
+    """How many successful runs calibration needs. With fewer, one false alarm would exceed the budget."""
     return max(_MIN_SUCCESSES, math.ceil(1 / budget - 1e-9))
 
 
-def is_enough(runs: Sequence[Labelled], budget: float) -> bool:
+def is_enough(runs: Sequence[LabelledRun], budget: float) -> bool:
     successes = sum(each.succeeded for each in runs)
     groups = (len({each.group for each in runs if each.succeeded == outcome}) for outcome in (True, False))
     return successes >= min_successes(budget) and len(runs) - successes >= MIN_FAILURES and min(groups) >= FOLDS
@@ -61,7 +61,7 @@ def is_enough(runs: Sequence[Labelled], budget: float) -> bool:
 class Calibration:
     """Chooses thresholds on labelled runs, within a budget of false alarms."""
 
-    def __init__(self, runs: Sequence[Labelled], current: Thresholds) -> None:
+    def __init__(self, runs: Sequence[LabelledRun], current: Thresholds) -> None:
         self._runs = runs
         self._current = current
         self._succeeded = np.array([each.succeeded for each in runs])
@@ -69,7 +69,7 @@ class Calibration:
         self._tokens = np.array([each.trial.tokens for each in runs], dtype=float)
         cap = np.percentile(self._tokens[~self._succeeded], _CAP_PERCENTILE)
         self._weights = np.where(self._succeeded, 0, np.minimum(self._tokens, cap))
-        grid = {signal: sorted({*tried, current[signal]}) for signal, (_, _, tried) in KNOBS.items()}
+        grid = {signal: sorted({*tried, current[signal]}) for signal, (_, _, tried) in TUNED_SETTINGS.items()}
         # Among equals the first wins: the one that changes least.
         self._candidates: list[Thresholds] = sorted(ParameterGrid(grid), key=self._distance)
         times = {(signal, value): self._times({signal: value}) for signal, values in grid.items() for value in values}
@@ -81,16 +81,19 @@ class Calibration:
     def critical_at_current(self) -> Performance:
         return self._performance(_with_never([each.trial.critical for each in self._runs]))
 
-    def choose(self, budget: float) -> Choice:
+    def choose(self, budget: float) -> ThresholdChoice:
         unseen = np.empty(len(self._runs))
         splits = StratifiedGroupKFold(FOLDS, shuffle=True, random_state=0).split(unseen, self._succeeded, self._groups)
         for seen, held_out in splits:
             unseen[held_out] = self._alarms[self._best(seen, budget)[0], held_out]
         best, meets = self._best(np.arange(len(self._runs)), budget)
-        return Choice(budget, self._candidates[best] if meets else None, self._performance(unseen))
+        return ThresholdChoice(budget, self._candidates[best] if meets else None, self._performance(unseen))
 
     def _best(self, rows: Any, budget: float) -> tuple[int, bool]:
-        """The candidate that saves most within the budget, or else the quietest; and whether it is within it."""
+        """The best candidate's index, and whether it meets the budget.
+
+        The best saves most tokens within the budget or, if none is within it, has the fewest false alarms.
+        """
         alarms = self._alarms[:, rows]
         succeeded = self._succeeded[rows]
         false_alarms = np.isfinite(alarms[:, succeeded]).sum(axis=1) / max(succeeded.sum(), 1)

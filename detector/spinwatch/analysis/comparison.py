@@ -14,7 +14,7 @@ from spinwatch.formats.tables import read_rows
 from spinwatch.text.basics import plural
 
 
-class Result(Struct, frozen=True):
+class TaskResult(Struct, frozen=True):
     """How one task came out in one of the two set-ups."""
 
     success: bool
@@ -22,8 +22,8 @@ class Result(Struct, frozen=True):
     tokens: int | None
 
 
-class Side(Struct, frozen=True):
-    """One side's totals over the paired tasks."""
+class Totals(Struct, frozen=True):
+    """The totals of one set-up, before or after, over the tasks that both have."""
 
     solved: int
     rate: float
@@ -39,8 +39,8 @@ class Comparison(Struct, frozen=True):
     """How two set-ups differ on the same tasks."""
 
     paired: int
-    before: Side
-    after: Side
+    before: Totals
+    after: Totals
     difference: float
     interval: tuple[float, float]
     p_value: float
@@ -49,19 +49,19 @@ class Comparison(Struct, frozen=True):
     warnings: list[str]
 
 
-def read_results(path: Path) -> dict[str, Result]:
-    results: dict[str, Result] = {}
+def read_results(path: Path) -> dict[str, TaskResult]:
+    results: dict[str, TaskResult] = {}
     for row in read_rows(path):
         task = row.text("task_id")
         if task in results:
             raise UserError(f"{row.place}: task {task[:80]!r} appears twice; give one row for each task")
-        results[task] = Result(
+        results[task] = TaskResult(
             row.flag("success"), row.count("attempts"), row.count("tokens") if row.has("tokens") else None
         )
     return results
 
 
-def compare(before: Mapping[str, Result], after: Mapping[str, Result]) -> Comparison:
+def compare(before: Mapping[str, TaskResult], after: Mapping[str, TaskResult]) -> Comparison:
     from scipy.stats import binomtest  # noqa: PLC0415 - slow to import
 
     tasks = [task for task in before if task in after]
@@ -71,9 +71,9 @@ def compare(before: Mapping[str, Result], after: Mapping[str, Result]) -> Compar
     lost = table[True, False]
     gained = table[False, True]
     costed = [task for task in tasks if before[task].tokens is not None and after[task].tokens is not None]
-    old = _side(before, after, tasks, costed, lost)
-    new = _side(after, before, tasks, costed, gained)
-    more, warnings = _unfair(old, new)
+    old = _totals(before, after, tasks, costed, lost)
+    new = _totals(after, before, tasks, costed, gained)
+    more, warnings = _side_with_more_attempts(old, new)
     if unpaired := len(old.unpaired) + len(new.unpaired):
         warnings.append(f"{plural(unpaired, 'task')} in only one file, left out of every figure")
     return Comparison(
@@ -89,18 +89,22 @@ def compare(before: Mapping[str, Result], after: Mapping[str, Result]) -> Compar
     )
 
 
-def _side(
-    own: Mapping[str, Result], other: Mapping[str, Result], tasks: Sequence[str], costed: Sequence[str], alone: int
-) -> Side:
+def _totals(
+    own: Mapping[str, TaskResult],
+    other: Mapping[str, TaskResult],
+    tasks: Sequence[str],
+    costed: Sequence[str],
+    alone: int,
+) -> Totals:
     solved = sum(own[task].success for task in tasks)
     attempts = [own[task].attempts for task in tasks]
     tokens = sum(own[task].tokens or 0 for task in costed) if costed else None
-    return Side(
+    return Totals(
         solved, solved / len(tasks), alone, sum(attempts), max(attempts), tokens, [t for t in own if t not in other]
     )
 
 
-def _unfair(before: Side, after: Side) -> tuple[str | None, list[str]]:
+def _side_with_more_attempts(before: Totals, after: Totals) -> tuple[str | None, list[str]]:
     """The side that had more attempts in all or, failing that, on a single task."""
     sides = sorted(
         {"before": before, "after": after}.items(), key=lambda item: (item[1].attempts, item[1].max_attempts)

@@ -32,7 +32,7 @@ class Incident(Struct, frozen=True):
     wasted_tokens: int
 
 
-class _Stuck(Struct, frozen=True):
+class _RunFinding(Struct, frozen=True):
     """One run's finding."""
 
     trace_id: int
@@ -47,7 +47,7 @@ class Incidents:
 
     def __init__(self, redact: Callable[[str], str]) -> None:
         self._redact = redact
-        self._groups: defaultdict[tuple[str, tuple[str, ...]], list[_Stuck]] = defaultdict(list)
+        self._groups: defaultdict[tuple[str, tuple[str, ...]], list[_RunFinding]] = defaultdict(list)
         self._room = _MAX_FINDINGS
 
     def add(self, run: RunReport) -> None:
@@ -57,7 +57,7 @@ class Incidents:
                 text = _generalised(finding.evidence.content)
                 # A 403 and a 500 are different incidents, however alike the rest of the reply is.
                 codes = tuple(_STATUS_CODE.findall(text)[:1]) if finding.signal == "repetition" else ()
-                self._groups[finding.fingerprint, codes].append(_Stuck(run.trace_id, run.task_type, finding, text))
+                self._groups[finding.fingerprint, codes].append(_RunFinding(run.trace_id, run.task_type, finding, text))
 
     def grouped(self) -> list[Incident]:
         """The groups of two runs or more, the most wasteful first."""
@@ -73,7 +73,7 @@ def _generalised(content: Mapping[str, str]) -> str:
     return ends(" ".join(text.split()), _COMPARED_CHARS)
 
 
-def _clusters(group: Sequence[_Stuck]) -> list[list[_Stuck]]:
+def _clusters(group: Sequence[_RunFinding]) -> list[list[_RunFinding]]:
     texts = [text for text, _ in Counter(mask(each.text) for each in group if each.text).most_common(_MAX_CLUSTERED)]
     labels: dict[str, object] = {}
     if len(texts) > 1:
@@ -95,7 +95,7 @@ def _clusters(group: Sequence[_Stuck]) -> list[list[_Stuck]]:
     return list(clusters.values())
 
 
-def _incident(cluster: Sequence[_Stuck], redact: Callable[[str], str]) -> Incident:
+def _incident(cluster: Sequence[_RunFinding], redact: Callable[[str], str]) -> Incident:
     first = cluster[0]
     evidence = first.finding.evidence
     commonest = Counter(each.text for each in cluster).most_common(1)[0][0]

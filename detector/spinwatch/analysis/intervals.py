@@ -25,7 +25,7 @@ def wilson(hits: float, count: float) -> tuple[float, float]:
 
 
 def paired_difference(both: int, only_before: int, only_after: int, neither: int) -> tuple[float, float]:
-    """For the rate after less the rate before, by method 10 of Newcombe (1998), Statistics in Medicine 17:2635."""
+    """The interval for the change in a paired rate, by method 10 of Newcombe (1998), Statistics in Medicine 17:2635."""
     count = both + only_before + only_after + neither
     before = both + only_before
     after = both + only_after

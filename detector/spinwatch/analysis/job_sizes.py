@@ -18,7 +18,7 @@ _MIN_SHARE = 0.05
 _MIN_EXPLAINED = 0.85
 
 
-class Kind(Struct, frozen=True):
+class SizeCluster(Struct, frozen=True):
     """A group of runs of about one size."""
 
     runs: int
@@ -47,10 +47,10 @@ class JobSizes:
     def notes(self) -> Iterator[str]:
         """A sentence for each task type whose two kinds are further apart than a cost finding's multiple."""
         for (_, task_type), costs in self._costs.items():
-            kinds = _two_kinds(costs)
-            if kinds is None:
+            clusters = _two_clusters(costs)
+            if clusters is None:
                 continue
-            small, large = kinds
+            small, large = clusters
             if large.tokens >= self._multiples[task_type] * small.tokens:
                 yield (
                     f"the task type {task_type} holds two kinds of job: {small.runs:,} runs of about "
@@ -59,23 +59,23 @@ class JobSizes:
                 )
 
 
-def _two_kinds(costs: Counter[int]) -> tuple[Kind, Kind] | None:
-    """The small and the large runs, if a gap lies between them. The split is Otsu's."""
-    whole = _kind(costs)
+def _two_clusters(costs: Counter[int]) -> tuple[SizeCluster, SizeCluster] | None:
+    """Split the runs into small and large by Otsu's method. Returns None if no clear gap lies between them."""
+    whole = _cluster(costs)
     variance = sum(runs * (bucket - whole.centre) ** 2 for bucket, runs in costs.items())
     fewest = max(_MIN_RUNS, _MIN_SHARE * whole.runs)
     best = None
     most_explained = _MIN_EXPLAINED * variance
     for cut in sorted(costs)[1:]:
-        small = _kind({bucket: runs for bucket, runs in costs.items() if bucket < cut})
-        large = _kind({bucket: runs for bucket, runs in costs.items() if bucket >= cut})
-        explained = sum(kind.runs * (kind.centre - whole.centre) ** 2 for kind in (small, large))
+        small = _cluster({bucket: runs for bucket, runs in costs.items() if bucket < cut})
+        large = _cluster({bucket: runs for bucket, runs in costs.items() if bucket >= cut})
+        explained = sum(each.runs * (each.centre - whole.centre) ** 2 for each in (small, large))
         if min(small.runs, large.runs) >= fewest and explained > most_explained:
             best = small, large
             most_explained = explained
     return best
 
 
-def _kind(costs: dict[int, int]) -> Kind:
+def _cluster(costs: dict[int, int]) -> SizeCluster:
     runs = sum(costs.values())
-    return Kind(runs, sum(bucket * count for bucket, count in costs.items()) / runs)
+    return SizeCluster(runs, sum(bucket * count for bucket, count in costs.items()) / runs)

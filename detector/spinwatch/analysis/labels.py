@@ -29,7 +29,7 @@ class Labels(Struct, frozen=True):
 
 
 def read_labels(*paths: Path) -> Labels:
-    """A row may have an outcome, a loop label or both. A blank outcome, `unknown` and `unclear` are left out."""
+    """Read a file whose rows have an outcome, a loop label or both. Blank, `unknown` and `unclear` are left out."""
     labels = Labels()
     for row in (row for path in paths for row in read_rows(path)):
         column = "success" if row.has("success") else "outcome"

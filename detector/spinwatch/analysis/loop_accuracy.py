@@ -28,7 +28,7 @@ class LoopAccuracy(Struct, frozen=True):
 
 
 def without_cost(trial: Trial) -> Trial:
-    """A dear run is not thereby stuck."""
+    """The trial without the cost signal's alarms, since an expensive run need not be a stuck one."""
     return replace(trial, alarms={key: at for key, at in trial.alarms.items() if key[0] != "cost"})
 
 

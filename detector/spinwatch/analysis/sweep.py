@@ -14,7 +14,7 @@ from spinwatch.scan.sorter import Sorter
 from spinwatch.settings import Settings
 
 # For each signal: the setting at which it warns, the one at which it is critical, and values to try for the first.
-KNOBS: dict[str, tuple[str, str, tuple[float, ...]]] = {
+TUNED_SETTINGS: dict[str, tuple[str, str, tuple[float, ...]]] = {
     "repetition": ("warn_after", "critical_after", (2, 3, 4, 6, 9, 14)),
     "verifier": ("warn_after", "critical_after", (3, 4, 5, 7, 10, 14)),
     "cost": ("multiple", "critical_multiple", (4, 6, 10, 15, 25, 50)),
@@ -41,13 +41,13 @@ class Trial(Struct):
 
 
 def thresholds_of(settings: Settings) -> dict[str, float]:
-    return {signal: getattr(getattr(settings, signal), warn) for signal, (warn, _, _) in KNOBS.items()}
+    return {signal: getattr(getattr(settings, signal), warn) for signal, (warn, _, _) in TUNED_SETTINGS.items()}
 
 
 def tables_for(thresholds: Thresholds, settings: Settings) -> dict[str, dict[str, float]]:
     """The thresholds as settings. A critical threshold only ever rises, to stay well above its warning."""
     tables = {}
-    for signal, (warn, critical, _) in KNOBS.items():
+    for signal, (warn, critical, _) in TUNED_SETTINGS.items():
         known = getattr(getattr(settings, signal), critical)
         tables[signal] = {warn: thresholds[signal], critical: max(known, 2 * thresholds[signal])}
     return tables
@@ -56,7 +56,10 @@ def tables_for(thresholds: Thresholds, settings: Settings) -> dict[str, dict[str
 def run_trials(
     sorter: Sorter, settings: Settings, progress: Callable[[], object] = lambda: None
 ) -> tuple[list[Trial], dict[Key, Buckets]]:
-    """The trials, and the baselines that the runs teach. Signals warn apart, so one replay tries a value of each."""
+    """Replay the input under every threshold. Returns a trial for each run, and the cost baselines that were learnt.
+
+    Signals are independent, so each replay tries one threshold of every signal at once.
+    """
     replay = Replay(sorter, settings)
     trials = {}
     for run in replay:
@@ -70,8 +73,8 @@ def run_trials(
             next((each.tokens for each in run.findings if each.severity == "critical"), None),
         )
         progress()
-    for values in zip(*(tried for _, _, tried in KNOBS.values()), strict=True):
-        thresholds = dict(zip(KNOBS, values, strict=True))
+    for values in zip(*(tried for _, _, tried in TUNED_SETTINGS.values()), strict=True):
+        thresholds = dict(zip(TUNED_SETTINGS, values, strict=True))
         tables = tables_for(thresholds, settings).items()
         changed = replace(settings, **{signal: replace(getattr(settings, signal), **table) for signal, table in tables})
         for run in Replay(sorter, changed):

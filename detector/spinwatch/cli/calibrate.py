@@ -13,7 +13,7 @@ import typer
 from spinwatch.analysis.intervals import Rate
 from spinwatch.analysis.labels import Label, read_labels
 from spinwatch.analysis.loop_accuracy import MIN_RUNS, LoopAccuracy, loop_accuracy, without_cost
-from spinwatch.analysis.sweep import KNOBS, Thresholds, Trial, run_trials, tables_for, thresholds_of
+from spinwatch.analysis.sweep import TUNED_SETTINGS, Thresholds, Trial, run_trials, tables_for, thresholds_of
 from spinwatch.cli.common import AsJson, Config, Inputs, load_settings, print_json, read_inputs, results, say
 from spinwatch.engine.baselines import Buckets, Key
 from spinwatch.errors import UserError
@@ -24,7 +24,7 @@ from spinwatch.storage.stores import FileStore, write_atomically
 from spinwatch.text.basics import plural
 
 if TYPE_CHECKING:
-    from spinwatch.analysis.calibration import Choice, Labelled, Performance
+    from spinwatch.analysis.calibration import LabelledRun, Performance, ThresholdChoice
 
 _BUDGETS = (0.01, 0.02, 0.05, 0.1)
 
@@ -107,17 +107,17 @@ def calibrate(
 
 def _labelled(
     trials: Sequence[Trial], labels: Mapping[int, Label], *, by_loops: bool, from_verdicts: bool
-) -> list[Labelled]:
-    from spinwatch.analysis.calibration import Labelled  # noqa: PLC0415 - loads scikit-learn
+) -> list[LabelledRun]:
+    from spinwatch.analysis.calibration import LabelledRun  # noqa: PLC0415 - loads scikit-learn
 
     runs = []
     for trial in trials:
         label = labels.get(trial.trace_id)
         group = trial.conversation or str(trial.trace_id)
         if label is not None:
-            runs.append(Labelled(without_cost(trial) if by_loops else trial, label.good, label.task_id or group))
+            runs.append(LabelledRun(without_cost(trial) if by_loops else trial, label.good, label.task_id or group))
         elif from_verdicts and trial.succeeded is not None:
-            runs.append(Labelled(trial, trial.succeeded, group))
+            runs.append(LabelledRun(trial, trial.succeeded, group))
     return runs
 
 
@@ -155,12 +155,12 @@ def _print(report: Mapping[str, Any], current: Thresholds) -> None:
         else ("successes flagged", "failed-run tokens saved")
     )
     if "chosen" in report:
-        choices: Sequence[Choice] = report["trade_off"]
+        choices: Sequence[ThresholdChoice] = report["trade_off"]
         rows = [
             (
                 "",
                 *headings,
-                *(f"{name}.{knob[0]}" for name, knob in KNOBS.items()),
+                *(f"{name}.{tuned[0]}" for name, tuned in TUNED_SETTINGS.items()),
             ),
             ("now", *_rates(report["current"]), *_values(current)),
             ("now, critical", *_rates(report["current_critical"]), *_values(None)),
@@ -194,4 +194,4 @@ def _shown(rate: Rate | None) -> str:
 
 
 def _values(thresholds: Thresholds | None) -> list[str]:
-    return [f"{thresholds[signal]:g}" if thresholds else "-" for signal in KNOBS]
+    return [f"{thresholds[signal]:g}" if thresholds else "-" for signal in TUNED_SETTINGS]

@@ -47,7 +47,7 @@ def print_json(value: Any) -> None:
 
 
 def load_settings(config: Path | None, **flags: Any) -> Settings:
-    """Flags that were not given are None, and leave the setting alone."""
+    """The settings, overridden by flags. A flag that is None was not given, and overrides nothing."""
     return Settings.load(config, **_given(flags))
 
 

@@ -22,7 +22,7 @@ def demo(
     save: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the spans as OTLP, for scan.")] = None,
 ) -> None:
     """Watch a small agent with a scripted model. Needs no key and no network."""
-    from spinwatch.demo.show import Show  # noqa: PLC0415
+    from spinwatch.demo.runner import Demo  # noqa: PLC0415
 
     Settings(prometheus={"address": metrics}).checked()  # type: ignore[arg-type]  # refuses a bad address by name
     if sdk_is_disabled():
@@ -33,9 +33,9 @@ def demo(
     view = Settings.load().view if serve else View()
     with (
         tempfile.TemporaryDirectory(prefix="spinwatch-demo-") as folder,
-        closing(Show(results(), Path(folder), metrics if serve else None, view)) as show,
+        closing(Demo(results(), Path(folder), metrics if serve else None, view)) as running,
         suppress(KeyboardInterrupt),
     ):
         if save is not None:
             open_output(save).close()
-        show.play(save)
+        running.play(save)

@@ -26,7 +26,7 @@ def doctor(files: Inputs, as_json: AsJson = False, config: Config = None) -> Non
             summary.add(run)
     counters = replay.engine.counters
     task_types = Counter({name: task.runs for name, task in counters.tasks.items() if task.runs})
-    abilities = summary.abilities(counters) if summary.runs else []
+    abilities = summary.coverage(counters) if summary.runs else []
     notes = summary.notes(counters) if summary.runs else [remedy("no_steps")]
     notes += [
         f"the setting tasks.{name} matches no task type here" for name in settings.tasks if name not in counters.tasks

@@ -168,7 +168,7 @@ def _rate_in_words(counts: Occurrence) -> str:
 
 
 def _change(effect: Effect) -> dict[str, Any] | None:
-    """After less before, with the interval of method 10 in Newcombe (1998), Statistics in Medicine 17:873."""
+    """The change in a rate, with its interval by method 10 of Newcombe (1998), Statistics in Medicine 17:873."""
     if not (effect.before.runs and effect.after.runs):
         return None
     before = _rate(effect.before)

@@ -33,7 +33,7 @@ Why = Annotated[str, typer.Option(metavar="TEXT", help="Why.")]
 _SHORT_ID = 10
 
 
-class Outcome(StrEnum):
+class CheckResult(StrEnum):
     """The choices for the outcome of a check."""
 
     PASSED = "passed"
@@ -43,7 +43,7 @@ class Outcome(StrEnum):
 @app.command("list")
 def list_entries(as_json: AsJson = False, state_dir: StateDir = None, config: Config = None) -> None:
     """List the journal's entries and handoffs, and the records made from them."""
-    book = _review(state_dir, config).read()
+    book = _workflow(state_dir, config).read()
     rows = []
     for key, event in book.events.items():
         if event["event"] not in (REFLECTION_ENTRY, HANDOFF):
@@ -68,7 +68,7 @@ def list_entries(as_json: AsJson = False, state_dir: StateDir = None, config: Co
 @app.command()
 def show(item: Annotated[str, typer.Argument(metavar="ID")], state_dir: StateDir = None, config: Config = None) -> None:
     """Print an entry, a handoff, or a record with its history, as JSON."""
-    book = _review(state_dir, config).read()
+    book = _workflow(state_dir, config).read()
     found: Any = find({**book.events, **book.records}, item, "entry, handoff or record")
     if isinstance(found, Record):
         assessment = asdict(found.assessment)
@@ -84,7 +84,7 @@ def start(
     entry: Annotated[str, typer.Argument(metavar="ENTRY")], state_dir: StateDir = None, config: Config = None
 ) -> None:
     """Start a record from an entry, or from the latest with a fingerprint, and print it for you to complete."""
-    record = _review(state_dir, config).start(entry)
+    record = _workflow(state_dir, config).start(entry)
     _print(record.content)
     if record.content["trace"]["observation_status"] == "stale":
         say(
@@ -110,19 +110,19 @@ def assess(file: File, as_json: AsJson = False) -> None:
 @app.command()
 def save(file: File, state_dir: StateDir = None, config: Config = None) -> None:
     """Store an edited record. After a change, its check counts as not run."""
-    _report(_review(state_dir, config).revise(read_json(file)))
+    _report(_workflow(state_dir, config).revise(read_json(file)))
 
 
 @app.command()
 def check(
     record: RecordId,
-    outcome: Annotated[Outcome, typer.Argument(metavar="RESULT")],
+    outcome: Annotated[CheckResult, typer.Argument(metavar="RESULT")],
     note: Annotated[str, typer.Option(metavar="TEXT", help="What was run, and what it showed.")] = "",
     state_dir: StateDir = None,
     config: Config = None,
 ) -> None:
     """Store the result of a record's falsifiable check."""
-    _report(_review(state_dir, config).check(record, passed=outcome is Outcome.PASSED, note=note))
+    _report(_workflow(state_dir, config).check(record, passed=outcome is CheckResult.PASSED, note=note))
 
 
 @app.command()
@@ -138,7 +138,7 @@ def accept(
     config: Config = None,
 ) -> None:
     """Accept an eligible record as a lesson, after seeing those in force for its scope."""
-    review = _review(state_dir, config)
+    review = _workflow(state_dir, config)
     checked = seen.replace(",", " ").split()
     book = review.read()
     scope = review.acceptable(book, record, reviewer, expires.date(), rollback).entry["scope"]
@@ -158,7 +158,7 @@ def decline(
     record: RecordId, reviewer: Reviewer, reason: Why, state_dir: StateDir = None, config: Config = None
 ) -> None:
     """Close a record without a lesson."""
-    _report(_review(state_dir, config).decline(record, reviewer, reason))
+    _report(_workflow(state_dir, config).decline(record, reviewer, reason))
 
 
 @app.command()
@@ -166,7 +166,7 @@ def revoke(
     record: RecordId, reviewer: Reviewer, reason: Why, state_dir: StateDir = None, config: Config = None
 ) -> None:
     """Take back an accepted lesson."""
-    revoked = _review(state_dir, config).revoke(record, reviewer, reason)
+    revoked = _workflow(state_dir, config).revoke(record, reviewer, reason)
     print_rows(results(), [(revoked.id, "revoked"), ("to roll back", revoked.history[-2]["rollback"])])
 
 
@@ -177,11 +177,11 @@ def export(
     config: Config = None,
 ) -> None:
     """Print the lessons in force as JSON Lines. Applying them is up to you."""
-    for record in _review(state_dir, config).lessons(scope):
+    for record in _workflow(state_dir, config).lessons(scope):
         print_json(record.lesson)
 
 
-def _review(state_dir: Path | None, config: Path | None) -> Workflow:
+def _workflow(state_dir: Path | None, config: Path | None) -> Workflow:
     journal, settings = open_journal(state_dir, config)
     return Workflow(journal, settings=settings)
 

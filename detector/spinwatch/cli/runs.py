@@ -89,7 +89,7 @@ def list_runs(
 @app.command()
 def show(run: Run, as_json: AsJson = False, url: Url = None, config: Config = None) -> None:
     """Show one run: what was found, whose it is, and what was done about it."""
-    linked_url, run_id = _named(run)
+    linked_url, run_id = _parse_run(run)
     client = _client(url or linked_url, config)
     found = _ask(client, f"/api/runs/{run_id}")
     if as_json:
@@ -119,7 +119,7 @@ def _action_command(kind: ActionKind) -> Callable[..., None]:
         url: Url = None,
         config: Config = None,
     ) -> None:
-        linked_url, run_id = _named(run)
+        linked_url, run_id = _parse_run(run)
         asked = ActionRequest.checked(printable(by or _login()), printable(note))
         answer = _ask(_client(url or linked_url, config), f"/api/runs/{run_id}/{kind}", asked)
         _report(answer, kind, as_json=as_json)
@@ -142,7 +142,7 @@ def _report(answer: dict[str, Any], kind: ActionKind, *, as_json: bool) -> None:
         say("this is in force, but a restart will forget it: the detector has no state folder that it can write")
 
 
-def _named(text: str) -> tuple[str | None, RunId]:
+def _parse_run(text: str) -> tuple[str | None, RunId]:
     """The live view's address, if the text is a link, and the run."""
     url, _, name = text.strip().rpartition("/runs/")
     run_id = RunId.parse(re.split("[/?#]", name)[0])

@@ -1,4 +1,4 @@
-"""Take verdicts to the receivers that may have their runs."""
+"""Post late verdicts to the receivers that may have their runs."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _TIMEOUT_SECONDS = 60
 def ask_receivers(
     addresses: Sequence[str], token: str | None, verdicts: Sequence[LateVerdict], say: Callable[[str], None]
 ) -> list[Answer]:
-    """Each receiver in turn gets the verdicts whose run none before it had. One that fails is named and passed over."""
+    """Offer each verdict to one receiver after another, until one has its run. Report and skip one that fails."""
     answers = [Answer(fate="unknown_run")] * len(verdicts)
     failures = []
     for number, address in enumerate(addresses, 1):

@@ -1,4 +1,4 @@
-"""How far a reflection record has come."""
+"""Check whether a reflection record is complete enough for review."""
 
 from __future__ import annotations
 

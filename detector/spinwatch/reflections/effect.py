@@ -17,7 +17,7 @@ _FOR_EVER = 1e15
 
 @dataclass(frozen=True, slots=True)
 class Occurrence:
-    """Of some runs that could have shown a symptom, how many did."""
+    """How many runs could have shown a symptom, and how many did."""
 
     runs: int
     with_symptom: int
@@ -25,7 +25,7 @@ class Occurrence:
 
 @dataclass(frozen=True, slots=True)
 class Effect:
-    """No controlled comparison: anything else that changed at the time counts too."""
+    """A symptom's occurrence before and after a lesson. It is uncontrolled: other changes at the time count too."""
 
     before: Occurrence
     after: Occurrence
@@ -41,7 +41,10 @@ def effect_of(db: sqlite3.Connection, lesson: Record) -> Effect:
 
 
 def occurrence(db: sqlite3.Connection, entry: Mapping[str, Any], start: float, end: float) -> Occurrence:
-    """Any run of the task type can show a finding, but only one that was judged can fail a check."""
+    """Count the runs between two times that had the entry's symptom, and those that could have had it.
+
+    Any run of the task type can show a finding, but only one that was judged can fail a check.
+    """
     fingerprint = fingerprint_of(entry)
     among = run_keys.judged_key(fingerprint)
     if entry["findings"]:

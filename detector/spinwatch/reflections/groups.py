@@ -28,7 +28,7 @@ class Group:
 
 
 def groups_of(book: Records) -> list[Group]:
-    """The largest first."""
+    """Group the entries by scope and fingerprint, the largest group first."""
     groups: dict[tuple[str, str], Group] = {}
     for entry_id, entry in book.entries.items():
         if entry_id not in book.withdrawn:

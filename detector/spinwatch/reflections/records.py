@@ -1,4 +1,4 @@
-"""The journal's entries and records, as its append-only history leaves them."""
+"""The current state of entries and records, rebuilt from the journal's append-only history."""
 
 from __future__ import annotations
 
@@ -66,7 +66,7 @@ class Record:
 
 
 class Records:
-    """The entries and records in a journal, as its actions leave them."""
+    """A journal's entries and records, after all its actions have been applied."""
 
     def __init__(self, db: sqlite3.Connection, today: date, *, only_recorded: bool = False) -> None:
         """`only_recorded` leaves out the events of traces that have no record, which are most of them."""
@@ -85,13 +85,13 @@ class Records:
             self.records[record_id].history.append(step)
 
     def lessons(self, scope: str | None = None) -> list[Record]:
-        """Those in force."""
+        """The records whose lessons are in force."""
         accepted = (each for each in self.records.values() if each.state == "accepted")
         return [each for each in accepted if scope in (None, each.entry["scope"])]
 
 
 def fingerprint_of(entry: Mapping[str, Any]) -> str:
-    """Equal for entries with one symptom. For one that was stored without it, it is worked out again."""
+    """The id that entries with one symptom share. It is computed for an entry that was stored without it."""
     if "fingerprint" in entry:
         return str(entry["fingerprint"])
     if entry["findings"]:

@@ -32,7 +32,7 @@ class Workflow:
         self._settings = settings or Settings()
 
     def lessons(self, scope: str | None = None) -> list[Record]:
-        """Those in force."""
+        """The records whose lessons are in force."""
         with self._journal.transaction(write=False) as db:
             return Records(db, self._today(), only_recorded=True).lessons(scope)
 
@@ -133,7 +133,7 @@ class Workflow:
         return datetime.fromtimestamp(self._clock(), UTC).date()
 
     def _is_current(self, db: sqlite3.Connection, entry: Mapping[str, Any]) -> bool:
-        """By the time of its run, however late the verdict came."""
+        """Whether an entry is recent enough to work on, by the time of its run and not of its verdict."""
         settings = settings_in_force(db, self._settings).for_task(entry["task_type"])
         return self._clock() - datetime.fromisoformat(entry["time"]).timestamp() <= settings.gate.max_age_seconds
 

@@ -23,7 +23,7 @@ class Bill:
 
     @property
     def total(self) -> Dollars | None:
-        """None if no model has a known price."""
+        """The cost of all the runs, or None if no model has a known price."""
         return Dollars(self._usd, self._all_priced) if self._usd else None
 
     @property
@@ -42,7 +42,7 @@ class Bill:
             self._token_prices.put(run.trace_id, dollars.share(1, run.tokens.total).usd)
 
     def of_incident(self, incident: Incident) -> Dollars | None:
-        """Its tokens without progress at its runs' average price, if each of those runs has one."""
+        """The cost of an incident's wasted tokens at its runs' average price, or None if a run has no price."""
         prices = [self._token_prices[each] for each in incident.trace_ids if each in self._token_prices]
         if len(prices) < len(incident.trace_ids):
             return None

@@ -22,8 +22,8 @@ _SCORE_CHARTS = 3
 Point = tuple[float, float]
 
 
-class Rule(Struct, frozen=True):
-    """A level to compare with."""
+class ReferenceLine(Struct, frozen=True):
+    """A horizontal line across a chart, such as a median or a pass mark."""
 
     y: float
     label: str
@@ -34,7 +34,7 @@ class Chart(Struct, frozen=True):
 
     title: str
     points: list[Point]
-    rules: list[Rule]
+    rules: list[ReferenceLine]
     # The labels at the ends of the axes.
     low: str
     high: str
@@ -93,7 +93,7 @@ def chart(
     return Chart(
         title=title,
         points=[(across(x), up(y)) for x, y in values],
-        rules=[Rule(up(level), label) for level, label in levels],
+        rules=[ReferenceLine(up(level), label) for level, label in levels],
         low=short(low),
         high=short(high),
         first=f"{unit} {first:,.0f}",

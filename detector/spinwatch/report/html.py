@@ -41,7 +41,7 @@ class StepText(Struct, frozen=True):
 
 
 class Section(Struct, frozen=True, kw_only=True):
-    """One run on the page."""
+    """One run's section of the page."""
 
     card: RunCard
     steps: Sequence[HistoryStep]
@@ -74,7 +74,7 @@ class HtmlReport:
         return render(
             "scan.html",
             summary=summary,
-            abilities=[each for each in summary.abilities(counters) if each.works != "yes"] if summary.runs else [],
+            abilities=[each for each in summary.coverage(counters) if each.works != "yes"] if summary.runs else [],
             notes=summary.notes(counters),
             incidents=incidents[:_INCIDENTS],
             shown={run.trace_id: RunId(run.trace_id, run.job_id) for run in reversed(runs)},

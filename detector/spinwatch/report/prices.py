@@ -31,14 +31,14 @@ class Dollars(Struct, frozen=True):
 
 
 def money(usd: float) -> str:
-    """Cents, and more digits for an amount that would otherwise look like nothing."""
+    """Format an amount to the cent, or with more digits if it would round to zero."""
     if 0 < usd < 0.01:
         return f"${usd:.4f}"
     return f"${usd:,.2f}"
 
 
 def cost_of(by_model: Mapping[str, Usage], own: Mapping[str, Price]) -> Dollars | None:
-    """None if no model has a known price."""
+    """What the tokens of several models cost together, or None if no model has a known price."""
     amounts = [dollars(model, usage, own) for model, usage in by_model.items() if usage.input or usage.output]
     known = [amount for amount in amounts if amount is not None]
     if not known:

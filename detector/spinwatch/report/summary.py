@@ -14,7 +14,7 @@ from spinwatch.report.bill import Bill
 from spinwatch.text.basics import plural
 
 
-class Ability(Struct, frozen=True):
+class Coverage(Struct, frozen=True):
     """Whether one signal, or the gate, could work."""
 
     name: str
@@ -65,17 +65,17 @@ class Summary:
             self._unseen[reason] += 1
         self._lacking.update(name for name, lacking in lacks.items() if lacking)
 
-    def abilities(self, counters: Counters) -> list[Ability]:
+    def coverage(self, counters: Counters) -> list[Coverage]:
         lacking = self._lacking
         unseen = "; ".join(remedy(reason, counters.blind_dialect) for reason, _ in self._unseen.most_common(1))
         unjudged = self.decisions["not_evaluated"] + self.decisions["not_independent"]
         return [
-            self._ability("repetition", self.unseen_runs, unseen),
-            self._cost_ability(),
-            self._ability(
+            self._coverage("repetition", self.unseen_runs, unseen),
+            self._cost_coverage(),
+            self._coverage(
                 "verifier", lacking["scores"], "no scores; record them with spinwatch.record_evaluation(...)"
             ),
-            self._ability("gate", unjudged, "no verdict from an independent evaluator; see docs/gate.md"),
+            self._coverage("gate", unjudged, "no verdict from an independent evaluator; see docs/gate.md"),
         ]
 
     def notes(self, counters: Counters) -> list[str]:
@@ -94,20 +94,20 @@ class Summary:
             notes.append(f"{plural(unmatched, 'evaluation')} named no run in the input")
         return notes
 
-    def _cost_ability(self) -> Ability:
+    def _cost_coverage(self) -> Coverage:
         lacking = self._lacking
         if lacking["tokens"] >= max(lacking["median"], 1):
-            return self._ability("cost", lacking["tokens"], remedy("no_tokens"))
+            return self._coverage("cost", lacking["tokens"], remedy("no_tokens"))
         warming = f"the baseline was warming up (a median needs {self._min_runs} clean runs), so the limits were wide"
-        ability = self._ability("cost", lacking["median"], warming)
-        return Ability("cost", "partly", warming) if ability.works == "no" else ability
+        coverage = self._coverage("cost", lacking["median"], warming)
+        return Coverage("cost", "partly", warming) if coverage.works == "no" else coverage
 
-    def _ability(self, name: str, lacking: int, why: str) -> Ability:
+    def _coverage(self, name: str, lacking: int, why: str) -> Coverage:
         if not lacking:
-            return Ability(name, "yes", "")
+            return Coverage(name, "yes", "")
         if lacking == self.runs:
-            return Ability(name, "no", why)
-        return Ability(name, "partly", f"in {lacking:,} of {plural(self.runs, 'run')}, {why}")
+            return Coverage(name, "no", why)
+        return Coverage(name, "partly", f"in {lacking:,} of {plural(self.runs, 'run')}, {why}")
 
 
 def _why_unseen(run: RunReport) -> str | None:

@@ -25,7 +25,7 @@ def render(template: str, **values: Any) -> str:
 
 
 def duration(seconds: float) -> str:
-    """To the precision that a person wants: 40 s, 12 min, 3 h or 5 days."""
+    """Format a length of time roughly: 40 s, 12 min, 3 h or 5 days."""
     for size, unit in ((86_400, "days"), (3_600, "h"), (60, "min")):
         if seconds >= 2 * size:
             return f"{seconds // size:,.0f} {unit}"
@@ -71,5 +71,5 @@ def _asset(name: str) -> str:
 
 
 def _asset_hash(name: str) -> str:
-    """For the page's security policy, under which no other script or style runs."""
+    """An inline script's or style's hash, by which the Content-Security-Policy allows it and no other."""
     return f"sha256-{base64.b64encode(hashlib.sha256(_asset(name).encode()).digest()).decode()}"

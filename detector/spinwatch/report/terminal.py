@@ -133,6 +133,6 @@ def print_summary(console: Console, summary: Summary, counters: Counters, incide
         ("tokens", f"{tokens}, of which {wasted} without progress"),
         ("gate", ", ".join(f"{count:,} {reason}" for reason, count in summary.decisions.most_common())),
     ]
-    limited = [each for each in summary.abilities(counters) if each.works != "yes" and each.name != "gate"]
+    limited = [each for each in summary.coverage(counters) if each.works != "yes" and each.name != "gate"]
     rows += [(each.name, f"{'could not work' if each.works == 'no' else 'limited'}: {each.why}") for each in limited]
     print_rows(console, [*rows, *(("note", note) for note in summary.notes(counters))])

@@ -83,13 +83,13 @@ class Replay:
             self.engine.end_trace(trace_id)
             yield from self._drain()
         self.engine.flush()
-        for item in self._sorter.strays():
+        for item in self._sorter.orphan_evaluations():
             self._feed(item)
         self.engine.end_input()
         yield from self._drain()
 
     def _drain(self) -> Iterator[RunReport]:
-        """Events are handed on out here, where a failure to write one is not taken for a fault of the engine."""
+        """Pass on events and finished runs outside the engine, so that a failed write is not counted as its fault."""
         while self._events:
             self._emit(self._events.popleft())
         while self._reports:

@@ -65,7 +65,7 @@ class Sorter:
                 self._db.execute("INSERT OR IGNORE INTO content VALUES (?, ?, ?, ?)", row)
 
     def traces(self) -> Iterator[int]:
-        """Traces as they first appeared, then those known only from evaluations.
+        """The trace ids, in the order in which they first appeared.
 
         Traces of one span may be the calls of one client loop, so among themselves they go by time.
         """
@@ -73,7 +73,7 @@ class Sorter:
         for trace, spans in self._db.execute("SELECT trace, spans FROM traces ORDER BY position"):
             yield int.from_bytes(lone.fetchone()[0] if spans == 1 else trace)
 
-    def strays(self) -> Iterator[Item]:
+    def orphan_evaluations(self) -> Iterator[Item]:
         """Evaluations whose trace is not in the input. They may name their target in another way."""
         rows = self._db.execute("SELECT data FROM items WHERE trace NOT IN (SELECT trace FROM traces) ORDER BY time")
         return (_load(data) for (data,) in rows)

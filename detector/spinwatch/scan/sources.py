@@ -194,7 +194,7 @@ class _Unzipped:
             return b""
 
 
-class _Adapter(io.RawIOBase):
+class _FunctionStream(io.RawIOBase):
     """A stream made from a function that reads."""
 
     def __init__(self, read: Callable[[int], bytes]) -> None:
@@ -213,4 +213,4 @@ class _Adapter(io.RawIOBase):
 
 
 def _buffered(read: Callable[[int], bytes]) -> io.BufferedReader:
-    return io.BufferedReader(_Adapter(read), 2**16)
+    return io.BufferedReader(_FunctionStream(read), 2**16)

@@ -21,7 +21,7 @@ _ACTIONS_RESTORED = 20_000
 
 
 class RunActions:
-    """The actions on one detector's runs. Any thread may call it, and those methods that say so wait for the disk."""
+    """The actions on one detector's runs. Any thread may call it. A method that waits for the disk says so."""
 
     def __init__(self, detector: Detector) -> None:
         self._detector = detector
@@ -45,7 +45,7 @@ class RunActions:
             if happens_once and first_of(kind, self._board.actions_on(run)):
                 return True
             if kind == "stop":
-                self._announce(action)
+                self._emit_stop_event(action)
             forgotten = self._board.add_action(action)
             if self._stored is None:
                 self._engine.counters.evictions += Counter(action=forgotten)
@@ -63,7 +63,7 @@ class RunActions:
         return sorted({*self._board.actions_on(run), *(stored or ())}, key=lambda action: action.time)
 
     def labels(self) -> dict[int, bool]:
-        """By trace id: whether people took the run for stuck. Waits for the disk.
+        """Whether people labelled each run as stuck, by trace id. Waits for the disk.
 
         `calibrate` knows runs by their trace, so a trace whose jobs were judged both ways is left out.
         """
@@ -84,23 +84,23 @@ class RunActions:
             self._board.add_guard(guard)
             for job_id in (*guard.enclosing, 0):
                 stop = first_of("stop", self._board.actions_on(RunId(guard.trace_id, job_id)))
-                if stop is not None and self._guards(guard, stop.run):
+                if stop is not None and self._can_stop(guard, stop.run):
                     return stop
         return None
 
     def guard_of(self, run: RunId) -> GuardSeen | None:
-        """Of a run's guards, the one that asked last."""
+        """The guard of this run that checked in last, if any."""
         with self._detector.lock:
             in_trace = self._board.guards_in(run.trace_id)
-            return next((guard for guard in reversed(in_trace) if self._guards(guard, run)), None)
+            return next((guard for guard in reversed(in_trace) if self._can_stop(guard, run)), None)
 
-    def _guards(self, guard: GuardSeen, run: RunId) -> bool:
-        """A guard around one job of a trace does not guard the rest of that trace."""
+    def _can_stop(self, guard: GuardSeen, run: RunId) -> bool:
+        """Whether this guard can stop this run. One around a job does not guard the rest of that job's trace."""
         if run.job_id:
             return run.job_id in guard.enclosing
         return not any(self._engine.find(RunId(run.trace_id, span_id)) for span_id in guard.enclosing if span_id)
 
-    def _announce(self, stop: Action) -> None:
+    def _emit_stop_event(self, stop: Action) -> None:
         report = self._open_run(stop.run)
         data = {
             "run": str(stop.run),

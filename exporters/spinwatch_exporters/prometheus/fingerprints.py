@@ -1,4 +1,4 @@
-"""The series that tickets are made from: when each way of being stuck was last seen.
+"""The series behind ticket alerts: when a finding last had each fingerprint.
 
 Prometheus decides whether one is new, since only it remembers across restarts and instances.
 """
@@ -19,7 +19,7 @@ _SERIES = 256
 _SHOWN_SECONDS = 3_600
 
 
-class _Sighting(Struct, frozen=True, kw_only=True):
+class _LatestFinding(Struct, frozen=True, kw_only=True):
     """The latest finding with one fingerprint and severity."""
 
     task_type: str
@@ -35,17 +35,17 @@ class Fingerprints:
         # Those that had to make room before a scrape had read them. Prometheus remembers the others.
         self.lost = 0
         # The oldest first.
-        self._latest: dict[tuple[str, str], _Sighting] = {}
+        self._latest: dict[tuple[str, str], _LatestFinding] = {}
         self._scraped_at = 0.0
 
     def add(self, detected: Event) -> None:
         data = detected.data
-        sighting = _Sighting(
+        finding = _LatestFinding(
             task_type=detected.task_type, signal=data["signal"], subject=data["evidence"]["subject"], time=time.time()
         )
         key = (data["fingerprint"], data["severity"])
         self._latest.pop(key, None)
-        self._latest[key] = sighting
+        self._latest[key] = finding
         if len(self._latest) > _SERIES:
             oldest = self._latest.pop(next(iter(self._latest)))
             if oldest.time > self._scraped_at:

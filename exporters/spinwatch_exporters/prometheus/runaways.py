@@ -1,4 +1,4 @@
-"""The series that pages are made from: a few for each critical run that is still spending, up to a cap."""
+"""The series behind paging alerts: a few for each critical run that is still spending, up to a cap."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Play the scenes under the real SDK and processor, and print what Spinwatch makes of them."""
+"""Play the scenarios under the real SDK and processor, and print what Spinwatch makes of them."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from rich.console import Console
 from rich.text import Text
 
 from spinwatch.demo.agent import MODEL
-from spinwatch.demo.scenes import Scenes
+from spinwatch.demo.scenarios import Scenarios
 from spinwatch.errors import UserError
 from spinwatch.guard.guard import Guard
 from spinwatch.model import events
@@ -42,8 +42,8 @@ _STEP_SECONDS = 1
 _PRICES = {MODEL: Price(input=3, output=15)}
 
 
-class Show:
-    """One showing of the demo, with its own provider, processor and metrics. It writes only in `folder`."""
+class Demo:
+    """One run of the demo, with its own provider, processor and metrics. It writes only in `folder`."""
 
     def __init__(self, console: Console, folder: Path, address: str | None, view: View) -> None:
         settings = Settings(
@@ -85,12 +85,12 @@ class Show:
         self._console.print(
             "The model in this demo is a script. The tools, the OpenTelemetry SDK and Spinwatch are real."
         )
-        scenes = Scenes(self._provider.get_tracer("spinwatch.demo"), self._folder)
-        for title, scene in scenes.programme():
+        scenarios = Scenarios(self._provider.get_tracer("spinwatch.demo"), self._folder)
+        for title, scenario in scenarios.in_order():
             self._console.print(f"\n{title}", style="bold")
-            scene()
+            scenario()
             self._provider.force_flush()
-            rows = [*self._news(), *self._refusal(spans.get_finished_spans()[-1])]
+            rows = [*self._event_rows(), *self._gate_refusal_rows(spans.get_finished_spans()[-1])]
             print_rows(self._console, rows or [(plain("quiet", "green"), "no finding")])
         self._print_metrics()
         spans.shutdown()
@@ -99,15 +99,15 @@ class Show:
 
             save.write_bytes(encode_spans(spans.get_finished_spans()).SerializeToString())
         if self._address:
-            self._go_on(scenes, self._address)
+            self._serve_runaways(scenarios, self._address)
 
     def close(self) -> None:
         self._provider.shutdown()
 
-    def _news(self) -> Iterator[tuple[Text, str]]:
-        news: list[Event] = self._events.events
-        while news:
-            event = news.pop(0)
+    def _event_rows(self) -> Iterator[tuple[Text, str]]:
+        pending: list[Event] = self._events.events
+        while pending:
+            event = pending.pop(0)
             data = event.data
             if event.name == events.LOOP_DETECTED:
                 yield plain(data["severity"], STYLES[data["severity"]]), f"step {data['step']}: {data['summary']}"
@@ -117,7 +117,7 @@ class Show:
                     f"{data['symptom']}; admitted to reflection because {data['independence']}",
                 )
 
-    def _refusal(self, root: Any) -> Iterator[tuple[Text, str]]:
+    def _gate_refusal_rows(self, root: Any) -> Iterator[tuple[Text, str]]:
         """Why the gate turned away a run that ended on a failing verdict."""
         detector = worker_of(self._processor).detector
         with detector.lock:
@@ -133,7 +133,7 @@ class Show:
             if line.removeprefix("spinwatch_").startswith(_ALERT_METRICS) and float(value):
                 self._console.print(f"  {series} {float(value):.0f}", soft_wrap=True)
 
-    def _go_on(self, scenes: Scenes, address: str) -> None:
+    def _serve_runaways(self, scenarios: Scenarios, address: str) -> None:
         host, _ = split_address(address)
         url = (self._view.url or url_on_this_machine(host, self._metrics.port)).rstrip("/")
         self._console.print(f"\nThe live view is at {url}/", style="bold", soft_wrap=True)
@@ -144,11 +144,11 @@ class Show:
             self._console.print("\nA run is starting to go round in circles. Open it, and press Stop:", style="bold")
             self._console.print(f"  {url}/runs/{trace_id}", soft_wrap=True)
 
-        pass_time = partial(self._pass_time, scenes)
+        pass_time = partial(self._pass_time, scenarios)
         for number in count(1):
             # This guard leaves the loop to a person. By default it would stop a critical run by itself.
             guard = Guard(max_seconds=_RUNAWAY_SECONDS, stop_on=None, tracer_provider=self._provider)
-            handoff = scenes.runaway(guard, f"chat-{number}", on_start=announce, between_steps=pass_time)
+            handoff = scenarios.runaway(guard, f"chat-{number}", on_start=announce, between_steps=pass_time)
             if handoff is not None:
                 summary = handoff.to_markdown().partition("\n\n## ")[0]
                 self._console.print("\nThe guard ended the run. Its handoff begins:", style="bold")
@@ -156,8 +156,8 @@ class Show:
             for _ in range(_QUIET_STEPS):
                 pass_time()
 
-    def _pass_time(self, scenes: Scenes) -> None:
+    def _pass_time(self, scenarios: Scenarios) -> None:
         # In an empty context, so that these runs do not become part of the open runaway.
-        Context().run(scenes.ordinary, 2)
+        Context().run(scenarios.ordinary, 2)
         time.sleep(_STEP_SECONDS)
-        print_rows(self._console, self._news())
+        print_rows(self._console, self._event_rows())

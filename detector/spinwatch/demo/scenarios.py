@@ -41,7 +41,7 @@ _DRAFTS = (
 )
 
 
-class Scenes:
+class Scenarios:
     """The demo's scripted runs, healthy and stuck."""
 
     def __init__(self, tracer: Tracer, folder: Path) -> None:
@@ -49,7 +49,7 @@ class Scenes:
         self._shop = Shop()
         self._project = Project(folder)
 
-    def programme(self) -> list[tuple[str, Callable[[], object]]]:
+    def in_order(self) -> list[tuple[str, Callable[[], object]]]:
         return [
             ("Healthy: 24 ordinary support questions, which also teach the median cost", lambda: self.ordinary(24)),
             ("Healthy: ten near-identical calls, each for a new page", lambda: self._audit(10, "order-export")),
