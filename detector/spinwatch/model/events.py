@@ -54,6 +54,7 @@ class Exporter(Protocol):
     An exporter may also have `start()` and `shutdown()`, called on that thread before its first event and
     after its last; `watch(snapshot)`, handed a function that returns the detector's current `Snapshot`;
     and `failures`, a count of losses that it did not raise. A forked child calls `watch` and `start` again.
+    One that only counts events sets `keeps_entries = False`, so that entries with no other destination are logged.
     """
 
     def export(self, event: Event) -> None:

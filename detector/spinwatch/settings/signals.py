@@ -35,9 +35,9 @@ class Cost(Section, frozen=True):
     multiple: Multiple = 10.0
     # Ten times may be a hard task; thirty is a runaway even with no other evidence.
     critical_multiple: Multiple = 30.0
-    # The median of fewer runs moves too much to hold a run to.
+    # The median of fewer runs moves too much to hold a run to without a margin.
     min_runs: Count = 20
-    # Stands in for the learned median until `min_runs` runs have finished.
+    # Stands in for the learned median until `min_runs` runs have finished cleanly.
     median: Positive | None = None
     # Covers a task type with no median. Most long coding sessions that succeed stay under it.
     cap: Positive = 2_500_000

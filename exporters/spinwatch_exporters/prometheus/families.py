@@ -116,7 +116,7 @@ def _cost(snapshot: Snapshot, spending: Sequence[Row]) -> Iterator[Metric]:
     medians = ((labels, each.median) for labels, each in baselines if each.median is not None)
     yield metric("baseline_median_tokens", "The median that runs are held to, once it is ready.", medians)
     runs = ((labels, each.runs) for labels, each in baselines)
-    yield metric("baseline_runs", "Finished runs behind the median. Older runs and runaways count less.", runs)
+    yield metric("baseline_runs", "Clean runs behind the median, up to 400. A runaway counts less.", runs)
     ready = ((labels, float(each.median is not None)) for labels, each in baselines)
     yield metric("baseline_ready", "1 if the median is in use, 0 while it is warming up.", ready)
 
