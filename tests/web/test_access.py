@@ -128,6 +128,13 @@ def test_an_unusual_request_gets_a_plain_answer_on_either_server(served, line, s
     assert bool(body) != line.startswith(b"HEAD")
 
 
+@pytest.mark.parametrize("port", PORTS)
+def test_a_token_beyond_ascii_is_taken_in_either_encoding(port, tmp_path):
+    with port(tmp_path, server={"token": "clé"}) as served:
+        sent = [f"Bearer {token}".encode(encoding) for token in ("clé", "clè") for encoding in ("utf-8", "latin-1")]
+        assert [served.request("/metrics", headers={"Authorization": each})[0] for each in sent] == [200, 200, 401, 401]
+
+
 def test_a_session_expires(monkeypatch):
     with in_process(**BOTH_TOKENS) as served:
         own = cookie(served)

@@ -6,14 +6,13 @@ import json
 import sys
 from dataclasses import asdict
 from datetime import datetime
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
 from spinwatch.cli.common import AsJson, Config, StateDir, print_json, results, say
-from spinwatch.cli.reflection_lists import groups, lessons, open_journal, pending
+from spinwatch.cli.reflection_lists import Scope, groups, lessons, open_journal, pending
 from spinwatch.errors import UserError
 from spinwatch.formats.tables import read_json
 from spinwatch.model.events import HANDOFF, REFLECTION_ENTRY
@@ -33,25 +32,18 @@ Why = Annotated[str, typer.Option(metavar="TEXT", help="Why.")]
 _SHORT_ID = 10
 
 
-class CheckResult(StrEnum):
-    """The choices for the outcome of a check."""
-
-    PASSED = "passed"
-    FAILED = "failed"
-
-
 @app.command("list")
 def list_entries(as_json: AsJson = False, state_dir: StateDir = None, config: Config = None) -> None:
     """List the journal's entries and handoffs, and the records made from them."""
-    book = _workflow(state_dir, config).read()
+    stored = _workflow(state_dir, config).read()
     rows = []
-    for key, event in book.events.items():
+    for key, event in stored.events.items():
         if event["event"] not in (REFLECTION_ENTRY, HANDOFF):
             continue
-        kind = "withdrawn" if key in book.withdrawn else event["event"].rpartition(".")[2]
-        records = [_summary(each) for each in book.records.values() if each.entry["id"] == key]
+        kind = "withdrawn" if key in stored.withdrawn else event["event"].rpartition(".")[2]
+        records = [_summary(each) for each in stored.records.values() if each.entry["id"] == key]
         if as_json:
-            print_json({**event, "withdrawn": key in book.withdrawn, "records": records})
+            print_json({**event, "withdrawn": key in stored.withdrawn, "records": records})
         rows.append(
             (key[:_SHORT_ID], kind, event["time"][:10], event["scope"], event.get("symptom") or event["explanation"])
         )
@@ -68,15 +60,15 @@ def list_entries(as_json: AsJson = False, state_dir: StateDir = None, config: Co
 @app.command()
 def show(item: Annotated[str, typer.Argument(metavar="ID")], state_dir: StateDir = None, config: Config = None) -> None:
     """Print an entry, a handoff, or a record with its history, as JSON."""
-    book = _workflow(state_dir, config).read()
-    found: Any = find({**book.events, **book.records}, item, "entry, handoff or record")
+    stored = _workflow(state_dir, config).read()
+    found: Any = find({**stored.events, **stored.records}, item, "entry, handoff or record")
     if isinstance(found, Record):
         assessment = asdict(found.assessment)
         if found.withdrawn:
             assessment["next_action"] = "none: a later verdict has withdrawn its entry"
         _print({**found.content, "state": found.state, "assessment": assessment, "history": found.history})
     else:
-        _print({**found, "withdrawn": found["id"] in book.withdrawn})
+        _print({**found, "withdrawn": found["id"] in stored.withdrawn})
 
 
 @app.command()
@@ -116,13 +108,13 @@ def save(file: File, state_dir: StateDir = None, config: Config = None) -> None:
 @app.command()
 def check(
     record: RecordId,
-    outcome: Annotated[CheckResult, typer.Argument(metavar="RESULT")],
+    outcome: Annotated[Literal["passed", "failed"], typer.Argument(metavar="RESULT")],
     note: Annotated[str, typer.Option(metavar="TEXT", help="What was run, and what it showed.")] = "",
     state_dir: StateDir = None,
     config: Config = None,
 ) -> None:
     """Store the result of a record's falsifiable check."""
-    _report(_workflow(state_dir, config).check(record, passed=outcome is CheckResult.PASSED, note=note))
+    _report(_workflow(state_dir, config).check(record, passed=outcome == "passed", note=note))
 
 
 @app.command()
@@ -138,11 +130,11 @@ def accept(
     config: Config = None,
 ) -> None:
     """Accept an eligible record as a lesson, after seeing those in force for its scope."""
-    review = _workflow(state_dir, config)
+    workflow = _workflow(state_dir, config)
     checked = seen.replace(",", " ").split()
-    book = review.read()
-    scope = review.acceptable(book, record, reviewer, expires.date(), rollback).entry["scope"]
-    in_force = book.lessons(scope)
+    stored = workflow.read()
+    scope = workflow.acceptable(stored, record, reviewer, expires.date(), rollback).entry["scope"]
+    in_force = stored.lessons(scope)
     say(f"lessons in force for {scope}:{'' if in_force else ' none'}")
     for each in in_force:
         say(f"  {each.id}, until {each.lesson['expires']}: {each.content['reflection']['proposed_change']}")
@@ -150,7 +142,7 @@ def accept(
         checked = [each.id for each in in_force]
         if not (sys.stdin.isatty() and typer.confirm("Is it free of conflict with these?", err=True)):
             raise UserError(f"not accepted; if it conflicts with none of them, add --seen {','.join(checked)}")
-    _report(review.accept(record, reviewer, expires.date(), rollback, checked))
+    _report(workflow.accept(record, reviewer, expires.date(), rollback, checked))
 
 
 @app.command()
@@ -171,11 +163,7 @@ def revoke(
 
 
 @app.command()
-def export(
-    scope: Annotated[str | None, typer.Option(metavar="SERVICE/TASK", help="Only this scope.")] = None,
-    state_dir: StateDir = None,
-    config: Config = None,
-) -> None:
+def export(scope: Scope = None, state_dir: StateDir = None, config: Config = None) -> None:
     """Print the lessons in force as JSON Lines. Applying them is up to you."""
     for record in _workflow(state_dir, config).lessons(scope):
         print_json(record.lesson)

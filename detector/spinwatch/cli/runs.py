@@ -6,11 +6,11 @@ import getpass
 import re
 import time
 from collections.abc import Callable
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import urlencode
 
+import msgspec
 import typer
 
 from spinwatch.cli.common import AsJson, Config, load_settings, print_json, results, say
@@ -22,7 +22,7 @@ from spinwatch.settings import Settings, split_address
 from spinwatch.text.basics import printable
 from spinwatch.web.client import LiveViewClient, url_on_this_machine
 from spinwatch.web.protocol import ActionRequest
-from spinwatch.web.query import MAX_LIMIT
+from spinwatch.web.query import MAX_LIMIT, ListQuery, Sort
 
 app = typer.Typer(
     help="List, show, stop and mark the runs of a live detector. The token comes from the settings.",
@@ -45,14 +45,6 @@ Url = Annotated[
 Run = Annotated[str, typer.Argument(metavar="RUN", help="The run's id, or the link in its alert.")]
 
 
-class Sort(StrEnum):
-    """The choices of `--sort`."""
-
-    WASTED = "wasted"
-    TOKENS = "tokens"
-    ENDED = "ended"
-
-
 @app.command("list")
 def list_runs(
     search: Annotated[str, typer.Argument(help="A whole trace id, conversation, task type or tool.")] = "",
@@ -67,17 +59,10 @@ def list_runs(
     config: Config = None,
 ) -> None:
     """List the runs that are looping now, and the history."""
-    query = {
-        "q": search,
-        "sort": sort,
-        "descending": "false" if ascending else None,
-        "only": "all" if everything else None,
-        "limit": limit,
-        "skip": skip,
-        "after": after,
-    }
-    given = {name: value for name, value in query.items() if value}
-    listing = _ask(_client(url, config), f"/api/runs?{urlencode(given, errors='replace')}")
+    query = ListQuery(search=search, sort=sort, descending=not ascending, skip=skip, after=after, limit=limit)
+    if everything:
+        query = msgspec.structs.replace(query, only="all")
+    listing = _ask(_client(url, config), f"/api/runs?{urlencode(msgspec.to_builtins(query), errors='replace')}")
     if as_json:
         print_json(listing)
         return

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from contextlib import ExitStack
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -25,6 +24,7 @@ from spinwatch.cli.common import (
 from spinwatch.engine.baselines import Buckets, Key
 from spinwatch.errors import UserError
 from spinwatch.model.events import Event
+from spinwatch.model.findings import Severity
 from spinwatch.report import terminal
 from spinwatch.report.html import HISTORY_CHARS, HtmlReport
 from spinwatch.report.json_lines import run_to_dict
@@ -36,19 +36,12 @@ from spinwatch.text.basics import plural
 from spinwatch.text.redaction import Redactor
 
 
-class Level(StrEnum):
-    """The choices of `--fail-on`."""
-
-    WARNING = "warning"
-    CRITICAL = "critical"
-
-
 def scan(
     files: Inputs,
     as_json: AsJson = False,
     events: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the events here, as JSON Lines.")] = None,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a self-contained report page.")] = None,
-    fail_on: Annotated[Level | None, typer.Option(help="Exit with 1 if a finding is this severe.")] = None,
+    fail_on: Annotated[Severity | None, typer.Option(help="Exit with 1 if a finding is this severe.")] = None,
     state_dir: Annotated[
         Path | None,
         typer.Option("--state-dir", metavar="DIR", help="Start from the baselines here. Nothing is written."),

@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Sequence
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -20,20 +19,13 @@ from spinwatch.formats.verdict_files import Defaults, given_by, read_verdicts, v
 from spinwatch.model.verdicts import Answer, LateVerdict
 from spinwatch.report.terminal import print_rows
 from spinwatch.settings import Settings
+from spinwatch.settings.gate import EvaluatorType
 from spinwatch.storage.journal import Journal
 from spinwatch.storage.late_verdicts import give_verdicts
 from spinwatch.text.basics import plural
 
 _SHORT_ID = 10
 _TRACE_ID_DIGITS = 32
-
-
-class EvaluatorKind(StrEnum):
-    """The choices for an evaluator's type."""
-
-    HUMAN = "human"
-    DETERMINISTIC = "deterministic"
-    LLM_JUDGE = "llm_judge"
 
 
 def verdict(
@@ -46,7 +38,7 @@ def verdict(
     ] = None,
     by: Annotated[str | None, typer.Option(metavar="NAME", help="Who gives it.")] = None,
     kind: Annotated[
-        EvaluatorKind | None, typer.Option("--type", help="What the evaluator is. --model implies llm_judge.")
+        EvaluatorType | None, typer.Option("--type", help="What the evaluator is. --model implies llm_judge.")
     ] = None,
     model: Annotated[str | None, typer.Option(metavar="NAME", help="The model that judged.")] = None,
     name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="The check. Default: overall.")] = None,
@@ -73,7 +65,7 @@ def verdict(
     defaults = Defaults(
         name=name,
         by=by,
-        evaluator_type=kind and kind.value,
+        evaluator_type=kind,
         model=model,
         pass_mark=pass_mark,
         lower_is_better=lower_is_better or None,

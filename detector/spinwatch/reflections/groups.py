@@ -27,14 +27,14 @@ class Group:
         return sum(entry["tokens"] for entry in self.entries)
 
 
-def groups_of(book: Records) -> list[Group]:
+def groups_of(stored: Records) -> list[Group]:
     """Group the entries by scope and fingerprint, the largest group first."""
     groups: dict[tuple[str, str], Group] = {}
-    for entry_id, entry in book.entries.items():
-        if entry_id not in book.withdrawn:
+    for entry_id, entry in stored.entries.items():
+        if entry_id not in stored.withdrawn:
             key = entry["scope"], fingerprint_of(entry)
             groups.setdefault(key, Group(*key)).entries.append(entry)
-    for record in book.records.values():
+    for record in stored.records.values():
         if group := groups.get((record.entry["scope"], fingerprint_of(record.entry))):
             group.records.append(record)
     return sorted(groups.values(), key=lambda group: (-len(group.entries), -group.tokens))

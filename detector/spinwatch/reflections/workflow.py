@@ -49,11 +49,11 @@ class Workflow:
 
         A fingerprint stands for the latest entry that has it.
         """
-        with self._changing(only_recorded=False) as (book, append, db):
-            entry = find(_startable(book), entry_id, "entry")
-            if entry["id"] not in book.entries:
+        with self._write_transaction(only_recorded=False) as (stored, append, db):
+            entry = find(_startable(stored), entry_id, "entry")
+            if entry["id"] not in stored.entries:
                 raise RecordError(f"{entry_id} is a {entry['event']} event; only a confirmed failure starts a record")
-            if entry["id"] in book.withdrawn:
+            if entry["id"] in stored.withdrawn:
                 raise RecordError("the gate withdrew this entry, so it is no confirmed failure")
             verdicts = [
                 f"{each['name']}: {each['verdict']} ({each['evaluator_type']})" for each in entry["evaluations"]
@@ -66,7 +66,7 @@ class Workflow:
                 "observation_status": "current" if self._is_current(db, entry) else "stale",
             }
             known = {"symptom": entry["symptom"], "change_scope": entry["scope"]}
-            record = Record(f"R{len(book.records) + 1}", entry, withdrawn=False, today=self._today())
+            record = Record(f"R{len(stored.records) + 1}", entry, withdrawn=False, today=self._today())
             reflection = dict.fromkeys(REFLECTION_FIELDS, "") | known
             return append(
                 record, "start", entry_id=entry["id"], trace={**trace, "evidence": evidence}, reflection=reflection
@@ -76,8 +76,8 @@ class Workflow:
         assess_reflection(edited)
         if edited.get("schema_version", RECORD_VERSION) != RECORD_VERSION:
             raise RecordError(f"this release reads records of version {RECORD_VERSION}; upgrade")
-        with self._changing() as (book, append, _):
-            record = _open(book, str(edited.get("id", "")), "revised")
+        with self._write_transaction() as (stored, append, _):
+            record = _open_record(stored, str(edited.get("id", "")), "revised")
             known = record.content
             trace = {key: (edited.get("trace") or {}).get(key, value) for key, value in known["trace"].items()}
             if changed := [key for key in ("id", "scope", "outcome") if trace[key] != known["trace"][key]]:
@@ -88,27 +88,27 @@ class Workflow:
             return append(record, "revise", trace=trace, reflection=reflection)
 
     def check(self, record_id: str, *, passed: bool, note: str = "") -> Record:
-        with self._changing() as (book, append, _):
-            record = _open(book, record_id, "checked")
+        with self._write_transaction() as (stored, append, _):
+            record = _open_record(stored, record_id, "checked")
             # A failed check stands until the record is revised, so that retrying cannot pass for a result.
-            _require(record, ("candidate_for_validation", "eligible_for_review"), "checked")
+            _require_status(record, ("candidate_for_validation", "eligible_for_review"), "checked")
             return append(record, "check", status="passed" if passed else "failed", note=note)
 
-    def acceptable(self, book: Records, record_id: str, reviewer: str, expires: date, rollback: str) -> Record:
-        record = _open(book, record_id, "accepted")
+    def acceptable(self, stored: Records, record_id: str, reviewer: str, expires: date, rollback: str) -> Record:
+        record = _open_record(stored, record_id, "accepted")
         if record.withdrawn:
             raise RecordError(f"{record.id} cannot be accepted: the gate withdrew its entry")
-        _require(record, ("eligible_for_review",), "accepted")
-        _need(reviewer=reviewer, rollback=rollback)
+        _require_status(record, ("eligible_for_review",), "accepted")
+        _require_text(reviewer=reviewer, rollback=rollback)
         if expires <= self._today():
             raise RecordError(f"the expiry date {expires} is not in the future")
         return record
 
     def accept(self, record_id: str, reviewer: str, expires: date, rollback: str, seen: Collection[str]) -> Record:
         """`seen` are the ids of the scope's lessons that the reviewer checked for conflict."""
-        with self._changing() as (book, append, db):
-            record = self.acceptable(book, record_id, reviewer, expires, rollback)
-            in_force = [each.id for each in book.lessons(record.entry["scope"])]
+        with self._write_transaction() as (stored, append, db):
+            record = self.acceptable(stored, record_id, reviewer, expires, rollback)
+            in_force = [each.id for each in stored.lessons(record.entry["scope"])]
             if unseen := [each for each in in_force if each not in seen]:
                 raise RecordError(f"check it for conflict with the lessons in force first: {', '.join(unseen)}")
             # The runs before it leave the history in time, so their count is kept with it.
@@ -117,14 +117,14 @@ class Workflow:
             return append(record, "accept", **review, seen=in_force, before=before)
 
     def decline(self, record_id: str, reviewer: str, reason: str) -> Record:
-        _need(reviewer=reviewer, reason=reason)
-        with self._changing() as (book, append, _):
-            return append(_open(book, record_id, "declined"), "decline", reviewer=reviewer, reason=reason)
+        _require_text(reviewer=reviewer, reason=reason)
+        with self._write_transaction() as (stored, append, _):
+            return append(_open_record(stored, record_id, "declined"), "decline", reviewer=reviewer, reason=reason)
 
     def revoke(self, record_id: str, reviewer: str, reason: str) -> Record:
-        _need(reviewer=reviewer, reason=reason)
-        with self._changing() as (book, append, _):
-            record = find(book.records, record_id, "record")
+        _require_text(reviewer=reviewer, reason=reason)
+        with self._write_transaction() as (stored, append, _):
+            record = find(stored.records, record_id, "record")
             if record.history[-1]["action"] != "accept":
                 raise RecordError(f"{record.id} cannot be revoked: it is {record.state}")
             return append(record, "revoke", reviewer=reviewer, reason=reason)
@@ -138,7 +138,7 @@ class Workflow:
         return self._clock() - datetime.fromisoformat(entry["time"]).timestamp() <= settings.gate.max_age_seconds
 
     @contextmanager
-    def _changing(
+    def _write_transaction(
         self, *, only_recorded: bool = True
     ) -> Iterator[tuple[Records, Callable[..., Record], sqlite3.Connection]]:
         self._journal.must_exist()
@@ -153,24 +153,24 @@ class Workflow:
             yield Records(db, self._today(), only_recorded=only_recorded), append, db
 
 
-def _startable(book: Records) -> dict[str, Mapping[str, Any]]:
-    return {**book.events, **{group.fingerprint: group.latest for group in reversed(groups_of(book))}}
+def _startable(stored: Records) -> dict[str, Mapping[str, Any]]:
+    return {**stored.events, **{group.fingerprint: group.latest for group in reversed(groups_of(stored))}}
 
 
-def _open(book: Records, record_id: str, verb: str) -> Record:
-    record = find(book.records, record_id, "record")
+def _open_record(stored: Records, record_id: str, verb: str) -> Record:
+    record = find(stored.records, record_id, "record")
     if record.state != "open":
         raise RecordError(f"{record.id} cannot be {verb}: it is {record.state}")
     return record
 
 
-def _require(record: Record, statuses: tuple[str, ...], verb: str) -> None:
+def _require_status(record: Record, statuses: tuple[str, ...], verb: str) -> None:
     found = record.assessment
     if found.status not in statuses:
         raise RecordError(f"{record.id} cannot be {verb}: it is {found.status} ({found.reason}); {found.next_action}")
 
 
-def _need(**given: str) -> None:
+def _require_text(**given: str) -> None:
     for name, value in given.items():
         if not value.strip():
             raise RecordError(f"{name} cannot be blank")

@@ -21,7 +21,7 @@ STDIN = Path("-")
 _HEAD = 4_096
 _MAX_GZIP_LAYERS = 3
 # A file whose start gives this many faults and no telemetry is something else.
-_PATIENCE = 200
+_MAX_FAULTS_AT_START = 200
 _FAULTS_SHOWN = 10
 # Every small protobuf message has a tag or a length among these.
 _PROTOBUF_STRUCTURE = bytes(byte for byte in range(32) if byte != ord("\n"))
@@ -75,7 +75,7 @@ class Sources:
             bad += 1
             if bad <= _FAULTS_SHOWN:
                 faults.append(f"{name}{place}: {found}")
-            if not good and bad >= _PATIENCE:
+            if not good and bad >= _MAX_FAULTS_AT_START:
                 break
         if not good:
             cause = faults[0] if faults else f"{name}: empty"

@@ -137,7 +137,10 @@ class Access:
 
 
 def _bears(request: Request, token: str | None) -> bool:
-    return token is not None and bears_token(request.headers.get("Authorization"), token)
+    # WSGI reads a header as Latin-1, which is how Python's clients send a token. Prometheus and curl send UTF-8.
+    as_latin1 = request.headers.get("Authorization", "")
+    as_utf8 = as_latin1.encode("latin-1").decode(errors="surrogateescape")
+    return token is not None and (bears_token(as_latin1, token) or bears_token(as_utf8, token))
 
 
 def _host(request: Request) -> str:
