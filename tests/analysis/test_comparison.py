@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spinwatch.analysis.comparison import Result, compare, read_results
+from spinwatch.analysis.comparison import TaskResult, compare, read_results
 from spinwatch.analysis.intervals import paired_difference
 from spinwatch.errors import UserError
 from tests.support.programs import spinwatch
 
-EXPECTED = {"café": Result(True, 1, 12_500), "b": Result(False, 2, None)}
+EXPECTED = {"café": TaskResult(True, 1, 12_500), "b": TaskResult(False, 2, None)}
 
 
 def results_file(path, solved, attempts=1, extra=""):
@@ -47,7 +47,7 @@ def test_the_interval_matches_newcombes_examples(table, interval):
 
 @given(st.lists(st.tuples(st.booleans(), st.booleans()), min_size=1, max_size=40))
 def test_swapping_the_sides_mirrors_the_result(pairs):
-    before, after = ({str(n): Result(pair[side], 1, None) for n, pair in enumerate(pairs)} for side in (0, 1))
+    before, after = ({str(n): TaskResult(pair[side], 1, None) for n, pair in enumerate(pairs)} for side in (0, 1))
     forth, back = compare(before, after), compare(after, before)
     assert -1 - 1e-9 <= forth.interval[0] <= forth.difference <= forth.interval[1] <= 1 + 1e-9
     assert (forth.p_value, forth.interval[0]) == pytest.approx((back.p_value, -back.interval[1]))
