@@ -38,6 +38,8 @@ def test_with_default_settings_no_content_leaves_or_is_stored(tmp_path, caplog):
                 agent.say(f"The {PLANTED} is still missing, so I will look again.")
                 record_evaluation("review", score=0.1, pass_mark=1, explanation=PLANTED, evaluator_type="human")
             assert PLANTED in guard.check(account=PLANTED).handoff.to_json()
+        with provider.get_tracer("app").start_as_current_span("clean run"):
+            Agent(provider.get_tracer("app"), f"Name the {PLANTED}").say(f"It is a {PLANTED}.")
         provider.force_flush()
         scrape = metrics.render("application/openmetrics-text")[0]
         provider.shutdown()

@@ -39,6 +39,8 @@ def checked_after(tool, arguments, **fields):
         ("mcp__search__put", {"key": "a"}),
         ("search_replace", {"old": "a"}),
         ("findOrCreate", {}),
+        ("add_to_list", {"path": "a"}),
+        ("put_view", {}),
         ("get_output", {"shell_command": "make"}),
         ("fetch", {"url": "a", "options": {"save_to": "b"}}),
         ("query", {"code": "print(1)"}),

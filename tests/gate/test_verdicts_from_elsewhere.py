@@ -158,7 +158,8 @@ def test_receivers_that_share_a_state_folder_each_find_the_others_runs(tmp_path)
 def test_receivers_with_folders_of_their_own_are_asked_in_turn(tmp_path):
     traces = [healthy(), healthy()]
     file = tmp_path / "verdicts.csv"
-    file.write_text("\n".join(["trace_id,verdict,by", *(f"{run},fail,Ann" for run in [*map(id_of, traces), "f" * 32])]))
+    rows = [f"{run},fail,Ann,human" for run in [*map(id_of, traces), "f" * 32]]
+    file.write_text("\n".join(["trace_id,verdict,by,type", *rows]))
     tokens = {"server_token": "secret", "view_token": "people"}
     with (
         Receiver(tmp_path / "a", state_dir=tmp_path / "a", **tokens, **QUICK) as first,

@@ -155,6 +155,8 @@ def observation(step, number, **settings):
         ({"verifier": {"good_enough": 0.5}}, None),
         ({"verifier": {"enabled": False}}, None),
         ({"evaluators": {"tone": {"ignore": True}}}, None),
+        ({"evaluators": {"tone": {"pass_mark": 0.5}}}, None),
+        ({"evaluators": {"style": {"ignore": True}}}, "critical"),
     ],
 )
 @pytest.mark.parametrize("step", [None, ToolCall("search")])

@@ -14,7 +14,7 @@ from spinwatch.storage.late_verdicts import give_verdicts
 from spinwatch.text.names import NameCleaner
 from tests.support.judging import judge
 from tests.support.live_view import id_of, in_process
-from tests.support.traces import Trace, loop
+from tests.support.traces import Trace, loop, text_of
 
 PLANTED = "tangerine"
 DIRTY = [
@@ -33,6 +33,12 @@ def run_with(name):
     for _ in range(8):
         trace.model(model=name)
         trace.tool(name, {"query": "refund"}, "No such article.")
+    hosted = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": name, "gen_ai.request.model": name}
+    trace.add("invoke_agent", hosted)
+    for number in range(8):
+        call = {"type": "server_tool_use", "id": f"s{number}", "name": name, "input": {"query": "refund"}}
+        result = {"type": "web_search_tool_result", "tool_use_id": f"s{number}", "content": "Nothing found."}
+        trace.model(**{"gen_ai.output.messages": text_of([{"role": "assistant", "content": [call, result]}])})
     trace.score_run(name, label="fail", by="human")
     trace.score_run("tone", label=name)
     return trace

@@ -16,6 +16,8 @@ from spinwatch.text.basics import ends
 _ARGUMENT_CHARS = 4_000
 _FINAL_ANSWER = re.compile(r"final[_ -]?(?:answer|result|output|response)\w{0,40}|finish|submit(?:_answer)?", re.I)
 _READING_VERB = re.compile(r"get|list|read|view|show|describe|find|search|look|lookup|fetch|retrieve|query|grep|glob")
+# At a name's end, the others are nouns as often, as in `add_to_list`.
+_LAST_READING_VERB = re.compile(r"get|read|find|search|lookup|fetch|retrieve|grep|glob")
 # These outweigh a reading verb, as in `search_replace` and `find_or_create`.
 _DOES_MORE = re.compile(
     r"and|or|then|write|edit|replace|patch|apply|save|create|update|append|run|exec\w*|eval|shell|bash|python|terminal"
@@ -63,4 +65,4 @@ def _is_named_for_reading(name: str) -> bool:
     words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", own_name).lower())
     if not words or any(map(_DOES_MORE.fullmatch, words)):
         return False
-    return any(map(_READING_VERB.fullmatch, (words[0], words[-1])))
+    return bool(_READING_VERB.fullmatch(words[0]) or _LAST_READING_VERB.fullmatch(words[-1]))

@@ -69,13 +69,13 @@ class Verifier:
             if stall.settings is settings:
                 continue
             evaluation = stall.latest.evaluation
-            evaluator = settings.evaluators.get(evaluation.name)
-            is_ignored = evaluator is not None and evaluator.ignore
+            # Its rounds were read under the old declaration, such as another pass mark, so they prove nothing now.
+            is_redeclared = settings.evaluators.get(evaluation.name) != stall.settings.evaluators.get(evaluation.name)
             highest = max(_scores(stall.rounds), default=0.0)
             is_changed = stall.settings.verifier != settings.verifier
             is_lowered = settings.verifier.good_enough < stall.settings.verifier.good_enough
             is_good = is_lowered and stall.latest.passed is None and good_enough(evaluation, settings.verifier, highest)
-            if is_ignored or is_good:
+            if is_redeclared or is_good:
                 self._stalled.pop(key, None)
             else:
                 self._judge(stall.rounds, stall.latest, observation, held=not is_changed)
