@@ -45,6 +45,7 @@ def model_call(span: Span, dialect: Dialect, *, with_results: bool) -> ModelCall
         finish_reason=reason,
         requested=requested,
         served=served,
+        reasoning="\n".join(reply.reasoning) or None,
     )
 
 

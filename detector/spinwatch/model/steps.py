@@ -112,6 +112,8 @@ class ModelCall(Struct, frozen=True):
     served: tuple[ToolCall, ...] = ()
     # What a failed call said went wrong.
     error: str | None = None
+    # What the model thought before it replied, where that is recorded in words.
+    reasoning: str | None = None
     # The key under which its tokens are added up and priced: see `BilledModel`.
     billed_as: str | None = None
 

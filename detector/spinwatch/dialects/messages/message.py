@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from spinwatch.dialects.content import known
 from spinwatch.dialects.messages.parts import Kind, call_arguments, call_id, classify
-from spinwatch.dialects.values import as_items, as_structure, first, is_table
+from spinwatch.dialects.values import as_items, as_structure, as_text, first, is_table
 
 ASSISTANT = "assistant"
 USER = "user"
@@ -28,11 +28,12 @@ _BODY_KEYS = frozenset({"parts", "content", "contents", "blocks"})
 _ABOUT_A_MESSAGE = re.compile(r"(?:role|type|id|name|index|model|status|reason|usage|metadata)\Z")
 # Flat attributes cannot nest, so some instrumentations write a message's blocks as JSON text.
 _BLOCKS_AS_TEXT = re.compile(r'\[\{"(?:text"|tool[UR]|reasoningContent"|type": ?"(?:text|tool_|thinking|image|input_))')
+_REASONING_KEYS = ("content", "text", "thinking", "reasoning", "reasoningText", "summary")
 _THINKING_TAG = re.compile(r"\A\s*+<(think|thinking)>")
 
 
 class Message(Struct):
-    """One message, sorted into its kinds of part. Reasoning is left out."""
+    """One message, sorted into its kinds of part."""
 
     role: str | None = None
     texts: list[str] = []
@@ -41,7 +42,8 @@ class Message(Struct):
     results: list[Any] = []
     # Media, and parts of a type that is not known.
     attachments: list[Any] = []
-    has_reasoning: bool = False
+    # The words of each part of reasoning. They are empty where a provider hides them.
+    reasoning: list[str] = []
     # False if only the role was recorded, as instrumentations do when content is off.
     has_body: bool = False
     finish_reason: object = None
@@ -59,7 +61,7 @@ class Message(Struct):
     @property
     def is_empty(self) -> bool:
         """Whether it has no part at all."""
-        return not (self.texts or self.calls or self.results or self.attachments or self.has_reasoning)
+        return not (self.texts or self.calls or self.results or self.attachments or self.reasoning)
 
 
 def read_message(raw: Any) -> Message:
@@ -98,7 +100,7 @@ def joined(messages: list[Message]) -> Message:
         whole.calls += message.calls
         whole.results += message.results
         whole.attachments += message.attachments
-        whole.has_reasoning = whole.has_reasoning or message.has_reasoning
+        whole.reasoning += message.reasoning
         whole.has_body = whole.has_body or message.has_body
         whole.finish_reason = message.finish_reason or whole.finish_reason
     return whole
@@ -206,7 +208,7 @@ def _read_part(part: Any, message: Message) -> None:
     elif kind is Kind.RESULT:
         message.results.append(fields)
     elif kind is Kind.REASONING:
-        message.has_reasoning = True
+        message.reasoning.append(as_text(first(fields, _REASONING_KEYS) or "") or "")
     elif (text := _text_in(part)) is not None:
         _read_text(text, message)
     else:
@@ -223,7 +225,8 @@ def _text_in(part: Any) -> str | None:
 def _read_text(text: str, message: Message) -> None:
     # Open models put their reasoning in tags at the start of a reply.
     if message.role != USER and (tag := _THINKING_TAG.match(text)):
-        text = text.partition(f"</{tag[1]}>")[2].lstrip()
-        message.has_reasoning = True
+        reasoning, _, reply = text[tag.end() :].partition(f"</{tag[1]}>")
+        message.reasoning.append(reasoning)
+        text = reply.lstrip()
     if text:
         message.texts.append(text)
