@@ -34,12 +34,17 @@ def paired_difference(both: int, only_before: int, only_after: int, neither: int
     if excess > 0:
         excess = max(excess - count / 2, 0)
     correlation = excess / spread if spread else 0.0
+    return difference((before, count), (after, count), correlation)
+
+
+def difference(before: tuple[int, int], after: tuple[int, int], correlation: float = 0) -> tuple[float, float]:
+    """The interval for the change between two rates, each as (hits, count): Newcombe (1998), Stat. Med. 17:873."""
 
     def reach(first: float, second: float) -> float:
         return hypot(first - correlation * second, second * sqrt(max(1 - correlation**2, 0)))
 
-    before_low, before_high = wilson(before, count)
-    after_low, after_high = wilson(after, count)
-    old = before / count
-    new = after / count
+    before_low, before_high = wilson(*before)
+    after_low, after_high = wilson(*after)
+    old = before[0] / before[1]
+    new = after[0] / after[1]
     return new - old - reach(new - after_low, before_high - old), new - old + reach(after_high - new, old - before_low)

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import asdict
-from math import hypot
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from spinwatch.analysis.intervals import wilson
+from spinwatch.analysis.intervals import difference, wilson
 from spinwatch.cli.common import AsJson, Config, StateDir, load_settings, print_json, results, say
 from spinwatch.engine.publishing.board import leading
 from spinwatch.engine.summary import RunSummary
@@ -168,12 +167,9 @@ def _rate_in_words(counts: Occurrence) -> str:
 
 
 def _change(effect: Effect) -> dict[str, Any] | None:
-    """The change in a rate, with its interval by method 10 of Newcombe (1998), Statistics in Medicine 17:873."""
-    if not (effect.before.runs and effect.after.runs):
+    before = effect.before
+    after = effect.after
+    if not (before.runs and after.runs):
         return None
-    before = _rate(effect.before)
-    after = _rate(effect.after)
-    difference = after["rate"] - before["rate"]
-    down = hypot(after["rate"] - after["interval"][0], before["interval"][1] - before["rate"])
-    up = hypot(after["interval"][1] - after["rate"], before["rate"] - before["interval"][0])
-    return {"difference": difference, "interval": (difference - down, difference + up)}
+    interval = difference((before.with_symptom, before.runs), (after.with_symptom, after.runs))
+    return {"difference": _rate(after)["rate"] - _rate(before)["rate"], "interval": interval}
