@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -16,6 +17,14 @@ os.environ |= {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "NO_PROXY": ",".join(filter(None, [os.environ.get("NO_PROXY"), "127.0.0.1", "localhost"])),
 }
+# The programs that tests start compile the source once, and leave the other cores to the other tests.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+os.environ["OMP_NUM_THREADS"] = "1"
+
+
+def pytest_collection_finish():
+    """What was imported stays, so the collector need not walk over it again in every test."""
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)

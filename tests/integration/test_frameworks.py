@@ -25,7 +25,7 @@ def agent(tmp_path):
             scrapes.append(fetch(f"http://{address}/metrics")[2])
             return total(scrapes[-1], "spinwatch_runs_looping")
 
-        with ScriptedModel(lambda: looks and until(scrape, 20)) as model:
+        with ScriptedModel(lambda: looks and until(scrape)) as model:
             done = run(
                 *launcher,
                 sys.executable,

@@ -18,10 +18,12 @@ from pathlib import Path
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.support.commands import run_command
 from tests.support.judging import ROOT
 
 BIN = Path(sys.executable).parent
 SPINWATCH = [sys.executable, "-m", "spinwatch"]
+_TIMEOUT_SECONDS = 200
 
 
 def program(*names):
@@ -44,14 +46,19 @@ def environment(**more):
 
 def run(*command, stdin=None, cwd=None, **env):
     done = subprocess.run(
-        [*map(str, command)], input=stdin, capture_output=True, timeout=200, cwd=cwd, env=environment(**env)
+        [*map(str, command)],
+        input=stdin,
+        capture_output=True,
+        timeout=_TIMEOUT_SECONDS,
+        cwd=cwd,
+        env=environment(**env),
     )
     done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
     return done
 
 
-def spinwatch(*arguments, **options):
-    return run(*SPINWATCH, *arguments, **options)
+def spinwatch(*arguments, stdin=None, cwd=None, **env):
+    return run_command([*map(str, arguments)], stdin, cwd, environment(**env), _TIMEOUT_SECONDS)
 
 
 def python(source, *arguments, **options):
@@ -66,9 +73,10 @@ def json_lines(text):
 
 
 def free_address():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return f"127.0.0.1:{probe.getsockname()[1]}"
+    """One that no other test is given. Its port is left in TIME_WAIT, where only a server that names it can have it."""
+    with socket.create_server(("127.0.0.1", 0)) as server, socket.create_connection(server.getsockname()):
+        server.accept()[0].close()
+        return f"127.0.0.1:{server.getsockname()[1]}"
 
 
 def listening(address):
