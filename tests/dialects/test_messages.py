@@ -230,3 +230,19 @@ def test_cache_writes_are_part_of_the_input_and_also_counted_apart(counts):
 def test_an_input_count_below_its_cached_part_left_the_cache_out():
     counts = {"input_tokens": 4, "cache_read.input_tokens": 900, "cache_creation.input_tokens": 96}
     assert read_call(**{f"gen_ai.usage.{name}": count for name, count in counts.items()}).usage.input == 1_000
+
+
+@pytest.mark.parametrize(
+    ("output", "total", "counted"),
+    [(50, 180, 80), (10, None, 40), (80, 180, 80), (80, None, 80)],
+    ids=["the total shows it", "less than its part", "included", "no sign"],
+)
+def test_reasoning_is_added_to_an_output_count_that_left_it_out(output, total, counted):
+    counts = {"input_tokens": 100, "output_tokens": output, "reasoning.output_tokens": 30, "total_tokens": total}
+    assert read_call(**{f"gen_ai.usage.{name}": count for name, count in counts.items()}).usage == Usage(100, counted)
+
+
+def test_an_empty_attribute_does_not_hide_another_name_for_its_field():
+    span = Trace().model()
+    span.attributes["gen_ai.response.model"] = None
+    assert Reader(Settings()).step(span).model.model == "gpt-4o"

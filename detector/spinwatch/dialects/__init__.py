@@ -1,13 +1,16 @@
 """Dialects turn spans into steps. Attribute names appear here and nowhere else.
 
-A dialect says where a stack puts things (`base.Dialect`), and `messages` reads the providers' forms that it finds
-there. To add one, write its file and list it below.
+A dialect says where a stack puts things (`base.Dialect`). To add one, write its file and list it below.
+
+`reader.Reader` is the way in. For each span, `layout` picks the dialect and its fields, `identity` reads the span's
+place in its run, and `calls` builds the model call or tool call, with `messages` for the providers' forms.
 """
 
 from __future__ import annotations
 
 from spinwatch.dialects.agent_framework import AgentFramework
 from spinwatch.dialects.anthropic import Anthropic
+from spinwatch.dialects.any_agent import AnyAgent
 from spinwatch.dialects.autogen import AutoGen
 from spinwatch.dialects.base import Dialect
 from spinwatch.dialects.claude_code import ClaudeCode
@@ -39,5 +42,6 @@ DIALECTS: tuple[Dialect, ...] = (
     Anthropic(),
     AgentFramework(),
     AutoGen(),
+    AnyAgent(),
     GenAI(),
 )

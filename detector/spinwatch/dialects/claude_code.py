@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from spinwatch.dialects.base import ToolFields
-from spinwatch.dialects.genai import GenAI
+from typing import Any
+
+from spinwatch.dialects.base import Fields
+from spinwatch.dialects.genai import SERVICE, GenAI
 from spinwatch.dialects.messages.response import Response, read_response
 from spinwatch.dialects.messages.tokens import usage
 from spinwatch.dialects.values import first
-from spinwatch.model.spans import Attributes, Span
+from spinwatch.model.spans import Attributes, Span, SpanEvent
 from spinwatch.model.steps import Role, Usage
+from spinwatch.text.basics import label
 
 _SPANS = {"claude_code.llm_request": Role.MODEL, "claude_code.tool": Role.TOOL, "claude_code.interaction": Role.AGENT}
 _EVENTS = {
@@ -16,7 +19,10 @@ _EVENTS = {
     "api_error": Role.MODEL,
     "assistant_response": Role.MODEL,
     "tool_result": Role.TOOL,
+    "tool_decision": Role.TOOL,
 }
+# The check whether a tool may run, inside the tool's span.
+_PERMISSION_SPAN = "claude_code.tool.blocked_on_user"
 
 
 class ClaudeCode(GenAI):
@@ -38,14 +44,25 @@ class ClaudeCode(GenAI):
         arguments=("tool_input", "full_command", "file_path", "tool_parameters"),
     )
     step_events = {**_EVENTS, **{f"claude_code.{name}": role for name, role in _EVENTS.items()}}
-    supplement_events = ("assistant_response", "claude_code.assistant_response")
+    supplements = (_PERMISSION_SPAN, "assistant_response", "claude_code.assistant_response")
     prompt_events = ("user_prompt", "claude_code.user_prompt")
 
+    def is_step(self, event: SpanEvent) -> bool:
+        """A call that is allowed to run has a `tool_result` of its own."""
+        return not event.name.endswith("tool_decision") or _is_refusal(event.attributes)
+
     def role(self, span: Span) -> Role:
+        if span.name == _PERMISSION_SPAN and _is_refusal(span.attributes):
+            return Role.TOOL
         return _SPANS.get(span.name) or self.step_events.get(span.name, Role.OTHER)
 
-    def usage(self, attributes: Attributes) -> Usage | None:
-        return super().usage(attributes) or usage(
+    def agent(self, span: Span, role: Role) -> object:
+        """The service is the agent. Its root span would name the task type differently, but only at the run's end."""
+        return span.resource.get(SERVICE)
+
+    def usage(self, span: Span, fields: Fields[Any]) -> Usage | None:
+        attributes = span.attributes
+        return super().usage(span, fields) or usage(
             attributes.get("input_tokens"),
             attributes.get("output_tokens"),
             cache_read=attributes.get("cache_read_tokens"),
@@ -53,13 +70,22 @@ class ClaudeCode(GenAI):
             cache_apart=True,
         )
 
-    def response(self, span: Span) -> Response:
+    def response(self, span: Span, fields: Fields[Any]) -> Response:
         words = span.attributes.get("response")
-        return super().response(span) if words is None else read_response({"role": "assistant", "content": words})
+        return (
+            super().response(span, fields) if words is None else read_response({"role": "assistant", "content": words})
+        )
 
-    def tool_fields(self, span: Span) -> ToolFields:
-        fields = super().tool_fields(span)
+    def complete_tool_call(self, span: Span, fields: Fields[Any]) -> None:
+        super().complete_tool_call(span, fields)
         for event in span.events:
             if event.name == "tool.output":
                 fields.result = first(event.attributes, ("output", "content", "diff"))
-        return fields
+        if _is_refusal(span.attributes):
+            # What the model is told, such as "This command requires approval", is not recorded.
+            fields.error = "refused"
+            fields.result = f"Permission denied (source: {label(span.attributes.get('source'))})"
+
+
+def _is_refusal(attributes: Attributes) -> bool:
+    return attributes.get("decision") == "reject"

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
+from typing import Any
 
-from spinwatch.dialects.base import ToolFields
-from spinwatch.dialects.genai import GenAI
+from spinwatch.dialects.base import Fields
+from spinwatch.dialects.genai import SERVICE, GenAI
 from spinwatch.dialects.values import as_flag
 from spinwatch.model.spans import Span, SpanEvent
 from spinwatch.model.steps import Role
@@ -29,6 +30,7 @@ class Codex(GenAI):
         input_tokens=("input_token_count",),
         output_tokens=("output_token_count",),
         cache_read_tokens=("cached_token_count",),
+        cache_write_tokens=("cache_write_token_count",),
         tool_name=("tool_name",),
         call_id=("call_id",),
         arguments=("arguments",),
@@ -46,14 +48,17 @@ class Codex(GenAI):
         has_counts = "gen_ai.usage.input_tokens" in span.attributes
         return self.step_events.get(span.name) or (Role.MODEL if has_counts else Role.OTHER)
 
-    def tool_fields(self, span: Span) -> ToolFields:
-        fields = super().tool_fields(span)
+    def agent(self, span: Span, role: Role) -> object:
+        """The service is the agent. Its root span would name the task type differently, but only at the run's end."""
+        return span.resource.get(SERVICE)
+
+    def complete_tool_call(self, span: Span, fields: Fields[Any]) -> None:
+        super().complete_tool_call(span, fields)
         if as_flag(span.attributes.get("output_truncated")):
             fields.result = None
-        return fields
 
-    def bare_result(self, text: str) -> str:
-        header, mark, _ = text[:_HEADER_CHARS].partition("Output:\n")
+    def without_noise(self, result: str) -> str:
+        header, mark, _ = result[:_HEADER_CHARS].partition("Output:\n")
         if mark:
-            return _HEADER_NOISE.sub("", header) + text[len(header) :]
-        return text[:-_HEADER_CHARS] + _DURATION.sub("", text[-_HEADER_CHARS:])
+            return _HEADER_NOISE.sub("", header) + result[len(header) :]
+        return result[:-_HEADER_CHARS] + _DURATION.sub("", result[-_HEADER_CHARS:])

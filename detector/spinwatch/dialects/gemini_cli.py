@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
+from typing import Any
 
-from spinwatch.dialects.base import ToolFields
+from spinwatch.dialects.base import Fields
 from spinwatch.dialects.genai import GenAI
 from spinwatch.dialects.values import as_structure, dig
 from spinwatch.model.spans import Span
@@ -28,7 +29,9 @@ class GeminiCLI(GenAI):
         output=("response_text",),
         input_tokens=("input_token_count",),
         output_tokens=("output_token_count",),
+        reasoning_tokens=("thoughts_token_count",),
         cache_read_tokens=("cached_content_token_count",),
+        total_tokens=("total_token_count",),
         tool_name=("function_name",),
         call_id=("gen_ai.tool.call_id",),
         arguments=("function_args",),
@@ -44,16 +47,16 @@ class GeminiCLI(GenAI):
     def role(self, span: Span) -> Role:
         return self.step_events.get(span.name) or super().role(span)
 
-    def tool_fields(self, span: Span) -> ToolFields:
-        fields = super().tool_fields(span)
+    def complete_tool_call(self, span: Span, fields: Fields[Any]) -> None:
+        super().complete_tool_call(span, fields)
         if fields.arguments is None:
             fields.arguments = dig(as_structure(span.attributes.get("gen_ai.input.messages")), "args")
         if fields.result is None:
             outcome = as_structure(span.attributes.get("gen_ai.output.messages"))
             fields.result = dig(outcome, "response", "responseParts", 0, "functionResponse", "response")
-            fields.failed = fields.failed or dig(outcome, "status") == "error"
-        return fields
+            if dig(outcome, "status") == "error":
+                fields.error = "error"
 
-    def bare_result(self, text: str) -> str:
-        text = text[:-_FOOTER_CHARS] + _PROCESS_GROUP.sub("", text[-_FOOTER_CHARS:])
-        return text.removeprefix("<untrusted_context>\n").removesuffix("\n</untrusted_context>")
+    def without_noise(self, result: str) -> str:
+        result = result[:-_FOOTER_CHARS] + _PROCESS_GROUP.sub("", result[-_FOOTER_CHARS:])
+        return result.removeprefix("<untrusted_context>\n").removesuffix("\n</untrusted_context>")

@@ -9,17 +9,16 @@ from itertools import chain
 from typing import Any
 
 from spinwatch.dialects import evaluations
-from spinwatch.dialects.base import Dialect, Keys, ToolFields
+from spinwatch.dialects.base import Dialect, Fields, Names
 from spinwatch.dialects.messages.history import Request, read_request
 from spinwatch.dialects.messages.message import read_message
 from spinwatch.dialects.messages.response import Response, read_response
 from spinwatch.dialects.values import as_items, as_structure, first, is_table, unflatten, unflatten_from_end
-from spinwatch.model.spans import Attributes, Span
+from spinwatch.model.spans import Attributes, Span, SpanEvent
 from spinwatch.model.steps import Evaluation, Role
 
 TASK_TYPE = "spinwatch.task.type"
 SCOPE = "spinwatch.scope"
-TOOL_STATE = "spinwatch.tool.state"
 SERVICE = "service.name"
 INSTANCE = ("k8s.pod.name", "service.instance.id", "host.name")
 HOST = "host.name"
@@ -37,12 +36,21 @@ CONTENT_EVENTS = frozenset({*_DETAILS_EVENTS, _CHOICE_EVENT, *_MESSAGE_EVENTS})
 
 # LiteLLM names an operation after the function that was called, with an `a` in front if it is asynchronous.
 _FUNCTIONS = ("completion", "text_completion", "generate_content", "responses", "anthropic_messages")
-MODEL_OPERATIONS = ("chat", "llm_call", "chat.completions", *_FUNCTIONS, *(f"a{name}" for name in _FUNCTIONS))
+MODEL_OPERATIONS = (
+    "chat",
+    "llm_call",
+    "call_llm",
+    "chat.completions",
+    *_FUNCTIONS,
+    *(f"a{name}" for name in _FUNCTIONS),
+)
 _ROLES = {
     **dict.fromkeys(MODEL_OPERATIONS, Role.MODEL),
     **dict.fromkeys(("execute_tool", "tool_call"), Role.TOOL),
     **dict.fromkeys(("invoke_agent", "agent_call"), Role.AGENT),
 }
+# ADK writes {} for content that it was told not to record.
+_NOT_RECORDED = (None, "{}")
 _NO_REPLY = ("embed", "rerank", "moderation", "image", "speech", "transcription", "agent", "workflow", "chain")
 
 
@@ -55,10 +63,17 @@ class GenAI(Dialect):
         "switch on the instrumentation's content capture, usually with "
         "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY (`true` in older releases)"
     )
-    keys = Keys(
+    keys: Fields[Names] = Fields(
         agent=("gen_ai.agent.name", "gen_ai.workflow.name"),
         conversation=("gen_ai.conversation.id",),
+        task_type=(TASK_TYPE,),
+        scope=(SCOPE,),
+        evaluator=tuple(sorted(evaluations.EVALUATOR_MARKERS)),
+        evaluation=(evaluations.SCORE, evaluations.LABEL),
         model=("gen_ai.response.model", "gen_ai.request.model"),
+        requested_model=("gen_ai.request.model",),
+        provider=("gen_ai.provider.name", "gen_ai.system"),
+        server=("server.address", "gen_ai.openai.api_base"),
         response_id=("gen_ai.response.id",),
         input=(_INPUT, "gen_ai.prompt", "gcp.vertex.agent.llm_request"),
         output=(_OUTPUT, "gen_ai.completion", "gcp.vertex.agent.llm_response"),
@@ -66,6 +81,7 @@ class GenAI(Dialect):
         finish_reason=("gen_ai.response.finish_reasons", "gen_ai.response.finish_reason"),
         input_tokens=("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens"),
         output_tokens=("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"),
+        reasoning_tokens=("gen_ai.usage.reasoning.output_tokens", "gen_ai.usage.reasoning_tokens"),
         cache_read_tokens=("gen_ai.usage.cache_read.input_tokens", "gen_ai.usage.cache_read_input_tokens"),
         cache_write_tokens=(
             "gen_ai.usage.cache_write.input_tokens",
@@ -78,6 +94,8 @@ class GenAI(Dialect):
         call_id=("gen_ai.tool.call.id",),
         arguments=("gen_ai.tool.call.arguments", "tool_arguments", "gen_ai.tool.input"),
         result=("gen_ai.tool.call.result", "tool_response", "gen_ai.tool.output"),
+        tool_state=("spinwatch.tool.state",),
+        error=("error.type",),
     )
 
     def role(self, span: Span) -> Role:
@@ -98,51 +116,28 @@ class GenAI(Dialect):
     def agent_in_name(self, name: str) -> str | None:
         return name.removeprefix("invoke_agent ") if name.startswith("invoke_agent ") else None
 
-    def request(self, span: Span) -> Request:
-        attributes = span.attributes
-        if first(attributes, self.keys.input) not in (None, "{}"):
-            return super().request(span)
-        instructions = attributes.get(_INSTRUCTIONS)
-        if "gen_ai.prompt.0.role" in attributes:
+    def request(self, span: Span, fields: Fields[Any]) -> Request | None:
+        if fields.input not in _NOT_RECORDED:
+            return read_request(fields.input, fields.instructions)
+        if "gen_ai.prompt.0.role" in span.attributes:
             # Once attributes were dropped, the last message left need not be the last one sent.
-            flattened = () if span.dropped_attributes else unflatten_from_end(attributes, "gen_ai.prompt.")
-            return Request(from_end=flattened, instructions=instructions)
-        pieces: list[Any] = []
-        for event in span.events:
-            fields = event.attributes
-            if event.name in _DETAILS_EVENTS:
-                pieces.append(read_request(first(fields, (_INPUT, "gen_ai.prompt"))).from_end)
-                instructions = instructions or fields.get(_INSTRUCTIONS)
-            elif role := _MESSAGE_EVENTS.get(event.name):
-                pieces.append([{**fields, "role": role}])
-        return Request(from_end=chain.from_iterable(reversed(pieces)), instructions=instructions)
+            flattened = () if span.dropped_attributes else unflatten_from_end(span.attributes, "gen_ai.prompt.")
+            return Request(from_end=flattened, instructions=fields.instructions)
+        return _request_in_events(span.events, fields.instructions) if span.events else None
 
-    def response(self, span: Span) -> Response:
+    def response(self, span: Span, fields: Fields[Any]) -> Response:
+        if fields.output not in _NOT_RECORDED:
+            return read_response(fields.output)
         attributes = span.attributes
-        if first(attributes, self.keys.output) not in (None, "{}"):
-            return super().response(span)
         if "gen_ai.completion.0.role" in attributes or "gen_ai.completion.0.content" in attributes:
             return read_response(unflatten(attributes, "gen_ai.completion."))
-        messages: list[Any] = []
-        for event in span.events:
-            fields = event.attributes
-            if event.name in _DETAILS_EVENTS and (output := first(fields, (_OUTPUT, "gen_ai.completion"))):
-                messages += as_items(as_structure(output)) or [output]
-            elif event.name == _CHOICE_EVENT:
-                message = fields.get("message")
-                if isinstance(message, str):
-                    message = {"content": message}
-                if is_table(message):
-                    messages.append({**fields, "message": message})
-        return read_response(messages)
+        return _response_in_events(span.events)
 
-    def tool_fields(self, span: Span) -> ToolFields:
-        fields = super().tool_fields(span)
+    def complete_tool_call(self, span: Span, fields: Fields[Any]) -> None:
         if fields.result is not None:
-            return fields
-        # ADK writes {} for content that it was told not to record.
+            return
         returned = span.attributes.get("gcp.vertex.agent.tool_response")
-        if returned not in (None, "{}"):
+        if returned not in _NOT_RECORDED:
             fields.arguments = span.attributes.get("gcp.vertex.agent.tool_call_args")
             fields.result = returned
         for event in span.events:
@@ -150,22 +145,19 @@ class GenAI(Dialect):
                 fields.arguments = event.attributes.get("content")
             elif event.name == _CHOICE_EVENT:
                 fields.result = event.attributes.get("message")
-        return fields
 
-    def delegation(self, span: Span) -> tuple[object, object]:
-        order, answer = super().delegation(span)
-        if order is not None or answer is not None:
-            return order, answer
-        order = read_message(next(iter(self.request(span).from_end), None)).text
-        return order or None, self._last_words(span) or None
-
-    def _last_words(self, span: Span) -> str | None:
-        """An agent's output may hold every message of its run."""
-        output = span.attributes.get(_OUTPUT)
-        if output is not None:
-            return read_message(next(iter(read_request(output).from_end), None)).text
-        reply = self.response(span).reply
-        return reply.text if reply else None
+    def delegation(self, span: Span, fields: Fields[Any]) -> tuple[object, object]:
+        if fields.arguments is not None or fields.result is not None:
+            return fields.arguments, fields.result
+        request = self.request(span, fields)
+        order = request and _last_words(request)
+        # An agent's output may hold every message of its run.
+        if _OUTPUT in span.attributes:
+            answer = _last_words(read_request(span.attributes[_OUTPUT]))
+        else:
+            reply = self.response(span, fields).reply
+            answer = reply.text if reply else None
+        return order or None, answer or None
 
     def evaluations(self, span: Span) -> tuple[Evaluation, ...]:
         if span.events:
@@ -182,3 +174,34 @@ class GenAI(Dialect):
         crashed = span.error is not None and not self.is_judged(self.role(span), attributes)
         fields = {**attributes, evaluations.ERROR: True} if crashed else attributes
         return (evaluations.read_evaluation(fields, span.end, span.trace_id, span.span_id),)
+
+
+def _request_in_events(events: tuple[SpanEvent, ...], instructions: object) -> Request:
+    pieces: list[Any] = []
+    for event in events:
+        fields = event.attributes
+        if event.name in _DETAILS_EVENTS:
+            pieces.append(read_request(first(fields, (_INPUT, "gen_ai.prompt"))).from_end)
+            instructions = instructions or fields.get(_INSTRUCTIONS)
+        elif role := _MESSAGE_EVENTS.get(event.name):
+            pieces.append([{**fields, "role": role}])
+    return Request(from_end=chain.from_iterable(reversed(pieces)), instructions=instructions)
+
+
+def _response_in_events(events: tuple[SpanEvent, ...]) -> Response:
+    messages: list[Any] = []
+    for event in events:
+        fields = event.attributes
+        if event.name in _DETAILS_EVENTS and (output := first(fields, (_OUTPUT, "gen_ai.completion"))):
+            messages += as_items(as_structure(output)) or [output]
+        elif event.name == _CHOICE_EVENT:
+            message = fields.get("message")
+            if isinstance(message, str):
+                message = {"content": message}
+            if is_table(message):
+                messages.append({**fields, "message": message})
+    return read_response(messages)
+
+
+def _last_words(request: Request) -> str | None:
+    return read_message(next(iter(request.from_end), None)).text

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from functools import lru_cache
+from typing import Any
 
 from msgspec import Struct
 
-from spinwatch.dialects import evaluations
-from spinwatch.dialects.base import Dialect
+from spinwatch.dialects.base import Dialect, Fields
 from spinwatch.dialects.genai import GUARD_SPAN, HOST, INSTANCE, SCOPE, SERVICE, TASK_TYPE
 from spinwatch.dialects.values import first
 from spinwatch.model.spans import Attributes, Span
@@ -41,43 +41,48 @@ def sender_of(resource: Attributes, clean: NameCleaner) -> Sender:
         instance = label(resource.get(HOST)) or instance
     return Sender(
         service=clean.name(label(resource.get(SERVICE)) or "unknown_service"),
-        instance=clean.optional(instance),
-        task_type=clean.optional(label(resource.get(TASK_TYPE))),
-        scope=clean.optional(label(resource.get(SCOPE))),
+        instance=clean.attribute(instance),
+        task_type=clean.attribute(resource.get(TASK_TYPE)),
+        scope=clean.attribute(resource.get(SCOPE)),
     )
 
 
-def identify(span: Span, dialect: Dialect, sender: Sender, clean: NameCleaner) -> Identity:
+def identify(span: Span, dialect: Dialect, fields: Fields[Any], sender: Sender, clean: NameCleaner) -> Identity:
     """The span may still be open."""
-    attributes = span.attributes
     role = dialect.role(span)
     is_call = role is Role.MODEL or role is Role.TOOL
-    agent = label(dialect.agent(span, role))
-    if agent is not None:
-        agent = clean.callee(agent)
-    elif role is Role.AGENT:
-        agent = clean.span_name((dialect.agent_in_name(span.name) or "")[:_MAX_NAME_CHARS])
-    name = span.name[:_MAX_NAME_CHARS]
-    marked = not attributes.keys().isdisjoint(evaluations.EVALUATOR_MARKERS)
+    is_guard = span.name == GUARD_SPAN
+    agent = fields.agent or dialect.agent(span, role)
+    if agent is not None or role is Role.AGENT:
+        agent = _agent_name(label(agent), span, dialect, role, clean)
+    marked = fields.evaluator is not None
     return Identity(
         role=role,
-        title=None if is_call or _is_generic(name) else clean.span_name(name),
-        agent=agent and _own_name(agent),
-        task_type=(TASK_TYPE in attributes and clean.optional(label(attributes[TASK_TYPE]))) or sender.task_type,
-        conversation=clean.optional(label(dialect.conversation(attributes))),
-        scope=(SCOPE in attributes and clean.optional(label(attributes[SCOPE]))) or sender.scope,
-        branch=dialect.branch(attributes),
-        evaluating=role is Role.EVALUATOR or (marked and not dialect.is_judged(role, attributes)),
-        job=TASK_TYPE in attributes and (role is Role.AGENT or span.name == GUARD_SPAN),
-        guard=span.name == GUARD_SPAN,
+        title=None if is_call else _title(span.name[:_MAX_NAME_CHARS], clean),
+        agent=agent,
+        task_type=clean.attribute(fields.task_type) or sender.task_type,
+        conversation=clean.attribute(fields.conversation),
+        scope=clean.attribute(fields.scope) or sender.scope,
+        branch=dialect.branch(span.attributes),
+        evaluating=role is Role.EVALUATOR or (marked and not dialect.is_judged(role, span.attributes)),
+        job=fields.task_type is not None and (role is Role.AGENT or is_guard),
+        guard=is_guard,
     )
+
+
+def _agent_name(given: str | None, span: Span, dialect: Dialect, role: Role, clean: NameCleaner) -> str | None:
+    name = None
+    if given is not None:
+        name = clean.callee(given)
+    elif role is Role.AGENT:
+        name = clean.span_name((dialect.agent_in_name(span.name) or "")[:_MAX_NAME_CHARS])
+    return None if name and name != "agent" and _is_generic(name) else name
+
+
+def _title(span_name: str, clean: NameCleaner) -> str | None:
+    return None if _is_generic(span_name) else clean.span_name(span_name)
 
 
 @lru_cache(maxsize=512)
 def _is_generic(name: str) -> bool:
     return _GENERIC.fullmatch(name) is not None
-
-
-@lru_cache(maxsize=512)
-def _own_name(agent: str) -> str | None:
-    return None if agent != "agent" and _GENERIC.fullmatch(agent) else agent

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+from spinwatch.dialects.base import Fields
 from spinwatch.dialects.genai import GenAI
 from spinwatch.dialects.messages.response import Response, read_response
 from spinwatch.dialects.values import unflatten
@@ -18,8 +21,8 @@ class LiteLLM(GenAI):
         "leave litellm.turn_off_message_logging off, and under a parent span set USE_OTEL_LITELLM_REQUEST_SPAN=true"
     )
 
-    def response(self, span: Span) -> Response:
-        response = super().response(span)
+    def response(self, span: Span, fields: Fields[Any]) -> Response:
+        response = super().response(span, fields)
         if "gen_ai.completion.0.function_call.name" not in span.attributes:
             return response
         asked = read_response(unflatten(span.attributes, "gen_ai.completion.")).reply

@@ -48,7 +48,7 @@ class LoggedSteps:
     def _span(self, record: LogRecord) -> Span | None:
         event = record.event
         dialect = _BY_EVENT.get(event.name)
-        conversation = dialect and label(dialect.conversation(event.attributes))
+        conversation = dialect and label(first(event.attributes, dialect.keys.conversation))
         if dialect is None or not conversation:
             return None
         position = self._position(record, conversation, is_prompt=event.name in dialect.prompt_events)
@@ -82,9 +82,10 @@ def _as_span(record: LogRecord, attributes: Attributes, dialect: Dialect, positi
     error = as_text(attributes.get("error")) or ""
     # A record that is sent again gets the same id, and is dropped like any span that is.
     own = first(attributes, (*dialect.keys.call_id, "event.sequence", *dialect.keys.arguments))
+    conversation = first(attributes, dialect.keys.conversation)
     return Span(
         trace_id=position.trace_id,
-        span_id=int(stable_id(dialect.conversation(attributes), event.name, event.time, own)[:16], 16),
+        span_id=int(stable_id(conversation, event.name, event.time, own)[:16], 16),
         parent_id=position.parent_id,
         name=event.name,
         start=event.time - seconds,

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from spinwatch.dialects import evaluations as names
-from spinwatch.dialects.base import ToolFields
+from spinwatch.dialects.base import Fields
 from spinwatch.dialects.content import known
 from spinwatch.dialects.genai import GenAI
 from spinwatch.dialects.langgraph import subgraph
@@ -18,12 +18,12 @@ from spinwatch.dialects.messages.message import Message
 from spinwatch.dialects.messages.parts import is_built_in
 from spinwatch.dialects.messages.response import Response, read_response
 from spinwatch.dialects.messages.tokens import read_usage
-from spinwatch.dialects.values import as_structure, dig, unflatten, unflatten_from_end
+from spinwatch.dialects.values import as_structure, dig, first, unflatten, unflatten_from_end
 from spinwatch.model.spans import Attributes, Span
 from spinwatch.model.steps import Evaluation, Receipt, Role
 from spinwatch.text.basics import label
 
-_KIND = "openinference.span.kind"
+KIND = "openinference.span.kind"
 _FIRST_INPUT = "llm.input_messages.0.message.role"
 _FIRST_OUTPUT = "llm.output_messages.0.message.role"
 _ROLES = {"LLM": Role.MODEL, "TOOL": Role.TOOL, "AGENT": Role.AGENT}
@@ -41,7 +41,7 @@ class OpenInference(GenAI):
     """The conventions of Arize's instrumentors, which flatten each message into attributes."""
 
     name = "OpenInference"
-    markers = (_KIND, _FIRST_INPUT, _FIRST_OUTPUT, *sorted(_FEEDBACK_MARKERS))
+    markers = (KIND, _FIRST_INPUT, _FIRST_OUTPUT, *sorted(_FEEDBACK_MARKERS))
     content_remedy = (
         "unset OPENINFERENCE_HIDE_INPUTS, OPENINFERENCE_HIDE_OUTPUTS and the like, "
         "and instrument the model's client as well as the framework"
@@ -49,10 +49,13 @@ class OpenInference(GenAI):
     keys = GenAI.keys.preferring(
         agent=("agent.name",),
         conversation=("session.id",),
+        evaluation=tuple(sorted(_FEEDBACK_MARKERS)),
         model=("llm.model_name",),
+        provider=("llm.provider", "llm.system"),
         finish_reason=("llm.finish_reason",),
         input_tokens=("llm.token_count.prompt",),
         output_tokens=("llm.token_count.completion",),
+        reasoning_tokens=("llm.token_count.completion_details.reasoning",),
         cache_read_tokens=("llm.token_count.prompt_details.cache_read",),
         cache_write_tokens=("llm.token_count.prompt_details.cache_write",),
         total_tokens=("llm.token_count.total",),
@@ -64,10 +67,10 @@ class OpenInference(GenAI):
 
     def role(self, span: Span) -> Role:
         attributes = span.attributes
-        if _KIND not in attributes:
+        if KIND not in attributes:
             # The attribute limit may have taken the kind.
             return Role.MODEL if _FIRST_INPUT in attributes or _FIRST_OUTPUT in attributes else super().role(span)
-        role = _ROLES.get(str(attributes[_KIND]).upper(), Role.OTHER)
+        role = _ROLES.get(str(attributes[KIND]).upper(), Role.OTHER)
         # Any LangChain node with "agent" in its name is called an agent, though it only wraps one step.
         if role is Role.AGENT and _metadata(attributes, "langgraph_node") is not None:
             return Role.OTHER
@@ -76,12 +79,13 @@ class OpenInference(GenAI):
     def _calls_nothing(self, span: Span) -> bool:
         """LlamaIndex gives the kind LLM to every method of a model's class, also one that only builds the request."""
         attributes = span.attributes
-        if _FIRST_OUTPUT in attributes or self.usage(attributes):
+        has_counts = first(attributes, self.keys.input_tokens + self.keys.output_tokens) is not None
+        if _FIRST_OUTPUT in attributes or has_counts:
             return False
         return "._prepare" in span.name or str(attributes.get("output.value")).startswith('{"messages"')
 
     def agent(self, span: Span, role: Role) -> object:
-        named = super().agent(span, role) or _metadata(span.attributes, "lc_agent_name")
+        named = _metadata(span.attributes, "lc_agent_name")
         return span.attributes.get("graph.node.id") if named is None and role is Role.AGENT else named
 
     def agent_in_name(self, name: str) -> str | None:
@@ -91,7 +95,7 @@ class OpenInference(GenAI):
     def branch(self, attributes: Attributes) -> str | None:
         return subgraph(_metadata(attributes, "langgraph_checkpoint_ns"))
 
-    def request(self, span: Span) -> Request:
+    def request(self, span: Span, fields: Fields[Any]) -> Request | None:
         attributes = span.attributes
         body = attributes.get("input.value")
         characters = len(body) if isinstance(body, str) else 0
@@ -102,12 +106,12 @@ class OpenInference(GenAI):
             has_end = not has_start and body is None and _FIRST_OUTPUT in attributes
         if has_end and not _lists_items(body):
             return Request(from_end=unflatten_from_end(attributes, "llm.input_messages."), characters=characters)
-        return super().request(span) if body is None else read_request(body)
+        return super().request(span, fields) if body is None else read_request(body)
 
-    def response(self, span: Span) -> Response:
+    def response(self, span: Span, fields: Fields[Any]) -> Response:
         attributes = span.attributes
         body = attributes.get("output.value")
-        response = super().response(span) if body is None else read_response(body)
+        response = super().response(span, fields) if body is None else read_response(body)
         if response.reply is not None and _has_rare_parts(response.reply):
             return response
         has_body = response.reply is not None and response.reply.has_body
@@ -117,10 +121,9 @@ class OpenInference(GenAI):
                 response.reply = replace(response.reply, texts=[], has_body=False)
         return response
 
-    def tool_fields(self, span: Span) -> ToolFields:
-        fields = super().tool_fields(span)
+    def complete_tool_call(self, span: Span, fields: Fields[Any]) -> None:
+        super().complete_tool_call(span, fields)
         fields.call_id = fields.call_id or _metadata(span.attributes, "lc_tool_call_id")
-        return fields
 
     def receipt(self, span: Span) -> Receipt | None:
         if "usage_metadata" not in str(span.attributes.get("output.value", ""))[:_MAX_PARSED_CHARS]:
@@ -176,7 +179,7 @@ def _feedback(span: Span) -> Iterator[Evaluation]:
                 names.LABEL: given.get("label"),
                 names.EXPLANATION: given.get("explanation"),
                 names.EVALUATOR_TYPE: _ANNOTATORS.get(str(given.get("annotator_kind")).upper()),
-                names.ERROR: span.error is not None and span.attributes.get(_KIND) == "EVALUATOR",
+                names.ERROR: span.error is not None and span.attributes.get(KIND) == "EVALUATOR",
             }
             evaluation = names.read_evaluation(fields, span.end, span.trace_id, 0 if scope else span.span_id)
             yield replace(

@@ -38,7 +38,7 @@ class OpenLLMetry(GenAI):
     def agent(self, span: Span, role: Role) -> object:
         own = span.attributes.get("traceloop.entity.name") if role is Role.AGENT else None
         inherited = first(span.attributes, (f"{_PROPERTY}lc_agent_name", "traceloop.workflow.name"))
-        return super().agent(span, role) or own or inherited
+        return own or inherited
 
     def branch(self, attributes: Attributes) -> str | None:
         return subgraph(attributes.get(f"{_PROPERTY}langgraph_checkpoint_ns"))

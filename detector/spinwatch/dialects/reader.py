@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from collections import Counter
 from functools import lru_cache
+from typing import Any
 
 from msgspec.structs import replace
 
 from spinwatch.bounded import BoundedDict, BoundedLists
-from spinwatch.dialects import DIALECTS, calls, evaluations, lookalikes
-from spinwatch.dialects.base import Dialect
+from spinwatch.dialects import calls, evaluations, lookalikes, phoenix
+from spinwatch.dialects.base import Dialect, Fields
 from spinwatch.dialects.genai import CONTENT_EVENTS
-from spinwatch.dialects.identity import Sender, identify, sender_of
+from spinwatch.dialects.identity import identify, sender_of
+from spinwatch.dialects.layout import MARKERS, Layout, layout_of
+from spinwatch.dialects.openinference import OpenInference
 from spinwatch.model.spans import Attributes, LogRecord, Span, SpanEvent
-from spinwatch.model.steps import Ancestor, Evaluation, ModelCall, Role, Step, ToolCall
+from spinwatch.model.steps import Ancestor, Evaluation, Role, Step
 from spinwatch.settings import Settings
 from spinwatch.text.names import NameCleaner
 
@@ -25,8 +28,6 @@ _SPANS_WITH_LOGS = 2_000
 _LOGS_PER_SPAN = 64
 _LOGGED_BYTES = 32 * 2**20
 _MAX_LINKS = 8
-_MAX_LIBRARY_CHARS = 100
-_MARKERS = frozenset(marker for dialect in DIALECTS for marker in dialect.markers)
 
 
 class Reader:
@@ -48,7 +49,7 @@ class Reader:
         # Spans in a row nearly always share their resource.
         self._resource: Attributes = {}
         self._sender = sender_of({}, self._clean)
-        self.markers = _MARKERS | evaluations.EVALUATOR_MARKERS | lookalikes.COMMON_KEYS | self._renames.keys()
+        self.markers = MARKERS | evaluations.EVALUATOR_MARKERS | lookalikes.COMMON_KEYS | self._renames.keys()
         """A span with none of these attributes, and no event, is not an agent's."""
 
     def log(self, record: LogRecord) -> Evaluation | None:
@@ -65,110 +66,101 @@ class Reader:
 
     def ancestor(self, span: Span) -> Ancestor:
         """Read an enclosing span. One that is still open has an `end` of 0."""
-        span, dialect, _ = self._prepare(span)
+        span, layout, fields = self._prepare(span)
         return Ancestor(
             span_id=span.span_id,
             parent_id=span.parent_id,
             root=span.root,
             start=span.start,
-            identity=identify(span, dialect, self._sender_of(span), self._clean),
-            evaluations=tuple(map(self._clean.evaluation, dialect.evaluations(span))),
+            identity=identify(span, layout.dialect, fields, self._sender, self._clean),
+            evaluations=self._evaluations(span, layout.dialect),
             open=not span.end,
             linked_traces=_linked_traces(span),
         )
 
     def step(self, span: Span) -> Step:
+        """Read a span that has ended."""
         if self._logs and (logged := self._logs.take((span.trace_id, span.span_id))):
             span = replace(span, events=(*span.events, *logged))
-        span, dialect, recognised = self._prepare(span)
-        sender = self._sender_of(span)
-        identity = identify(span, dialect, sender, self._clean)
+        span, layout, fields = self._prepare(span)
+        dialect = layout.dialect
+        clean = self._clean
+        identity = identify(span, dialect, fields, self._sender, clean)
         role = identity.role
         model = None
         tool = None
+        agent_model = None
         receipt = None
+        unread = False
         if role is Role.MODEL:
-            model = calls.model_call(span, dialect, with_results=not self._results_in_spans.get(span.trace_id))
+            with_results = not self._results_in_spans.get(span.trace_id)
+            model = calls.model_call(span, dialect, fields, clean, with_results=with_results)
         elif role is Role.TOOL:
-            tool = calls.tool_call(span, dialect)
+            tool = calls.tool_call(span, dialect, fields, clean)
             has_result = tool.result is not None
             if not identity.evaluating and self._results_in_spans.get(span.trace_id) is not has_result:
                 self._results_in_spans.put(span.trace_id, has_result)
         elif role is Role.AGENT:
-            tool = None if span.root else calls.delegation(span, dialect, identity.agent)
-            model = calls.agent_total(span, dialect)
+            tool = None if span.root else calls.delegation(span, dialect, fields, identity.agent)
+            model = calls.agent_total(span, dialect, fields, clean)
+            agent_model = clean.attribute(fields.model)
         else:
             receipt = dialect.receipt(span)
+            unread = role is Role.OTHER and lookalikes.looks_like_work(span, in_dialect=layout.recognised)
+        supplement = span.name in dialect.supplements
+        # One library may make several kinds of span for a call. A tool's own span is named after the tool.
+        kind_of_span = None if role is Role.TOOL and not supplement else span.name
+        has_evaluations = span.events or fields.evaluation is not None
+        # The first arguments go by position: a call with over 15 keywords is compiled to build a dictionary.
         return Step(
-            trace_id=span.trace_id,
-            span_id=span.span_id,
-            parent_id=span.parent_id,
-            root=span.root,
-            start=span.start,
-            end=span.end,
-            service=sender.service,
-            identity=identity,
-            dialect=dialect.name if recognised else None,
-            model=model and self._clean_model_call(model),
-            tool=tool and self._clean_tool_call(tool),
-            agent_model=self._clean.optional(calls.named_model(span, dialect)) if role is Role.AGENT else None,
-            receipt=receipt,
-            evaluations=tuple(map(self._clean.evaluation, dialect.evaluations(span))),
+            span.trace_id,
+            span.span_id,
+            span.parent_id,
+            span.root,
+            span.start,
+            span.end,
+            self._sender.service,
+            identity,
+            dialect.name if layout.recognised else None,
+            model,
+            tool,
+            agent_model,
+            receipt,
+            self._evaluations(span, dialect) if has_evaluations else (),
             failed=span.error is not None,
             dropped_attributes=span.dropped_attributes > 0,
             local_parent=span.local_parent,
-            # One library may make several spans for a model call, but a tool's span is named after the tool.
-            recorders=_recorders(dialect.name, span.library, None if role is Role.TOOL else span.name),
-            supplement=span.name in dialect.supplement_events,
-            instance=sender.instance,
-            unread=role is Role.OTHER and lookalikes.looks_like_work(span, in_dialect=recognised),
+            recorders=_recorders(dialect.name, span.library, kind_of_span),
+            supplement=supplement,
+            unread=unread,
+            instance=self._sender.instance,
             linked_traces=_linked_traces(span) if span.links else (),
         )
 
-    def _clean_tool_call(self, call: ToolCall) -> ToolCall:
-        name = self._clean.callee(call.name)
-        return call if name == call.name else replace(call, name=name)
-
-    def _clean_model_call(self, call: ModelCall) -> ModelCall:
-        """A call whose names are clean, as nearly all are, is not copied."""
-        model = self._clean.optional(call.model)
-        tools = (*call.requested, *call.served, *call.prompt.results)
-        if model == call.model and all(self._clean.callee(tool.name) == tool.name for tool in tools):
-            return call
-        prompt = replace(call.prompt, results=tuple(map(self._clean_tool_call, call.prompt.results)))
-        requested = tuple(map(self._clean_tool_call, call.requested))
-        served = tuple(map(self._clean_tool_call, call.served))
-        return replace(call, model=model, prompt=prompt, requested=requested, served=served)
-
-    def _sender_of(self, span: Span) -> Sender:
+    def _prepare(self, span: Span) -> tuple[Span, Layout, Fields[Any]]:
+        """The span as it is to be read, how to read it, and its fields. It also sets `_sender` to the span's."""
         if span.resource is not self._resource:
             self._resource = span.resource
             self._sender = sender_of(span.resource, self._clean)
-        return self._sender
-
-    def _prepare(self, span: Span) -> tuple[Span, Dialect, bool]:
-        """The span as it is to be read, the dialect to read it with, and whether that dialect recognised it."""
         if self._renames:
             events = tuple(replace(event, attributes=self._renamed(event.attributes)) for event in span.events)
             span = replace(span, attributes=self._renamed(span.attributes), events=events)
         if self._length_limit and not span.length_limit:
             span = replace(span, length_limit=self._length_limit)
-        dialect = _dialect_of(_MARKERS.intersection(span.attributes), span.library[:_MAX_LIBRARY_CHARS])
-        if dialect is None:
-            return span, DIALECTS[-1], False
-        return dialect.normalised(span), dialect, True
+        if None in span.attributes.values():  # an empty attribute must not hide another name for the same field
+            span = replace(span, attributes={key: value for key, value in span.attributes.items() if value is not None})
+        layout = layout_of(span)
+        if not span.library and type(layout.dialect) is OpenInference:  # Phoenix keeps no library
+            span = phoenix.as_sent(span)
+            layout = layout_of(span)
+        span = layout.dialect.normalised(span)
+        return span, layout, Fields(*map(span.attributes.get, layout.keys))
+
+    def _evaluations(self, span: Span, dialect: Dialect) -> tuple[Evaluation, ...]:
+        return tuple(map(self._clean.evaluation, dialect.evaluations(span)))
 
     def _renamed(self, attributes: Attributes) -> Attributes:
         return {**{new: attributes[own] for own, new in self._renames.items() if own in attributes}, **attributes}
-
-
-@lru_cache(maxsize=256)
-def _dialect_of(markers: frozenset[str], library: str) -> Dialect | None:
-    for dialect in DIALECTS:
-        # A span that was made from a log record has its dialect's name for a library.
-        if library == dialect.name or library.startswith(dialect.libraries) or not markers.isdisjoint(dialect.markers):
-            return dialect
-    return None
 
 
 @lru_cache(maxsize=256)

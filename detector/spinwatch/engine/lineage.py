@@ -32,6 +32,7 @@ _TRAITS: tuple[Callable[[Ancestor], object], ...] = (
 )
 # Enclosing spans that were already judged are kept for children that come later still.
 _REMEMBERED = 20_000
+_CALLS = (Role.MODEL, Role.TOOL)
 
 
 class Reading:
@@ -81,26 +82,33 @@ class Lineage:
         self._chains: BoundedDict[tuple[int, int], _Chain] = BoundedDict(_REMEMBERED)
 
     def above(self, span: Span) -> list[Ancestor]:
-        """Nearest first."""
-        pieces = self._pieces_above(span)
-        chain = pieces.pop() if pieces else ()
-        for piece in reversed(pieces):
-            # Parents that form a circle would be in it twice.
-            chain = thinned(tuple(dict.fromkeys(piece + chain)))
-            self._chains.put((span.trace_id, chain[0].ancestor.span_id), chain)
-        return _with_one_root([each.ancestor for each in chain])
+        """The known spans above this one, nearest first."""
+        chain = self._chains.get((span.trace_id, span.parent_id))
+        if chain is None or chain[-1].ancestor.parent_id:  # more may be known by now
+            chain = self._longest_chain_above(span)
+        ancestors = [each.ancestor for each in chain]
+        return _with_one_root(ancestors) if len(ancestors) > 1 else ancestors
 
     def ended(self, step: Step) -> None:
         """From now on the span is not open, and its evaluations have been handed over."""
         key = step.trace_id, step.span_id
         chain = self._chains.get(key)
-        if chain is None and step.identity.role in (Role.MODEL, Role.TOOL):
+        if chain is None and step.identity.role in _CALLS:
             return
         ancestor = Ancestor(step.span_id, step.parent_id, step.root, step.start, step.identity)
         if chain is None:
             chain = (Reading(ancestor),)
         chain[0].ancestor = ancestor
         self._chains.put(key, chain)
+
+    def _longest_chain_above(self, span: Span) -> _Chain:
+        pieces = self._pieces_above(span)
+        chain = pieces.pop() if pieces else ()
+        for piece in reversed(pieces):
+            # Parents that form a circle would be in it twice.
+            chain = thinned(tuple(dict.fromkeys(piece + chain)))
+            self._chains.put((span.trace_id, chain[0].ancestor.span_id), chain)
+        return chain
 
     def _pieces_above(self, span: Span) -> list[_Chain]:
         """Known chains, each of which begins where the one before it stops."""

@@ -27,6 +27,8 @@ def any_id(value: object, size: int) -> int:
     """An id of `size` bytes. One that is no OpenTelemetry id is replaced by its digest."""
     if value is None:
         return 0
+    if type(value) is int and 0 <= value < 1 << 8 * size:
+        return value
     try:
         text = str(value).removeprefix("tr-")
         return parse_id(text if text.endswith("=") else text.replace("-", ""), size)

@@ -1,4 +1,4 @@
-"""One span as one JSON object: from Phoenix, MLflow, the console exporter, a data frame or a database."""
+"""One span as one JSON object: from Phoenix, MLflow, any-agent, the console exporter, a data frame or a database."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _WHOLE_VALUES = ("metadata", ".value", ".parameters", ".arguments", ".result", "
 
 def recognises(row: dict[str, Any]) -> bool:
     span_id = field(_with_context(row), *_SPAN_ID)
-    return isinstance(span_id, str) and any(name in row for name in _START)
+    return isinstance(span_id, str | int) and any(name in row for name in _START)
 
 
 def transposed(columns: dict[str, Any]) -> list[dict[str, Any]] | None:
@@ -47,7 +47,8 @@ def decode(row: dict[str, Any], batch: Batch) -> None:
     trace_id, span_id = _ids(row)
     if not (trace_id and span_id):
         raise ValueError("a span needs a trace id and a span id")
-    parent_id = any_id(field(row, *_PARENT_ID), 8)
+    parent = row.get("parent")
+    parent_id = any_id(field(parent, *_SPAN_ID) if isinstance(parent, dict) else field(row, *_PARENT_ID), 8)
     start = seconds(field(row, *_START))
     flags = int(field(row, "flags") or 0)
     scope = field(row, "instrumentation_scope", "instrumentationScope", "scope")

@@ -251,9 +251,9 @@ def _span(span: _Span, resource: Attributes, library: str) -> Span:
     status = span.status
     failed = status is not None and status.code in _ERROR_CODES
     return Span(
-        trace_id=trace_id,
-        span_id=span_id,
-        parent_id=parent_id,
+        trace_id,
+        span_id,
+        parent_id,
         name=span.name or "",
         start=_seconds(span.start_time_unix_nano),
         end=_seconds(span.end_time_unix_nano),

@@ -66,9 +66,9 @@ def _span(span: trace_pb2.Span, resource: Attributes, library: str) -> Span | No
     parent_id = int.from_bytes(span.parent_span_id[:8])
     status = span.status
     return Span(
-        trace_id=trace_id,
-        span_id=span_id,
-        parent_id=parent_id,
+        trace_id,
+        span_id,
+        parent_id,
         name=span.name,
         start=span.start_time_unix_nano * NANO,
         end=span.end_time_unix_nano * NANO,

@@ -20,10 +20,12 @@ from spinwatch.sdk.open_spans import LiveReading, Node
 
 # Unique across instances, since a forked child's new one meets the nodes that its parent read.
 _batches = count(1)
+_ERROR = StatusCode.ERROR
+_CLIENT = SpanKind.CLIENT
 
 
 class Ended(Struct):
-    """A span that waits for the worker."""
+    """An ended span in the worker's queue."""
 
     span: ReadableSpan
     attributes: Attributes
@@ -37,8 +39,9 @@ class LiveSpans:
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
         self._batch = next(_batches)
-        # The parents of this batch's spans, by the child's id.
+        # For this batch: the parent of each span, and the ancestors of each parent's children, by span id.
         self._parents: dict[int, Node | None] = {}
+        self._lineages: dict[int, list[Ancestor]] = {}
         self._resource: object = None
         self._resource_attributes: Attributes = {}
 
@@ -46,15 +49,21 @@ class LiveSpans:
         """Spans that were all queued before a batch began can share one look at their open ancestors."""
         self._batch = next(_batches)
         self._parents.clear()
+        self._lineages.clear()
 
     def take(self, ended: Ended) -> Span:
-        """Convert an ended span, and keep its place for `above`."""
+        """Convert an ended span, and remember its parent for `above`."""
         span = self.convert(ended)
         self._parents[span.span_id] = ended.node and ended.node.parent
         return span
 
     def above(self, span: Span) -> list[Ancestor]:
-        return self.lineage(self._parents.get(span.span_id))
+        parent = self._parents.get(span.span_id)
+        if parent is None:
+            return []
+        if parent.span_id not in self._lineages:
+            self._lineages[parent.span_id] = self.lineage(parent)
+        return self._lineages[parent.span_id]
 
     def ended(self, step: Step) -> None:
         """The SDK's spans say themselves whether they have ended."""
@@ -73,9 +82,9 @@ class LiveSpans:
         if events is None:
             events = events_of(span)
         return Span(
-            trace_id=context.trace_id,
-            span_id=context.span_id,
-            parent_id=parent.span_id if parent else 0,
+            context.trace_id,
+            context.span_id,
+            parent.span_id if parent else 0,
             name=span.name,
             start=(span.start_time or 0) * NANO,
             end=(span.end_time or 0) * NANO,
@@ -83,12 +92,11 @@ class LiveSpans:
             resource=self._resource_attributes,
             events=tuple(map(_event, events)) if events else (),
             links=_links(span) if has_links(span) else (),
-            error=(status.description or "") if status.status_code is StatusCode.ERROR else None,
+            error=(status.description or "") if status.status_code is _ERROR else None,
             dropped_attributes=span.dropped_attributes,
-            client=span.kind is SpanKind.CLIENT,
+            client=span.kind is _CLIENT,
             root=not is_local,
-            # The SDK cuts long values without a sign, and does not publish its limit.
-            length_limit=getattr(ended.node and ended.node.limits, "max_span_attribute_length", None),
+            length_limit=ended.node.length_limit if ended.node else None,
             local_parent=is_local,
             library=scope.name if scope else "",
         )

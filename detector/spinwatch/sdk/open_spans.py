@@ -35,11 +35,21 @@ class Node(weakref.ref[ReadableSpan]):
     above, so the ancestors of every step can still be read.
     """
 
-    __slots__ = ("chain", "depth", "ended", "has_steps", "known_above", "limits", "parent", "parent_span", "span_id")
+    __slots__ = (
+        "chain",
+        "depth",
+        "ended",
+        "has_steps",
+        "known_above",
+        "length_limit",
+        "parent",
+        "parent_span",
+        "span_id",
+    )
 
     span_id: int
-    # The SDK's limits for the span, which an ended span no longer has.
-    limits: object
+    # Where the SDK cuts long values. It leaves no sign of that, and an ended span no longer has its limits.
+    length_limit: int | None
     parent: Node | None
     parent_span: ReadableSpan | None
     depth: int
@@ -70,7 +80,7 @@ class OpenSpans(dict[int, Node]):
         parent = self._parent_of(span)
         node = Node(span, self._freed)
         node.span_id = context.span_id
-        node.limits = getattr(span, "_limits", None)
+        node.length_limit = getattr(getattr(span, "_limits", None), "max_span_attribute_length", None)
         node.parent = parent
         node.parent_span = parent() if parent else None
         node.depth = parent.depth + 1 if parent else 0

@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 import time
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
 from opentelemetry import trace
 from opentelemetry.context import Context
-from opentelemetry.sdk.trace import Event, ReadableSpan, Span, SpanProcessor
+from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
 from spinwatch.bounded import size_of
 from spinwatch.dialects import evaluations
@@ -68,12 +68,13 @@ class LoopDetectorProcessor(SpanProcessor):
             node = self._open.end(context.span_id)
             attributes = attributes_of(span)
             events = events_of(span)
+            has_evaluation = events and any(event.name == evaluations.EVENT for event in events)
             if not self._markers.isdisjoint(attributes):
                 above = node and node.parent
                 while above is not None and not above.has_steps:
                     above.has_steps = True
                     above = above.parent
-            elif not (node is None or node.has_steps or _has_evaluation(events) or has_links(span)):
+            elif not (node is None or node.has_steps or has_evaluation or has_links(span)):
                 # A span with links may pass a message from one agent's turn to the next. This one is nothing to us.
                 self._counters.spans += 1  # threads may lose a count, which only has to grow
                 return
@@ -81,7 +82,7 @@ class LoopDetectorProcessor(SpanProcessor):
             for event in events:
                 size += size_of(attributes_of(event).values())
             self._worker.offer(Ended(span, attributes, node), context.trace_id, size)
-            if _has_evaluation(events) or not evaluations.EVALUATOR_MARKERS.isdisjoint(attributes):
+            if has_evaluation or not evaluations.EVALUATOR_MARKERS.isdisjoint(attributes):
                 self._pool_worker.note_verdict()
             if self._pool_worker.has_verdict:
                 self._deliver_verdicts(node.parent_span if node else None)
@@ -162,10 +163,6 @@ def worker_of(processor: LoopDetectorProcessor) -> Worker:
 
 def open_node(processor: LoopDetectorProcessor, span_id: int) -> Node | None:
     return processor._open.get(span_id)  # noqa: SLF001 - as above
-
-
-def _has_evaluation(events: Sequence[Event]) -> bool:
-    return bool(events) and any(event.name == evaluations.EVENT for event in events)
 
 
 def _shut_down_all() -> None:

@@ -65,7 +65,9 @@ class NameCleaner:
         self.callee = lru_cache(_CACHED_NAMES)(self._callee)
         self.span_name = lru_cache(_CACHED_NAMES)(self._span_name)
 
-    def optional(self, name: str | None) -> str | None:
+    def attribute(self, value: object) -> str | None:
+        """The clean name in an attribute's value, which may be of any type. None if it holds no name."""
+        name = None if value is None else label(value)
         return name and self.name(name)
 
     def evaluation(self, evaluation: Evaluation) -> Evaluation:
@@ -73,10 +75,10 @@ class NameCleaner:
         return replace(
             evaluation,
             name=self.name(evaluation.name),
-            label=self.optional(evaluation.label),
-            evaluator_type=self.optional(evaluation.evaluator_type),
-            evaluator_model=self.optional(evaluation.evaluator_model),
-            conversation=self.optional(evaluation.conversation),
+            label=self.attribute(evaluation.label),
+            evaluator_type=self.attribute(evaluation.evaluator_type),
+            evaluator_model=self.attribute(evaluation.evaluator_model),
+            conversation=self.attribute(evaluation.conversation),
         )
 
     def _name(self, name: str) -> str:

@@ -46,7 +46,7 @@ class Tail(Struct):
     """The end of a history."""
 
     # The messages since the model last spoke, oldest first.
-    news: list[Message] = []
+    new_messages: list[Message] = []
     reply: Message | None = None
     before_reply: Message | None = None
     # Whether a new message lacks its role or its body, so that what the user said is not fully known.
@@ -86,41 +86,55 @@ def read_tail(request: Request) -> Tail:
                 break
         else:
             tail.has_gaps = tail.has_gaps or (message.role == USER and not message.has_body)
-            tail.news.append(message)
-    tail.news.reverse()
+            tail.new_messages.append(message)
+    tail.new_messages.reverse()
     if replies:
         tail.reply = joined(replies[::-1])
     return tail
 
 
 def read_prompt(request: Request, tail: Tail, span_id: int, *, with_results: bool) -> Prompt:
-    if tail.reply is None and not tail.news:
+    if tail.reply is None and not tail.new_messages:
         return Prompt(characters=request.characters, has_gaps=tail.has_gaps)
-    asked = _asked(tail)
+    asked = _new_user_message(tail)
     user_text = asked.text or None
     attachments = _attachments_digest(asked.attachments, span_id)
     calls = [call for call in tail.reply.calls if not is_run_by_provider(call)] if tail.reply else []
-    result_ids = tuple(call_id(result) for message in tail.news for result in message.results)
+    result_ids = tuple(call_id(result) for message in tail.new_messages for result in message.results)
     continues = None
     # Where the server keeps the history, an input has only the results, with the ids of the calls that they answer.
     loosely = [hash(result_ids)] if result_ids else []
     if tail.reply is not None and tail.before_reply is not None:
-        continues = joint(tail.before_reply, tail.reply)
-        loosely += joint(tail.before_reply, tail.reply, by_name=True), joint(tail.before_reply, Message())
+        continues = _boundary_digest(tail.before_reply, tail.reply)
+        loosely += (
+            _boundary_digest(tail.before_reply, tail.reply, by_name=True),
+            _boundary_digest(tail.before_reply, Message()),
+        )
     return Prompt(
         user_text=user_text,
-        results=tuple(_answered(calls, tail.news)) if with_results else (),
+        results=tuple(_answered_calls(calls, tail.new_messages)) if with_results else (),
         continues=continues,
         continues_loosely=tuple(loosely),
         characters=request.characters,
-        turn=_turn(request, tail, user_text, attachments),
+        turn=_turn_digest(request, tail, user_text, attachments),
         attachments=attachments,
         has_history=tail.reply is not None or bool(result_ids),
         has_gaps=tail.has_gaps,
     )
 
 
-def joint(last_input: Message, reply: Message, *, by_name: bool = False) -> int:
+def continuation_of(tail: Tail, reply: Message) -> int | None:
+    """The digest by which the history of the next call will be known to extend this one's."""
+    if not tail.new_messages:
+        return None
+    last_input = tail.new_messages[-1]
+    # Without the reply, only the id of a tool's result tells one history from another.
+    if reply.calls or reply.texts or any(map(call_id, last_input.results)):
+        return _boundary_digest(last_input, reply)
+    return None
+
+
+def _boundary_digest(last_input: Message, reply: Message, *, by_name: bool = False) -> int:
     """A digest of the place where one call's history ends and its reply begins."""
     given = [call_id(result) or as_text(result_value(result)) for result in last_input.results] or last_input.texts
     ids = [] if by_name else list(filter(None, map(call_id, reply.calls)))
@@ -134,10 +148,10 @@ def adds_no_user_message(value: object) -> bool:
     """Whether a history in JSON text surely has no new user message, which can be told without parsing it."""
     if type(value) is not str:
         return False
-    news = value.rfind('"assistant"')
-    if news < 0:  # some senders record only the new messages
-        news = 0 if '"tool"' in value else -1
-    return news >= 0 and value.find('"user"', news) < 0 and value.find('"human"', news) < 0
+    start = value.rfind('"assistant"')
+    if start < 0:  # some senders record only the new messages
+        start = 0 if '"tool"' in value else -1
+    return start >= 0 and value.find('"user"', start) < 0 and value.find('"human"', start) < 0
 
 
 def _fields(value: Any) -> Any:
@@ -189,11 +203,11 @@ def _text_from_end(text: str) -> Iterator[Any]:
         return
 
 
-def _asked(tail: Tail) -> Message:
+def _new_user_message(tail: Tail) -> Message:
     """The new user messages as one. Words beside a tool's result are the framework's notes on that result."""
     if tail.has_gaps:
         return Message()
-    return joined([message for message in tail.news if message.role == USER and not message.results])
+    return joined([message for message in tail.new_messages if message.role == USER and not message.results])
 
 
 def _attachments_digest(attachments: list[Any], span_id: int) -> int | None:
@@ -205,22 +219,22 @@ def _attachments_digest(attachments: list[Any], span_id: int) -> int | None:
     return span_id
 
 
-def _turn(request: Request, tail: Tail, user_text: str | None, attachments: int | None) -> int | None:
+def _turn_digest(request: Request, tail: Tail, user_text: str | None, attachments: int | None) -> int | None:
     """A digest of all that the new user messages ask."""
     if user_text is None and attachments is None:
         return None
     instructions: list[str | None] = []
     if tail.reply is None:
-        instructions = [message.text for message in tail.news if message.role == SYSTEM]
+        instructions = [message.text for message in tail.new_messages if message.role == SYSTEM]
         if request.instructions is not None:
             instructions.append(as_text(request.instructions))
     return hash((user_text, attachments, *instructions))
 
 
-def _answered(calls: list[Any], news: list[Message]) -> Iterator[ToolCall]:
-    """The tool calls whose results are among `news`."""
+def _answered_calls(calls: list[Any], new_messages: list[Message]) -> Iterator[ToolCall]:
+    """The tool calls whose results are among `new_messages`."""
     by_id = {call_id(call): call for call in calls}
-    results = (result for message in news for result in message.results)
+    results = (result for message in new_messages for result in message.results)
     for position, result in enumerate(results):
         result_id = call_id(result)
         call = by_id.get(result_id) if result_id else None

@@ -23,8 +23,9 @@ _ROLES = {
 }
 # Where OpenAI's chat form has media: beside the content, and not in it.
 _MEDIA_KEYS = ("audio", "images")
-# The fields of a message that hold no part of it.
 _BODY_KEYS = frozenset({"parts", "content", "contents", "blocks"})
+_USUAL_KEYS = _BODY_KEYS | {"role", "finish_reason"}
+# The fields of a message that hold no part of it.
 _ABOUT_A_MESSAGE = re.compile(r"(?:role|type|id|name|index|model|status|reason|usage|metadata)\Z")
 # Flat attributes cannot nest, so some instrumentations write a message's blocks as JSON text.
 _BLOCKS_AS_TEXT = re.compile(r'\[\{"(?:text"|tool[UR]|reasoningContent"|type": ?"(?:text|tool_|thinking|image|input_))')
@@ -65,8 +66,9 @@ class Message(Struct):
 
 
 def read_message(raw: Any) -> Message:
+    """One item of a history or of a reply."""
     if not is_table(raw):
-        return _untabled(raw)
+        return _read_bare(raw)
     if "role" not in raw:
         raw = _unwrapped(raw)
         if (item := _lone_part(raw)) is not None:
@@ -85,8 +87,8 @@ def read_message(raw: Any) -> Message:
         message.calls = [call.get("tool_call", call) for call in calls if is_table(call)]
     if message.calls and not message.has_body:
         message.has_body = call_arguments(message.calls[0]) is not None
-    if message.has_body and message.role != SYSTEM:
-        message.attachments += _beside_the_body(raw, message)
+    if message.has_body and message.role != SYSTEM and not raw.keys() <= _USUAL_KEYS:
+        message.attachments += _parts_in_other_fields(raw, message)
     return message
 
 
@@ -106,7 +108,7 @@ def joined(messages: list[Message]) -> Message:
     return whole
 
 
-def _beside_the_body(raw: Any, message: Message) -> list[Any]:
+def _parts_in_other_fields(raw: Any, message: Message) -> list[Any]:
     """Parts in fields of their own. A message that seems empty may have its content in any field that is not known."""
     if not message.is_empty:
         return [raw[key] for key in _MEDIA_KEYS if raw.get(key)]
@@ -125,7 +127,7 @@ def _role(raw: Any) -> str | None:
     return _ROLES.get(named) or _ROLES.get(named.lower().removeprefix("messagerole."))
 
 
-def _untabled(raw: Any) -> Message:
+def _read_bare(raw: Any) -> Message:
     """A bare string, or LangChain's pair of a role and its content."""
     if isinstance(raw, list | tuple) and len(raw) == 2 and isinstance(raw[0], str):
         return read_message({"role": raw[0], "content": raw[1]})
@@ -195,7 +197,7 @@ def _read_part(part: Any, message: Message) -> None:
         if isinstance(part, str):
             _read_text(part, message)
         return
-    if is_table(part.get("message_content")):  # OpenInference
+    if "message_content" in part and is_table(part["message_content"]):  # OpenInference
         part = part.get("tool_call") or part["message_content"]
         if is_table(part) and "function" in part:
             message.calls.append(part)

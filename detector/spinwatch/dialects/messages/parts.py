@@ -29,6 +29,7 @@ _ID_KEYS = ("tool_call_id", "call_id", "toolCallId", "toolUseId", "tool_use_id",
 _NAME_KEYS = ("name", "toolName", "tool_name")
 _ARGUMENT_KEYS = ("arguments", "input", "args")
 _RESULT_KEYS = ("response", "result", "output", "content", "results", "outputs", "error")
+_STANDARD_CALL_KEYS = frozenset({"type", "id", "name", "arguments"})
 _NOT_ARGUMENTS = frozenset({"type", "status", "index", "container_id", *_ID_KEYS, *_NAME_KEYS, *_RESULT_KEYS})
 
 
@@ -62,11 +63,9 @@ def call_id(part: Any) -> str | None:
 
 def call_name(part: Any) -> str | None:
     """The tool's name. A built-in tool that has none is named after its type: `shell_call` is `shell`."""
-    name = label(first(_function(part), _NAME_KEYS))
-    if name:
-        return name.strip("'")  # CrewAI records the name's repr
-    if not is_built_in(part):
-        return None
+    name = _tool_name(first(_function(part), _NAME_KEYS))
+    if name or not is_built_in(part):
+        return name
     return label(_snake_case(str(part["type"])[:_MAX_TYPE_CHARS]).partition("_call")[0])
 
 
@@ -88,8 +87,12 @@ def is_run_by_provider(call: Any) -> bool:
 
 
 def requested_call(part: Any) -> ToolCall:
-    arguments = arguments_text(call_arguments(part))
-    return ToolCall(name=call_name(part) or UNNAMED_TOOL, call_id=call_id(part), arguments=arguments)
+    """A call that has no result yet."""
+    # In GenAI's form, which is the commonest, each field has its first name.
+    if part.get("type") == "tool_call" and part.keys() <= _STANDARD_CALL_KEYS:
+        name = _tool_name(part.get("name"))
+        return ToolCall(name or UNNAMED_TOOL, label(part.get("id")), arguments_text(part.get("arguments")))
+    return ToolCall(call_name(part) or UNNAMED_TOOL, call_id(part), arguments_text(call_arguments(part)))
 
 
 def answered_call(call: Any, result: Any) -> ToolCall:
@@ -120,6 +123,11 @@ def is_built_in(part: Any) -> bool:
     if not is_table(part) or part.get("type") in _FUNCTION_TYPES or "function" in part:
         return False
     return classify(part)[0] is Kind.CALL
+
+
+def _tool_name(value: object) -> str | None:
+    name = label(value)
+    return name and name.strip("'")  # CrewAI records the name's repr
 
 
 def _function(part: Any) -> Any:

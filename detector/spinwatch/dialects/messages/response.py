@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct
@@ -18,6 +19,8 @@ from spinwatch.text.basics import parse_json
 _MAX_MESSAGES = 256
 _MAX_CALLS = 256
 _MAX_WRAPPINGS = 4
+_JSON_STARTS = ("[", "{", '"')
+_SEQUENCES = (list, tuple)
 _SPELLINGS: dict[FinishReason, str] = {
     "stop": "stop endturn stopsequence complete eos",
     "tool_calls": "toolcalls toolcall tooluse functioncall functioncalls",
@@ -47,27 +50,22 @@ class Response(Struct):
 
 
 def read_response(value: Any) -> Response:
-    if isinstance(value, str | bytes):
-        text = as_text(value) or ""
-        value = parse_json(text) if text[:1] in ("[", "{", '"') else text
+    """The output in a list of messages, a provider's response body or bare words, as JSON text or structured."""
+    if isinstance(value, bytes):
+        value = as_text(value)
+    if isinstance(value, str) and value.startswith(_JSON_STARTS):
+        value = parse_json(value)
     if isinstance(value, str):
         return _from_text(value)
     response = Response()
-    for _ in range(_MAX_WRAPPINGS):
-        if not is_table(value):
-            break
-        _note_fields(value, response)
-        inside = _inside(value)
-        if inside is None:
-            break
-        value = inside
-    items = [value] if isinstance(value, str) else as_items(value)[:_MAX_MESSAGES]
-    if items and is_table(items[0]) and "candidates" in items[0]:  # the chunks of one of Gemini's streams
+    items = value if type(value) is list else _items_in_body(value, response)
+    if not items:
+        return response
+    if is_table(items[0]) and "candidates" in items[0]:  # the chunks of one of Gemini's streams
         _note_fields(items[-1] if is_table(items[-1]) else {}, response)
         items = [dig(chunk, "candidates", 0) for chunk in items]
-    if items:
-        response.reply = joined([read_message(item) for item in items])
-        response.finish_reason = response.finish_reason or response.reply.finish_reason
+    response.reply = joined(list(map(read_message, items[:_MAX_MESSAGES])))
+    response.finish_reason = response.finish_reason or response.reply.finish_reason
     return response
 
 
@@ -76,7 +74,7 @@ def tool_calls(reply: Message) -> tuple[tuple[ToolCall, ...], tuple[ToolCall, ..
     requested = []
     served = []
     results = reply.results[:_MAX_CALLS]
-    result_ids = [call_id(result) for result in results]
+    result_ids = list(map(call_id, results))
     for call in reply.calls[:_MAX_CALLS]:
         if result_ids and call_id(call) in result_ids:
             position = result_ids.index(call_id(call))
@@ -89,14 +87,32 @@ def tool_calls(reply: Message) -> tuple[tuple[ToolCall, ...], tuple[ToolCall, ..
     return tuple(requested), tuple(served)
 
 
-def finish_reason(value: object) -> FinishReason | None:
-    """One spelling for a reason, which may come alone, in a list, or in a list written as text."""
-    if isinstance(value, list | tuple):
-        value = value[0] if value else None
-    if not isinstance(value, str):
-        return None
-    spelling = value[:_MAX_REASON_CHARS].partition(",")[0].rpartition(".")[2].lower()
-    return _FINISH_REASONS.get(spelling) or _FINISH_REASONS.get(_NOT_LETTERS.sub("", spelling))
+def finish_reason(*candidates: object) -> FinishReason | None:
+    """The first reason that is known, in one spelling. Each may come alone, in a list, or in a list written as text."""
+    for value in candidates:
+        text = value[0] if isinstance(value, _SEQUENCES) and value else value
+        if isinstance(text, str) and (reason := _reason_named(text[:_MAX_REASON_CHARS])):
+            return reason
+    return None
+
+
+@lru_cache(maxsize=64)
+def _reason_named(text: str) -> FinishReason | None:
+    spelling = text.partition(",")[0].rpartition(".")[2].lower()
+    return _FINISH_REASONS.get(_NOT_LETTERS.sub("", spelling))
+
+
+def _items_in_body(value: Any, response: Response) -> list[Any]:
+    """The messages inside a response body. What its layers say about the call is noted in `response`."""
+    for _ in range(_MAX_WRAPPINGS):
+        if not is_table(value):
+            break
+        _note_fields(value, response)
+        inside = _inside(value)
+        if inside is None:
+            break
+        value = inside
+    return [value] if isinstance(value, str) else as_items(value)
 
 
 def _inside(body: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Turn the providers' token counts into one kind: input includes what was read from or written to the cache."""
+"""Turn the providers' token counts into one kind: input includes the cache's reads and writes, output the reasoning."""
 
 from __future__ import annotations
 
@@ -34,6 +34,7 @@ def usage(
     inputs: object,
     outputs: object,
     *,
+    reasoning: object = None,
     cache_read: object = None,
     cache_write: object = None,
     total: object = None,
@@ -41,8 +42,8 @@ def usage(
 ) -> Usage | None:
     """Usage from counts as they were recorded.
 
-    Some instrumentations copy an input count that leaves the cache out. `cache_apart` says so. It also shows in an
-    input that is smaller than its cached part, or in a total that adds up only with the cache.
+    Some instrumentations copy an input count that leaves the cache out, or an output count that leaves reasoning out.
+    That shows in a count that is smaller than its part, or in the total. `cache_apart` says that it is always so.
     """
     input_tokens = count(inputs)
     output_tokens = count(outputs)
@@ -50,11 +51,18 @@ def usage(
         return None
     input_tokens = input_tokens or 0
     output_tokens = output_tokens or 0
+    if not (cache_read or cache_write or reasoning):
+        return Usage(input_tokens, output_tokens)
     read = count(cache_read) or 0
     written = count(cache_write) or 0
+    thought = count(reasoning) or 0
     cache = read + written
-    if cache and (cache_apart or input_tokens < cache or count(total) == input_tokens + output_tokens + cache):
+    left_out = (count(total) or 0) - input_tokens - output_tokens
+    if cache_apart or input_tokens < cache or left_out in (cache, cache + thought):
         input_tokens += cache
+        left_out -= cache
+    if output_tokens < thought or left_out >= thought:
+        output_tokens += thought
     return Usage(input=input_tokens, output=output_tokens, cached=read, cache_writes=written)
 
 
@@ -76,6 +84,7 @@ def read_usage(value: object) -> Usage | None:
     return usage(
         first(counts, _INPUT),
         outputs,
+        reasoning=dig(counts, "completion_tokens_details", "reasoning_tokens"),
         cache_read=read,
         cache_write=written,
         total=total,
