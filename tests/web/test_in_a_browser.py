@@ -11,7 +11,8 @@ from tests.support.live_view import BOTH_TOKENS, TOKEN, behind_otlp, id_of, in_p
 from tests.support.traces import Trace, loop
 
 pytestmark = pytest.mark.integration
-MARKUP = "\"'></svg><h6 onclick=x>&amp;<script>document.title=1</script>{{7*7}}"
+# Its quotes follow letters, since a tool's name is cut where a quotation begins.
+MARKUP = "a\"b'></svg><h6 onclick=x>&amp;<script>document.title=1</script>{{7*7}}"
 CONTROLS = "\x1b[31m\x07\u202e\u2066\x00"
 PHONE = {"viewport": {"width": 360, "height": 740}}
 
