@@ -48,8 +48,10 @@ def load(path: Path, settings: Settings) -> Source:
     labels = read_labels(path.with_name(f"{name}.labels.jsonl")).outcomes
     with sorted_input(Sources([path], print), settings) as sorter:
         trials, _ = run_trials(sorter, settings)
-        for trial, run in zip(trials, Replay(sorter, settings, history_chars=1), strict=True):
-            trial.alarms |= {("steps", step.number): step.tokens for step in run.history if step.number in STEP_LIMITS}
+        for trial, run in zip(trials, Replay(sorter, settings, transcript_chars=1), strict=True):
+            trial.alarms |= {
+                ("steps", step.number): step.tokens for step in run.transcript if step.number in STEP_LIMITS
+            }
     return Source(
         name,
         *(

@@ -18,8 +18,7 @@ from benchmarks.workload import row
 from spinwatch import Settings
 from spinwatch.dialects.reader import Reader
 from spinwatch.engine.engine import Engine
-from spinwatch.engine.run.tokens import Tokens
-from spinwatch.engine.summary import RunSummary
+from spinwatch.model.runs import RunRecord, Tokens
 from spinwatch.model.steps import Evaluation
 from spinwatch.model.verdicts import LateVerdict
 from spinwatch.storage.journal import Journal
@@ -40,11 +39,10 @@ def trace_id_of(number: int) -> int:
     return random.Random(number).getrandbits(128)
 
 
-def summaries(first: int = 0) -> Iterator[RunSummary]:
+def summaries(first: int = 0) -> Iterator[RunRecord]:
     """Runs of 16 steps with ids of their own, a second apart. A conversation has three, and one in 25 is flagged."""
-    made: list[RunSummary] = []
-    engine = Engine(Settings(), lambda _: None)
-    engine.entries.history = made.append
+    made: list[RunRecord] = []
+    engine = Engine(Settings(), lambda _: None, to_store=made.append)
     reader = Reader(Settings())
     for span in (*healthy(8).spans, *loop(8).spans):
         engine.add(reader.step(span))
@@ -53,7 +51,7 @@ def summaries(first: int = 0) -> Iterator[RunSummary]:
     chance = random.Random(first)
     for number in count(first):
         run = flagged if chance.random() < _FLAGGED_SHARE else ordinary
-        ids = chance.randbytes(len(run.gate.spans.ids))
+        ids = chance.randbytes(len(run.gate.spans.packed_ids))
         root_id = int.from_bytes(ids[-8:])
         yield replace(
             run,
@@ -64,7 +62,7 @@ def summaries(first: int = 0) -> Iterator[RunSummary]:
             conversation=f"conversation-{number // 3}",
             end=run.end - 1_100_000 + number,
             totals=replace(run.totals, tokens=Tokens(chance.randrange(100_000), chance.randrange(5_000))),
-            gate=replace(run.gate, spans=replace(run.gate.spans, root_id=root_id, ids=ids)),
+            gate=replace(run.gate, spans=replace(run.gate.spans, root_id=root_id, packed_ids=ids)),
         )
 
 

@@ -72,7 +72,7 @@ class Fleet:
         self.judge(open_runs * _STEPS)
         for trace_id in range(1, open_runs + 1):
             guard = GuardSeen(trace_id=trace_id, span_id=1, enclosing=(1,), time=time.time(), remote=True)
-            self.detector.engine.context.board.add_guard(guard)
+            self.detector.engine.board.add_guard(guard)
 
     def judge(self, steps: int) -> None:
         for span in islice(self._spans, steps):
@@ -125,7 +125,7 @@ def main(stored_runs: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         small = Fleet(Path(folder, "few"), _OPEN_RUNS // 100, stored_runs // 100)
         large = Fleet(Path(folder, "many"), _OPEN_RUNS, stored_runs)
-        looping = len(large.detector.engine.context.board.looping())
+        looping = len(large.detector.engine.board.looping())
         print(f"  {_OPEN_RUNS:,} open runs, {looping:,} of them looping, and {stored_runs:,} in the history")
         large.lock.held.clear()
         for name, path in _PATHS.items():

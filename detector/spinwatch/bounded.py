@@ -13,6 +13,10 @@ K = TypeVar("K")
 V = TypeVar("V")
 
 _MAX_DEPTH = 16
+# Also how far back a resent span is recognised: four of the SDK's largest batches.
+_IDS = 2_048
+_IDS_FORGOTTEN_AT_ONCE = 128
+_ID_BYTES = 8
 
 
 class BoundedDict(dict[K, V]):
@@ -34,6 +38,31 @@ class BoundedDict(dict[K, V]):
         for old in oldest:
             del self[old]
         return len(oldest)
+
+
+class PackedIds:
+    """The latest span ids, in the order that they came. As a set of objects they would be most of a run's memory."""
+
+    __slots__ = ("packed",)
+
+    def __init__(self) -> None:
+        self.packed = bytearray()
+
+    def add(self, span_id: int) -> int:
+        """Returns how many ids were forgotten for it."""
+        self.packed += span_id.to_bytes(_ID_BYTES)
+        if len(self.packed) <= _IDS * _ID_BYTES:
+            return 0
+        del self.packed[: _IDS_FORGOTTEN_AT_ONCE * _ID_BYTES]
+        return _IDS_FORGOTTEN_AT_ONCE
+
+    def position(self, span_id: int) -> int:
+        """-1 if it is not among them."""
+        wanted = span_id.to_bytes(_ID_BYTES)
+        offset = self.packed.find(wanted)
+        while offset > 0 and offset % _ID_BYTES:  # a match across two ids
+            offset = self.packed.find(wanted, offset + 1)
+        return offset // _ID_BYTES
 
 
 class BoundedLists(Generic[K, V]):

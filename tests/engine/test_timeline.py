@@ -11,7 +11,7 @@ from tests.support.traces import Trace, loop
 
 def report_of(trace):
     with sorted_input([batch_of(trace)], Settings()) as sorter:
-        (report,) = Replay(sorter, Settings(), emit=lambda _: None, history_chars=100)
+        (report,) = Replay(sorter, Settings(), emit=lambda _: None, transcript_chars=100)
     return report
 
 
@@ -25,7 +25,7 @@ def test_it_holds_what_the_history_does_but_the_content(calls):
     def shape(steps):
         return [(step.number, step.tool, step.failed, step.repeat_weight > 0, step.tokens) for step in steps]
 
-    assert shape(report.timeline.steps()) == shape(report.history)
+    assert shape(report.timeline.steps()) == shape(report.transcript)
     assert "private" not in repr(report.timeline)
 
 

@@ -10,9 +10,9 @@ from opentelemetry.trace import set_span_in_context
 
 from spinwatch import Guard, Settings
 from spinwatch.dialects.reader import Reader
+from spinwatch.engine.attribution import attribute
 from spinwatch.engine.engine import Engine
 from spinwatch.engine.lineage import MAX_DEPTH, Lineage
-from spinwatch.engine.place import place_of
 from tests.sdk.test_bounds import AGENT, CHAT, TOOL
 from tests.support.judging import Host, judge
 from tests.support.traces import Trace
@@ -130,7 +130,7 @@ def test_thinning_changes_no_steps_place(seed):
     for depth in chance.sample(range(400), 50):
         span = trace.spans[depth]
         step = reader.step(span)
-        thin, whole = place_of(step, lineage.above(span)), place_of(step, everything[depth + 1 :])
+        thin, whole = attribute(step, lineage.above(span)), attribute(step, everything[depth + 1 :])
         assert replace(thin, ancestors=()) == replace(whole, ancestors=())
 
 

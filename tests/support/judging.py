@@ -59,7 +59,7 @@ def judge_batch(batch, **overrides):
     settings, events = Settings(**overrides).checked(), []
     with sorted_input([batch], settings) as sorter:
         replay = Replay(sorter, settings, emit=events.append)
-        return Scan([run_to_dict(run, replay.engine.events) for run in replay], events)
+        return Scan([run_to_dict(run, replay.engine.events, replay.engine.context.settings) for run in replay], events)
 
 
 def read(*paths):

@@ -8,8 +8,8 @@ from collections.abc import Callable, Mapping, Sequence
 
 from msgspec import Struct
 
-from spinwatch.engine.report import RunReport
 from spinwatch.model.findings import Finding
+from spinwatch.model.runs import RunRecord
 from spinwatch.text.arguments import echoes
 from spinwatch.text.basics import clip, ends, plural
 from spinwatch.text.masking import mask
@@ -50,7 +50,7 @@ class Incidents:
         self._groups: defaultdict[tuple[str, tuple[str, ...]], list[_RunFinding]] = defaultdict(list)
         self._room = _MAX_FINDINGS
 
-    def add(self, run: RunReport) -> None:
+    def add(self, run: RunRecord) -> None:
         for finding in {each.last.fingerprint: each.last for each in run.episodes}.values():
             if self._room:
                 self._room -= 1

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from spinwatch.engine.report import RunReport
+from spinwatch.model.runs import RunRecord
+from spinwatch.settings import Settings
 
 _TASK_TYPES = 2_000
 _BUCKETS_PER_DECADE = 20
@@ -33,16 +34,15 @@ class SizeCluster(Struct, frozen=True):
 class JobSizes:
     """The costs of cleanly finished runs, by task type."""
 
-    def __init__(self) -> None:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         self._costs: dict[tuple[str, str], Counter[int]] = {}
-        self._multiples: dict[str, float] = {}
 
-    def add(self, run: RunReport) -> None:
+    def add(self, run: RunRecord) -> None:
         key = run.service, run.task_type
         has_room = key in self._costs or len(self._costs) < _TASK_TYPES
         if run.finished_cleanly and run.cost >= 1 and has_room:
             self._costs.setdefault(key, Counter())[round(math.log10(run.cost) * _BUCKETS_PER_DECADE)] += 1
-            self._multiples[run.task_type] = run.settings.cost.multiple
 
     def notes(self) -> Iterator[str]:
         """A sentence for each task type whose two kinds are further apart than a cost finding's multiple."""
@@ -51,7 +51,7 @@ class JobSizes:
             if clusters is None:
                 continue
             small, large = clusters
-            if large.tokens >= self._multiples[task_type] * small.tokens:
+            if large.tokens >= self._settings.for_task(task_type).cost.multiple * small.tokens:
                 yield (
                     f"the task type {task_type} holds two kinds of job: {small.runs:,} runs of about "
                     f"{small.tokens:,.0f} tokens and {large.runs:,} of about {large.tokens:,.0f}; "

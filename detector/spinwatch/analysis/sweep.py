@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from spinwatch.engine.baselines import Buckets, Key
-from spinwatch.engine.report import RunReport
+from spinwatch.model.runs import RunRecord
 from spinwatch.scan.replay import Replay
 from spinwatch.scan.sorter import Sorter
 from spinwatch.settings import Settings
@@ -85,5 +85,5 @@ def run_trials(
     return list(trials.values()), {key: sketch.buckets for key, sketch in replay.engine.baselines.items()}
 
 
-def _alarms(run: RunReport, thresholds: Thresholds) -> dict[tuple[str, float], int]:
+def _alarms(run: RunRecord, thresholds: Thresholds) -> dict[tuple[str, float], int]:
     return {(each.signal, thresholds[each.signal]): each.tokens for each in reversed(run.findings)}

@@ -19,7 +19,7 @@ _TASK_TYPES_SHOWN = 5
 def doctor(files: Inputs, as_json: AsJson = False, config: Config = None) -> None:
     """Say which dialect your telemetry is in, which signals can work on it, and what to switch on."""
     settings = load_settings(config)
-    summary = Summary()
+    summary = Summary(settings)
     with read_inputs(files, settings) as (sorter, _):
         replay = Replay(sorter, settings)
         for run in replay:

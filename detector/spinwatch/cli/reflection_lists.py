@@ -10,11 +10,11 @@ import typer
 
 from spinwatch.analysis.intervals import difference, wilson
 from spinwatch.cli.common import AsJson, Config, StateDir, load_settings, print_json, results, say
-from spinwatch.engine.publishing.board import leading
-from spinwatch.engine.summary import RunSummary
 from spinwatch.errors import UserError
 from spinwatch.model.actions import RunId
 from spinwatch.model.events import iso_time
+from spinwatch.model.findings import leading
+from spinwatch.model.runs import RunRecord
 from spinwatch.model.spans import trace_hex
 from spinwatch.reflections.effect import Effect, Occurrence
 from spinwatch.reflections.groups import groups_of
@@ -50,7 +50,7 @@ def pending(
     """List the flagged and self-judged failed runs whose last work has no independent verdict, most tokens first."""
     journal, settings = open_journal(state_dir, config)
     history = RunHistory(journal)
-    runs: list[RunSummary] = []
+    runs: list[RunRecord] = []
     after = None
     while len(runs) < limit:
         query = Query(only="pending", sort="tokens", task_type=task_type, after=after, limit=limit - len(runs))
@@ -120,7 +120,7 @@ def lessons(scope: Scope = None, as_json: AsJson = False, state_dir: StateDir = 
     say(_CAVEAT if in_force else "no lesson is in force")
 
 
-def _pending_run(run: RunSummary, settings: Settings) -> dict[str, Any]:
+def _pending_run(run: RunRecord, settings: Settings) -> dict[str, Any]:
     suspicions = [f"{each.evaluation.name} failed, but {each.why}" for each in run.verdicts if not each.passed][-1:]
     if run.decision.reason == "stale":
         suspicions = [run.decision.explanation]

@@ -26,7 +26,7 @@ from spinwatch.errors import UserError
 from spinwatch.model.events import Event
 from spinwatch.model.findings import Severity
 from spinwatch.report import terminal
-from spinwatch.report.html import HISTORY_CHARS, HtmlReport
+from spinwatch.report.html import TRANSCRIPT_CHARS, HtmlReport
 from spinwatch.report.json_lines import run_to_dict
 from spinwatch.report.summary import Summary
 from spinwatch.scan.replay import Replay
@@ -56,10 +56,10 @@ def scan(
     settings = load_settings(config)
     baselines = _stored_baselines(state_dir, settings)
     console = results()
-    summary = Summary()
+    summary = Summary(settings)
     redact = Redactor(settings.content)
     incidents = Incidents(redact)
-    page = HtmlReport(settings.content)
+    page = HtmlReport(settings)
     with read_inputs(files, settings) as (sorter, bar), ExitStack() as outputs:
         event_file, html_file = (path and outputs.enter_context(open_output(path, files)) for path in (events, html))
 
@@ -67,7 +67,9 @@ def scan(
             if event_file:
                 event_file.write(json.dumps(event.to_dict()) + "\n")
 
-        replay = Replay(sorter, settings, emit=emit, baselines=baselines, history_chars=HISTORY_CHARS if html else 0)
+        replay = Replay(
+            sorter, settings, emit=emit, baselines=baselines, transcript_chars=TRANSCRIPT_CHARS if html else 0
+        )
         task = bar.add_task("judging", total=sorter.spans)
         for run in replay:
             bar.update(task, completed=replay.spans)
@@ -77,9 +79,9 @@ def scan(
             if html:
                 page.add(run)
             if as_json:
-                print_json(run_to_dict(run, replay.engine.events))
+                print_json(run_to_dict(run, replay.engine.events, settings))
             elif run.findings or run.decision.admitted:
-                terminal.print_run(console, run, redact)
+                terminal.print_run(console, run, settings, redact)
         counters = replay.engine.counters
         groups = incidents.grouped()
         if html_file:

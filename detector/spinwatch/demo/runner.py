@@ -121,7 +121,7 @@ class Demo:
         """Why the gate turned away a run that ended on a failing verdict."""
         detector = worker_of(self._processor).detector
         with detector.lock:
-            runs = detector.engine.reports(root.context.trace_id)
+            runs = detector.engine.records(root.context.trace_id)
         for run in runs:
             if not run.decision.admitted and any(not verdict.passed for verdict in run.verdicts):
                 yield plain("no entry", "cyan"), f"{run.decision.reason}: {run.decision.explanation}"

@@ -1,1 +1,1 @@
-"""Runs, findings and the gate. Nothing here does I/O, starts a thread or reads a clock of its own."""
+"""Judge steps and emit events, in four stages: calls, routing, run and publishing. It does no I/O."""

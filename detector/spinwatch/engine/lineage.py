@@ -8,7 +8,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from spinwatch.bounded import BoundedDict
-from spinwatch.engine.place import is_evaluator, owns_steps
+from spinwatch.engine.attribution import is_evaluator, owns_steps
 from spinwatch.model.spans import Span
 from spinwatch.model.steps import Ancestor, Role, Step
 
@@ -22,6 +22,7 @@ _TRAITS: tuple[Callable[[Ancestor], object], ...] = (
     is_evaluator,
     lambda span: span.identity.role is Role.AGENT,
     lambda span: span.identity.job,
+    lambda span: span.identity.guard,
     lambda span: span.identity.agent,
     lambda span: span.identity.task_type,
     lambda span: span.identity.conversation,

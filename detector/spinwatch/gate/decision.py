@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from spinwatch.gate.freshness import Freshness, SavedFreshness
+from spinwatch.gate.freshness import Freshness
 from spinwatch.gate.independence import independence
-from spinwatch.gate.span_index import NEVER, SavedSpans, SpanIndex
+from spinwatch.gate.span_index import SpanIndex
 from spinwatch.gate.tools import Workspace, may_write
-from spinwatch.gate.verdicts import Verdict, evaluator_of, judges_in_all_respects, passed, with_settings
-from spinwatch.model.findings import Decision
+from spinwatch.gate.verdicts import evaluator_of, judges_in_all_respects, passed, with_settings
+from spinwatch.model.gate import NEVER, Decision, GateState, KeptEvaluation, Verdict
 from spinwatch.model.steps import Evaluation, ModelCall, Step, ToolCall
 from spinwatch.settings import Settings
 
@@ -22,46 +21,32 @@ _WORKERS = 16
 _MOMENT_SECONDS = 0.001
 
 
-class _Given(Struct, frozen=True, omit_defaults=True):
-    """An evaluation, and a digest of its evaluator, whose id may be redacted when it is stored."""
-
-    evaluation: Evaluation
-    evaluator: int
-
-
-class GateState(Struct, frozen=True, omit_defaults=True):
-    """All that the gate needs to decide on a run again."""
-
-    spans: SavedSpans
-    freshness: SavedFreshness
-    workers: frozenset[str | None]
-    verdicts: tuple[_Given, ...] = ()
-    # Whether the run and its conversation are known to have used no tool that can write files or run code.
-    only_read: bool = False
-    # How far, at least, the clock of the run's spans is ahead of the detector's.
-    clock_lead: float = 0.0
-    lost_a_pass: bool = False
-    # The id of the run's last reply, by which an evaluation may name it.
-    response_id: str | None = None
-
-
 class RunGate:
     """Collects what the gate needs to know about one run, and decides whether its failure enters reflection."""
 
     __slots__ = (
-        "_clock_lead", "_freshness", "_last_model_start", "_latest", "_lost_a_pass", "_may_have_written",
-        "_response_id", "_spans", "_tool_is_due", "_workers", "_workspace", "missed_start",
+        "_clock_lead",
+        "_freshness",
+        "_last_model_start",
+        "_latest",
+        "_lost_a_pass",
+        "_may_have_written",
+        "_missed_start",
+        "_response_id",
+        "_spans",
+        "_tool_is_due",
+        "_workers",
+        "_workspace",
     )  # fmt: skip
 
     def __init__(self, spans: SpanIndex) -> None:
-        # Whether the run may have taken steps before the first that was seen.
-        self.missed_start = False
+        self._missed_start = False
         self._spans = spans
         self._freshness = Freshness(spans)
         # The models that did the work. None stands for one whose name is unknown.
         self._workers: set[str | None] = set()
         # Each evaluator's latest verdict.
-        self._latest: dict[int, _Given] = {}
+        self._latest: dict[int, KeptEvaluation] = {}
         self._lost_a_pass = False
         self._workspace = Workspace()
         self._may_have_written = False
@@ -88,22 +73,17 @@ class RunGate:
                 gate._keep(given, may_pass=True)
         return gate
 
-    def saved(self, for_storage: Callable[[Evaluation], Evaluation]) -> GateState:
-        """`for_storage` takes out of an evaluation what must not be stored."""
+    def saved(self) -> GateState:
         return GateState(
             spans=self._spans.saved(current_from=self._freshness.last_work),
             freshness=self._freshness.saved(),
             workers=frozenset(self._workers),
-            verdicts=tuple(replace(each, evaluation=for_storage(each.evaluation)) for each in self._latest.values()),
+            verdicts=tuple(self._latest.values()),
             only_read=not (self._may_have_written or self._tool_is_due),
             clock_lead=self._clock_lead,
             lost_a_pass=self._lost_a_pass,
             response_id=self._response_id,
         )
-
-    @property
-    def workers(self) -> frozenset[str | None]:
-        return frozenset({*self._workers, None} if self.missed_start else self._workers)
 
     @property
     def first_start(self) -> float:
@@ -181,7 +161,7 @@ class RunGate:
     def add_evaluation(self, evaluation: Evaluation, settings: Settings) -> None:
         verdict = passed(evaluation, settings.gate)
         if verdict is not None:
-            self._keep(_Given(evaluation, evaluator_of(evaluation)), may_pass=verdict)
+            self._keep(KeptEvaluation(evaluation, evaluator_of(evaluation)), may_pass=verdict)
 
     def is_current(self, evaluation: Evaluation) -> bool:
         return self._freshness.is_current(evaluation)
@@ -191,8 +171,14 @@ class RunGate:
         verdicts = (self._verdict(given, settings) for given in self._latest.values())
         return tuple(filter(None, verdicts))
 
-    def decide(self, settings: Settings, end: float, *, finished: bool, has_finding: bool) -> Decision:
-        """The first condition that is not met gives the reason. `end` is the time of the run's last span."""
+    def decide(
+        self, settings: Settings, end: float, *, finished: bool, has_finding: bool, missed_start: bool = False
+    ) -> Decision:
+        """The first condition that is not met gives the reason. `end` is the time of the run's last span.
+
+        `missed_start` says that the run may have taken steps before the first that was seen.
+        """
+        self._missed_start = missed_start
         verdicts = self.verdicts(settings)
         if not verdicts:
             return Decision("not_evaluated", "no evaluation gave a verdict")
@@ -235,7 +221,7 @@ class RunGate:
         has_room = len(self._workers) < _WORKERS or model in self._workers
         self._workers.add(model if has_room else None)
 
-    def _keep(self, given: _Given, *, may_pass: bool) -> None:
+    def _keep(self, given: KeptEvaluation, *, may_pass: bool) -> None:
         known = self._latest.get(given.evaluator)
         if known is None and len(self._latest) >= _EVALUATORS:
             self._lost_a_pass = self._lost_a_pass or may_pass
@@ -270,13 +256,14 @@ class RunGate:
         part = self._spans.get(failure.span_id)
         return judged is None or part is None or judged.end >= part.end
 
-    def _verdict(self, given: _Given, settings: Settings) -> Verdict | None:
+    def _verdict(self, given: KeptEvaluation, settings: Settings) -> Verdict | None:
         evaluation = given.evaluation
         verdict = passed(evaluation, settings.gate)
         if verdict is None:
             return None  # it was stored under other settings
-        may_have_written = self._may_have_written or self._tool_is_due or self.missed_start
+        may_have_written = self._may_have_written or self._tool_is_due or self._missed_start
+        workers = frozenset({*self._workers, None} if self._missed_start else self._workers)
         # The settings may have declared the check's author since the verdict was stored.
         declared = with_settings(evaluation, settings) or evaluation
-        independent, why = independence(declared, self.workers, settings.gate, may_have_written=may_have_written)
+        independent, why = independence(declared, workers, settings.gate, may_have_written=may_have_written)
         return Verdict(evaluation, passed=verdict, independent=independent, why=why)

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import re
 
-from msgspec import Struct
-
+from spinwatch.model.gate import Reply
 from spinwatch.model.steps import ModelCall
 from spinwatch.text.basics import CHARS_PER_TOKEN, ends
 
@@ -24,17 +23,6 @@ _SIGNING_OFF = re.compile(
 )
 _APOLOGY = re.compile(r"(?:I am |I'm )?sorry|(?:my )?apologies|unfortunately", re.I)
 _CLAUSE_END = re.compile(r"[.!?;:,\n]|\bbut\b|(?=\b(?:and|so) )")
-
-
-class Reply(Struct, frozen=True, gc=False, array_like=True):
-    """A model's reply that asked for no tool."""
-
-    end: float
-    # In tokens; 0 if unknown.
-    size: int
-    text: str
-    # For a stored reply, which has no text: when the draft ended that it only closes.
-    closes: float | None = None
 
 
 def reply_of(call: ModelCall, end: float) -> Reply:

@@ -5,25 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
-from msgspec import Struct
-
-from spinwatch.gate.drafts import Reply, only_closes, reply_of
-from spinwatch.gate.span_index import NEVER, SpanIndex
+from spinwatch.gate.drafts import only_closes, reply_of
+from spinwatch.gate.span_index import SpanIndex
 from spinwatch.gate.tools import is_declared_read_only, is_final_answer
+from spinwatch.model.gate import NEVER, Reply, SavedFreshness
 from spinwatch.model.steps import Evaluation, ModelCall, ToolCall
 from spinwatch.settings import Settings
 from spinwatch.text.basics import parse_json
 
 # The machines of one trace may disagree on the time by this much, and still have sound clocks.
 _SKEW_SECONDS = 1.0
-
-
-class SavedFreshness(Struct, frozen=True, array_like=True):
-    """The times of a run's work as they are stored, with no text."""
-
-    first_start: float
-    work: tuple[float, ...]
-    replies: tuple[Reply, ...]
 
 
 class Freshness:

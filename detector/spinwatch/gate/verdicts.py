@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from spinwatch.model.scores import lower_is_better
@@ -38,16 +37,6 @@ _WHOLE_TASK = re.compile(
     r"(?:(?:task|run|goal|human|user|final|manual)_)?"
     r"(?:overall|success|complet(?:ed|ion)|resolved|outcome|verdict|sign_?off|approv(?:al|ed)|accept(?:ance|ed))"
 )
-
-
-class Verdict(Struct, frozen=True):
-    """An evaluation that passed or failed the work, and how far its evaluator can be trusted."""
-
-    evaluation: Evaluation
-    passed: bool
-    independent: bool
-    # Why the evaluator is independent, or why not.
-    why: str
 
 
 def evaluator_of(evaluation: Evaluation) -> int:

@@ -7,9 +7,10 @@ from collections import deque
 
 from msgspec import Struct
 
-from spinwatch.engine.run.transcript import History, HistoryStep
+from spinwatch.engine.run import Transcript
 from spinwatch.gate.verdicts import evaluator_of
 from spinwatch.model.scores import direction
+from spinwatch.model.timeline import TimelineScore, TranscriptStep
 from spinwatch.signals.base import Score
 
 _OUTPUT_CHARS = 4_000
@@ -75,12 +76,12 @@ class Work(Struct):
         return sum(each.passed is True for each in self.scores), sum(signed)
 
 
-class Attempts(History):
-    """A run's history, with its evaluations grouped into rounds: one for each piece of work that was judged."""
+class Attempts(Transcript):
+    """A run's transcript, with its evaluations grouped into rounds: one for each piece of work that was judged."""
 
-    def __init__(self) -> None:
+    def __init__(self, reviews: Reviews) -> None:
         super().__init__(_OUTPUT_CHARS)
-        self.reviews = Reviews()
+        self.reviews = reviews
         self.rounds: list[Work] = []
         # Each evaluator's latest word.
         self.latest: dict[object, Score] = {}
@@ -99,9 +100,9 @@ class Attempts(History):
             return self._not_passed + (last.failed or (last.reviewed and not last.passed))
         return self._failed + last.failed
 
-    def add_score(self, score: Score) -> None:
+    def add_score(self, score: Score, point: TimelineScore) -> None:
         evaluator = evaluator_of(score.evaluation)
-        step = max((each.number for each in self), default=0)
+        step = point.step
         if self._begins_a_round(evaluator, step):
             self._begin_round(score)
         last = self.rounds[-1]
@@ -144,7 +145,7 @@ class Attempts(History):
             del self.rounds[_FIRST + (self.rounds[_FIRST] is best)]
 
 
-def _judged_work(steps: list[HistoryStep], score: Score) -> str | None:
+def _judged_work(steps: list[TranscriptStep], score: Score) -> str | None:
     texts = [step for step in steps if not step.tool and step.output]
     if len(texts) > 1 and score.evaluation.evaluator_type == "llm_judge":
         named = [step for step in texts if step.span_id == score.evaluation.span_id]
@@ -155,6 +156,6 @@ def _judged_work(steps: list[HistoryStep], score: Score) -> str | None:
     return "\n\n".join(map(_shown, calls)) or None
 
 
-def _shown(step: HistoryStep) -> str:
+def _shown(step: TranscriptStep) -> str:
     output = "(not recorded)" if step.output is None else step.output
     return f"{step.tool}({step.arguments or ''})\n→ {output}" if step.tool else output

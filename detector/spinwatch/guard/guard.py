@@ -148,7 +148,7 @@ class Guard:
             self._lost_before = self._trace.lost
             worker.put(self._begin)
             stack.callback(worker.put, self._stops.leave)
-            stack.callback(worker.put, partial(worker.detector.pipeline.watchers.pop, span_id, None))
+            stack.callback(worker.put, partial(worker.detector.engine.close_guard, span_id))
             self._exit = stack.pop_all()
         return self
 
@@ -217,9 +217,7 @@ class Guard:
         pipeline = worker.detector.pipeline
         own: Any = self._span
         span = pipeline.reader.step(worker.live_spans.convert(Ended(own, attributes_of(own), self._node)))
-        self._watch = Watch(worker.detector, span, worker.live_spans.lineage(self._node))
-        self._watch.attempts.reviews = self._reviews
-        pipeline.watchers[span.span_id] = self._watch
+        self._watch = Watch(worker.detector, span, worker.live_spans.lineage(self._node), self._reviews)
         self._stops.here(self._watch.enclosing)
 
     def _rule(self, output: str | None, account: str | None, node: Node, *, stop_on_pass: bool) -> Ruling:
@@ -250,7 +248,7 @@ class Guard:
         """Each limit that is set, how much of it is spent, and its unit."""
         spending: list[tuple[float | None, float, str]] = [
             (self._budget.rounds, self._watch.attempts.spent_rounds(must_pass=must_pass), "round"),
-            (self._budget.tokens, self._watch.report.tokens.total, "token"),
+            (self._budget.tokens, self._watch.record.tokens.total, "token"),
             (self._budget.seconds, seconds, "second"),
         ]
         return [(limit, spent, unit) for limit, spent, unit in spending if limit is not None]

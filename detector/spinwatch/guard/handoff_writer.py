@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from spinwatch.engine.report import RunReport
 from spinwatch.gate.families import families
 from spinwatch.gate.independence import independence
 from spinwatch.gate.verdicts import evaluator_of
 from spinwatch.guard.attempts import Attempts, Work
 from spinwatch.guard.handoff import Attempt, Handoff, Review
 from spinwatch.model.findings import most_severe_first
+from spinwatch.model.runs import RunRecord
 from spinwatch.model.spans import trace_hex
 from spinwatch.report.prices import Dollars
+from spinwatch.settings import Settings
 from spinwatch.signals.base import Score
 from spinwatch.text.basics import clip, plural
 
@@ -31,13 +32,15 @@ class Stop:
     account: str | None
 
 
-def write_handoff(stop: Stop, run: RunReport, attempts: Attempts, dollars: Dollars | None) -> Handoff:
+def write_handoff(
+    stop: Stop, run: RunRecord, attempts: Attempts, settings: Settings, dollars: Dollars | None
+) -> Handoff:
     shown, count = attempts.shown()
     task = stop.task or attempts.task
     account = stop.account or _last_remark(run, shown)
     best = max(reversed(shown), key=lambda work: work.merit) if attempts.rounds else None
     findings = [*(episode.last for episode in run.episodes), *most_severe_first(run.active)]
-    notes = shared_family_notes(run, attempts)
+    notes = shared_family_notes(run, attempts, settings)
     if attempts.latest and all(score.passed is None for score in attempts.latest.values()):
         notes += (_NO_VERDICT,)
     return Handoff(
@@ -46,16 +49,16 @@ def write_handoff(stop: Stop, run: RunReport, attempts: Attempts, dollars: Dolla
         reason=stop.reason,
         explanation=stop.explanation,
         task=task and clip(task, attempts.max_chars),
-        attempts=tuple(_attempt(work, run) for work in shown),
-        best=_attempt(best, run) if best else None,
-        last=_attempt(shown[-1], run) if shown else None,
+        attempts=tuple(_attempt(work, run, settings) for work in shown),
+        best=_attempt(best, run, settings) if best else None,
+        last=_attempt(shown[-1], run, settings) if shown else None,
         cost={
             "tokens": run.tokens.total,
             "input_tokens": run.tokens.input,
             "output_tokens": run.tokens.output,
             "estimated_tokens": run.tokens.estimated,
-            "model_calls": run.model_calls,
-            "tool_calls": run.tool_calls,
+            "model_calls": run.totals.model_calls,
+            "tool_calls": run.totals.tool_calls,
             "seconds": round(stop.seconds, 1),
             **({"usd": round(dollars.usd, 6)} if dollars and dollars.complete else {}),
         },
@@ -66,22 +69,22 @@ def write_handoff(stop: Stop, run: RunReport, attempts: Attempts, dollars: Dolla
     )
 
 
-def shared_family_notes(run: RunReport, attempts: Attempts) -> tuple[str, ...]:
+def shared_family_notes(run: RunRecord, attempts: Attempts, settings: Settings) -> tuple[str, ...]:
     """A warning for each family of models that both did the work and judged it."""
 
     def families_of(models: Sequence[str | None]) -> set[str]:
-        declared = run.settings.gate.model_families
+        declared = settings.gate.model_families
         return {family for model in models if model for family in families(model, declared) or {model}}
 
     judges = [score.evaluation.evaluator_model for score in attempts.latest.values()]
     return tuple(
         f"the generator and the verifier are of one model family ({family}) and share its blind spots; "
         "verify with another family or with a program"
-        for family in sorted(families_of(judges) & families_of(list(run.workers)))
+        for family in sorted(families_of(judges) & families_of(list(run.gate.workers)))
     )
 
 
-def _left_out(run: RunReport, attempts: Attempts, hidden: int, texts: Sequence[str | None]) -> Iterator[str]:
+def _left_out(run: RunRecord, attempts: Attempts, hidden: int, texts: Sequence[str | None]) -> Iterator[str]:
     if hidden:
         yield f"{plural(hidden, 'attempt')} from the middle of the run"
     if attempts.omitted and not attempts.rounds:
@@ -92,21 +95,21 @@ def _left_out(run: RunReport, attempts: Attempts, hidden: int, texts: Sequence[s
         yield "content that the instrumentation did not record"
 
 
-def _last_remark(run: RunReport, shown: Sequence[Work]) -> str | None:
+def _last_remark(run: RunRecord, shown: Sequence[Work]) -> str | None:
     """In a run of tool calls, what the model last said beside them."""
-    said = [step.output for step in run.history if not step.tool and step.output]
-    if said and run.tool_calls and all(work.output != said[-1] for work in shown):
+    said = [step.output for step in run.transcript if not step.tool and step.output]
+    if said and run.totals.tool_calls and all(work.output != said[-1] for work in shown):
         return said[-1]
     return None
 
 
-def _attempt(work: Work, run: RunReport) -> Attempt:
-    return Attempt(work.number, work.output, tuple(_review(score, run) for score in work.scores), work.repeat)
+def _attempt(work: Work, run: RunRecord, settings: Settings) -> Attempt:
+    return Attempt(work.number, work.output, tuple(_review(score, run, settings) for score in work.scores), work.repeat)
 
 
-def _review(score: Score, run: RunReport) -> Review:
+def _review(score: Score, run: RunRecord, settings: Settings) -> Review:
     evaluation = score.evaluation
-    independent, _ = independence(evaluation, run.workers, run.settings.gate)
+    independent, _ = independence(evaluation, run.gate.workers, settings.gate)
     # The gate also knows whether the agent could have written the check.
     for verdict in run.verdicts:
         if evaluator_of(verdict.evaluation) == evaluator_of(evaluation):

@@ -97,7 +97,7 @@ class Stops:
 
     def leave(self) -> None:
         """Call on the worker's thread."""
-        self._detector.engine.context.board.remove_guard(self._trace_id, self._span_id)
+        self._detector.engine.board.remove_guard(self._trace_id, self._span_id)
 
     def _ask(self, receiver: _Receiver, enclosing: Sequence[int], *, picked_up: bool) -> StopOrder | None:
         check = GuardCheck(

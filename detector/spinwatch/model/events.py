@@ -8,6 +8,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Protocol
 
+from spinwatch.model.runs import RunRecord
+from spinwatch.model.spans import span_hex, trace_hex
+
 SCHEMA_VERSION = 1
 
 LOOP_DETECTED = "spinwatch.loop.detected"
@@ -59,6 +62,19 @@ class Exporter(Protocol):
 
     def export(self, event: Event) -> None:
         """Deliver one event. An exception counts as a failed export."""
+
+
+def event_about(run: RunRecord, name: str, event_id: str, data: Mapping[str, Any]) -> Event:
+    return Event(
+        name=name,
+        id=event_id,
+        time=run.end,
+        trace_id=trace_hex(run.trace_id),
+        span_id=span_hex(run.latest_span_id or run.root_id),
+        service=run.service,
+        task_type=run.task_type,
+        data=data,
+    )
 
 
 def iso_time(seconds: float) -> str:

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from spinwatch.model.spans import span_hex, trace_hex
-from spinwatch.model.steps import Evaluation
 
 Severity = Literal["warning", "critical"]
 SEVERITIES: tuple[Severity, ...] = ("warning", "critical")
 """From the lowest to the highest."""
-Reason = Literal[
-    "admitted", "not_evaluated", "not_independent", "passed", "conflicting", "stale", "unfinished", "no_finding"
-]
 
 
 class Evidence(Struct, frozen=True):
@@ -56,6 +53,18 @@ class Finding(Struct, frozen=True):
             return self.evidence.sentence
         return f"{self.evidence.sentence}; {self.wasted_tokens:,} tokens since the last progress"
 
+    def redacted(self, redact: Callable[[str], str] | None) -> Finding:
+        """The finding with its content redacted, or without `redact` left out."""
+        content = {name: redact(text) for name, text in self.evidence.content.items()} if redact else {}
+        return replace(self, evidence=replace(self.evidence, content=content))
+
+    def to_dict_with_content(self) -> dict[str, Any]:
+        """A redacted finding as JSON."""
+        data = self.to_dict()
+        if self.evidence.content:
+            data["content"] = dict(self.evidence.content)
+        return data
+
     def to_dict(self) -> dict[str, Any]:
         """The finding as JSON, without content."""
         evidence = self.evidence
@@ -84,6 +93,13 @@ class Episode(Struct, frozen=True):
     last: Finding
 
 
+class Change(Struct, frozen=True):
+    """A finding that was just raised or, if it has a reason, resolved."""
+
+    finding: Finding
+    reason: str | None = None
+
+
 def highest(findings: Iterable[Finding]) -> Severity | None:
     return max((finding.severity for finding in findings), key=SEVERITIES.index, default=None)
 
@@ -92,15 +108,6 @@ def most_severe_first(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda finding: -SEVERITIES.index(finding.severity))
 
 
-class Decision(Struct, frozen=True):
-    """The reflection gate's answer."""
-
-    reason: Reason
-    explanation: str
-    # For an admission: the failure that it rests on, and why its evaluator is independent.
-    basis: Evaluation | None = None
-    independence: str | None = None
-
-    @property
-    def admitted(self) -> bool:
-        return self.reason == "admitted"
+def leading(findings: Iterable[Finding]) -> Finding:
+    """The finding that says most. One about cost says only that the run is dear, and not where it is stuck."""
+    return min(most_severe_first(findings), key=lambda finding: finding.signal == "cost")

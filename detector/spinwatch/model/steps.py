@@ -52,6 +52,10 @@ class ToolCall(Struct, frozen=True):
     state: str | None = None
     failed: bool = False
 
+    @property
+    def has_result(self) -> bool:
+        return self.result is not None or self.state is not None
+
 
 class Usage(Struct, frozen=True):
     """The tokens of model calls. `input` includes those that were read from the cache or written to it."""
@@ -67,6 +71,14 @@ class Usage(Struct, frozen=True):
             self.output + other.output,
             self.cached + other.cached,
             self.cache_writes + other.cache_writes,
+        )
+
+    def __sub__(self, other: Usage) -> Usage:
+        return Usage(
+            self.input - other.input,
+            self.output - other.output,
+            self.cached - other.cached,
+            self.cache_writes - other.cache_writes,
         )
 
 
@@ -116,6 +128,15 @@ class ModelCall(Struct, frozen=True):
     reasoning: str | None = None
     # The key under which its tokens are added up and priced: see `BilledModel`.
     billed_as: str | None = None
+
+    @property
+    def has_reply(self) -> bool:
+        """Whether it shows what the model said or asked for."""
+        if self.text is not None:
+            return True
+        return any(each.arguments is not None for each in self.requested) or any(
+            each.has_result for each in self.served
+        )
 
 
 class Receipt(Struct, frozen=True):

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from spinwatch.errors import UserError
-from spinwatch.model.findings import Reason
+from spinwatch.model.gate import Reason
 from spinwatch.model.steps import Evaluation
 
 OVERALL = "overall"

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Any, TypeVar
 
-from spinwatch.engine.summary import check_fingerprint
+from spinwatch.gate.entry_events import check_fingerprint
 from spinwatch.model import events
 from spinwatch.reflections.assessment import Assessment, RecordError, assess_reflection
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from spinwatch.analysis.incidents import Incident
 from spinwatch.bounded import BoundedDict
-from spinwatch.engine.report import RunReport
+from spinwatch.model.runs import RunRecord
 from spinwatch.report.prices import Dollars, cost_of
+from spinwatch.settings import Settings
 
 # As many as incidents are made from.
 _FLAGGED_RUNS = 20_000
@@ -14,7 +15,8 @@ _FLAGGED_RUNS = 20_000
 class Bill:
     """Adds up the dollars of runs, and of their tokens without progress."""
 
-    def __init__(self) -> None:
+    def __init__(self, settings: Settings) -> None:
+        self._prices = settings.prices
         self._usd = 0.0
         self._wasted_usd = 0.0
         self._all_priced = True
@@ -30,14 +32,14 @@ class Bill:
     def wasted(self) -> Dollars | None:
         return Dollars(self._wasted_usd, self._all_priced) if self._usd else None
 
-    def add(self, run: RunReport) -> None:
-        dollars = cost_of(run.by_model, run.settings.prices)
+    def add(self, run: RunRecord) -> None:
+        dollars = cost_of(run.totals.by_model, self._prices)
         if run.tokens.total and not (dollars and dollars.complete):
             self._all_priced = False
         if dollars is None:
             return
         self._usd += dollars.usd
-        self._wasted_usd += dollars.share(run.wasted_tokens, run.tokens.total).usd
+        self._wasted_usd += dollars.share(run.totals.wasted_tokens, run.tokens.total).usd
         if run.findings and dollars.complete:
             self._token_prices.put(run.trace_id, dollars.share(1, run.tokens.total).usd)
 

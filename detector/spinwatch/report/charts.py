@@ -7,9 +7,8 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from spinwatch.engine.run.timeline import TimelineScore, TimelineStep
-from spinwatch.engine.run.transcript import HistoryStep
-from spinwatch.report.card import RunCard
+from spinwatch.model.timeline import TimelineScore, TimelineStep, TranscriptStep
+from spinwatch.report.card import Card
 
 WIDTH = 400
 HEIGHT = 150
@@ -43,16 +42,16 @@ class Chart(Struct, frozen=True):
     dots: bool
 
 
-def of_run(card: RunCard, steps: Sequence[TimelineStep | HistoryStep], scores: Sequence[TimelineScore]) -> list[Chart]:
+def of_run(card: Card, steps: Sequence[TimelineStep | TranscriptStep], scores: Sequence[TimelineScore]) -> list[Chart]:
     return [*_token_chart(card, steps), *_score_charts(scores)]
 
 
-def _token_chart(card: RunCard, steps: Sequence[TimelineStep | HistoryStep]) -> Iterator[Chart]:
-    if not (steps and card.tokens.total):
+def _token_chart(card: Card, steps: Sequence[TimelineStep | TranscriptStep]) -> Iterator[Chart]:
+    if not (steps and card.run.tokens.total):
         return
-    median = card.median
+    median = card.run.median
     levels = [(median, f"median {short(median)}")] if median else []
-    if median and card.tokens.total > median * card.multiple / 2:
+    if median and card.run.tokens.total > median * card.multiple / 2:
         levels.append((median * card.multiple, f"{card.multiple:g} × median"))
     title = "Tokens so far" + ("" if median else " (no median yet)")
     yield chart(title, [(step.number, step.tokens) for step in steps], levels, unit="step", from_zero=True)

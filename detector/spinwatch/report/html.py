@@ -3,27 +3,25 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from msgspec import Struct
 
 from spinwatch.analysis.incidents import Incident
-from spinwatch.engine.publishing.counters import Counters
-from spinwatch.engine.report import RunReport
-from spinwatch.engine.run.timeline import TimelineScore
-from spinwatch.engine.run.transcript import HistoryStep
-from spinwatch.model.actions import RunId
-from spinwatch.report.card import RunCard, card_of_report
+from spinwatch.engine.publishing import Counters
+from spinwatch.model.runs import RunRecord
+from spinwatch.model.timeline import TimelineScore, TranscriptStep
+from spinwatch.report.card import Card
 from spinwatch.report.summary import Summary
 from spinwatch.report.templating import render
-from spinwatch.settings import Content
+from spinwatch.settings import Content, Settings
 from spinwatch.text.basics import clip
 from spinwatch.text.redaction import Redactor
 
 _EXCERPT_CHARS = 240
 _FULL_CHARS = 20_000
 # More than is shown, so that a secret at the cut is still recognised.
-HISTORY_CHARS = _FULL_CHARS + 500
+TRANSCRIPT_CHARS = _FULL_CHARS + 500
 # Of full texts in all, which go to the most wasteful runs first. With more, a browser is slow to open the page.
 _PAGE_CHARS = 10_000_000
 _RUNS = 200
@@ -43,8 +41,8 @@ class StepText(Struct, frozen=True):
 class Section(Struct, frozen=True, kw_only=True):
     """One run's section of the page."""
 
-    card: RunCard
-    steps: Sequence[HistoryStep]
+    card: Card
+    steps: Sequence[TranscriptStep]
     scores: Sequence[TimelineScore]
     # For each step, its arguments and its result.
     texts: Sequence[tuple[StepText, StepText]]
@@ -54,19 +52,21 @@ class Section(Struct, frozen=True, kw_only=True):
 class HtmlReport:
     """Keeps the most wasteful of a scan's flagged runs, and renders the page."""
 
-    def __init__(self, content: Content) -> None:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        content = settings.content
         # A page gets passed around, so secrets are taken out.
         self._excerpt = Redactor(Content(max_chars=_EXCERPT_CHARS, redact=content.redact))
         self._full = Redactor(Content(max_chars=_FULL_CHARS, redact=content.redact))
-        self._worst: list[tuple[int, int, RunReport]] = []
+        self._worst: list[tuple[int, int, RunRecord]] = []
         self._flagged = 0
         self._room = _PAGE_CHARS
 
-    def add(self, run: RunReport) -> None:
+    def add(self, run: RunRecord) -> None:
         if run.findings:
             self._flagged += 1
             push = heapq.heappush if len(self._worst) < _RUNS else heapq.heappushpop
-            push(self._worst, (run.wasted_tokens, -self._flagged, run))
+            push(self._worst, (run.totals.wasted_tokens, -self._flagged, run))
 
     def render(self, summary: Summary, counters: Counters, incidents: Sequence[Incident]) -> str:
         runs = [run for _, _, run in sorted(self._worst, reverse=True)]
@@ -77,27 +77,27 @@ class HtmlReport:
             abilities=[each for each in summary.coverage(counters) if each.works != "yes"] if summary.runs else [],
             notes=summary.notes(counters),
             incidents=incidents[:_INCIDENTS],
-            shown={run.trace_id: RunId(run.trace_id, run.job_id) for run in reversed(runs)},
+            shown={run.trace_id: run.id for run in reversed(runs)},
             sections=sections,
             left_out=self._flagged - len(runs),
             texts_left_out=self._room <= 0,
         )
 
-    def _section(self, run: RunReport) -> Section:
+    def _section(self, run: RunRecord) -> Section:
         first_step_with: dict[str, int] = {}
         texts = [
             (
                 self._text(step.arguments or "", step.number, first_step_with),
                 self._text(step.output or "", step.number, first_step_with),
             )
-            for step in run.history
+            for step in run.transcript
         ]
         return Section(
-            card=card_of_report(run, run.settings, self._excerpt, is_open=False),
-            steps=run.history,
-            scores=list(_scores(run.history)),
+            card=Card.of(run, self._settings.for_task(run.task_type), self._excerpt),
+            steps=run.transcript,
+            scores=[score for step in run.transcript for score in step.scores],
             texts=texts,
-            trace_url=run.settings.view.trace_url,
+            trace_url=self._settings.view.trace_url,
         )
 
     def _text(self, text: str, step: int, first_step_with: dict[str, int]) -> StepText:
@@ -109,12 +109,3 @@ class HtmlReport:
         full = self._full(text)
         self._room -= len(full)
         return StepText(clip(full, _EXCERPT_CHARS), full)
-
-
-def _scores(steps: Sequence[HistoryStep]) -> Iterator[TimelineScore]:
-    for step in steps:
-        for score in step.scores:
-            given = score.evaluation
-            yield TimelineScore(
-                step=step.number, name=given.name, score=given.score, pass_mark=given.pass_mark, passed=score.passed
-            )

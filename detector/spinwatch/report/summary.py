@@ -8,9 +8,10 @@ from msgspec import Struct
 
 from spinwatch.analysis.job_sizes import JobSizes
 from spinwatch.dialects.remedies import remedy
-from spinwatch.engine.publishing.counters import Counters
-from spinwatch.engine.report import RunReport
+from spinwatch.engine.publishing import Counters
+from spinwatch.model.runs import RunRecord
 from spinwatch.report.bill import Bill
+from spinwatch.settings import Settings
 from spinwatch.text.basics import plural
 
 
@@ -26,17 +27,17 @@ class Coverage(Struct, frozen=True):
 class Summary:
     """Totals over the runs of a scan."""
 
-    def __init__(self) -> None:
+    def __init__(self, settings: Settings) -> None:
         self.runs = 0
         self.tokens = 0
         self.wasted_tokens = 0
         self.estimated_tokens = 0
-        self.bill = Bill()
+        self.bill = Bill(settings)
         self.flagged: Counter[str] = Counter()
         self.decisions: Counter[str] = Counter()
         self._lacking: Counter[str] = Counter()
-        self._min_runs = 0
-        self._sizes = JobSizes()
+        self._min_runs = settings.cost.min_runs
+        self._sizes = JobSizes(settings)
         # The runs in which repetition could not be seen, by blind spot.
         self._unseen: Counter[str] = Counter()
 
@@ -44,21 +45,20 @@ class Summary:
     def unseen_runs(self) -> int:
         return self._unseen.total()
 
-    def add(self, run: RunReport) -> None:
+    def add(self, run: RunRecord) -> None:
         self.runs += 1
         self.tokens += run.tokens.total
-        self.wasted_tokens += run.wasted_tokens
+        self.wasted_tokens += run.totals.wasted_tokens
         self.estimated_tokens += run.tokens.estimated
         self.bill.add(run)
         self._sizes.add(run)
         self.decisions[run.decision.reason] += 1
-        self._min_runs = run.settings.cost.min_runs
         if run.peak_severity:
             self.flagged[run.peak_severity] += 1
         lacks = {
             "tokens": not run.tokens.total,
             "median": not run.median,
-            "scores": not run.evaluations,
+            "scores": not run.totals.evaluations,
             "root": not (run.finished or run.root_id),
         }
         if reason := _why_unseen(run):
@@ -110,15 +110,15 @@ class Summary:
         return Coverage(name, "partly", f"in {lacking:,} of {plural(self.runs, 'run')}, {why}")
 
 
-def _why_unseen(run: RunReport) -> str | None:
+def _why_unseen(run: RunRecord) -> str | None:
     """The blind spot that kept repetition from seeing most of a run."""
     blind = run.blind
     if any(finding.signal == "repetition" for finding in run.findings):
         return None
-    if blind.get("no_content", 0) * 2 > run.tool_calls:
+    if blind.get("no_content", 0) * 2 > run.totals.tool_calls:
         return "no_content"
     if "no_tool_results" in blind:
         return "no_tool_results"
-    if run.steps:
+    if run.totals.steps:
         return None
     return next((reason for reason in ("unknown_dialect", "no_steps") if reason in blind), None)

@@ -11,12 +11,12 @@ from rich.text import Text
 
 from spinwatch.analysis.incidents import Incident
 from spinwatch.dialects.remedies import remedy
-from spinwatch.engine.publishing.counters import Counters
-from spinwatch.engine.report import RunReport
+from spinwatch.engine.publishing import Counters
+from spinwatch.model.runs import Redact, RunRecord
 from spinwatch.model.spans import trace_hex
-from spinwatch.report.card import Redact
 from spinwatch.report.prices import Dollars, cost_of
 from spinwatch.report.summary import Summary
+from spinwatch.settings import Settings
 from spinwatch.text.basics import clip, plural, printable
 
 _BARS = "▁▂▃▄▅▆▇█"
@@ -75,24 +75,24 @@ def priced(tokens: str, dollars: Dollars | None) -> str:
     return tokens if dollars is None else f"{tokens} ({dollars})"
 
 
-def cost_line(run: RunReport) -> str:
+def cost_line(run: RunRecord, settings: Settings) -> str:
     line = plural(run.tokens.total, "token")
     if run.tokens.estimated:
         line += f" ({run.tokens.estimated:,} estimated)"
-    if dollars := cost_of(run.by_model, run.settings.prices):
+    if dollars := cost_of(run.totals.by_model, settings.prices):
         line += f", {dollars}"
     if run.median:
         return f"{line}, {run.cost / run.median:.1f} times the median of {run.median:,.0f}"
     return f"{line}; no median yet"
 
 
-def gate_line(run: RunReport) -> str:
+def gate_line(run: RunRecord) -> str:
     decision = run.decision
     outcome = "admitted" if decision.admitted else f"no entry ({decision.reason})"
     return f"{outcome}: {decision.explanation}"
 
 
-def print_run(console: Console, run: RunReport, redact: Redact) -> None:
+def print_run(console: Console, run: RunRecord, settings: Settings, redact: Redact) -> None:
     severity = run.peak_severity or "entry"
     heading = plain(severity.upper(), STYLES.get(severity, "cyan")), "  ", plain(run.task_type, "bold")
     console.print(Text.assemble(*heading, plain(f"  trace {trace_hex(run.trace_id)}", "dim")), soft_wrap=True)
@@ -106,7 +106,7 @@ def print_run(console: Console, run: RunReport, redact: Redact) -> None:
             rows.append((f"  {name}", clip(" ".join(redact(text).split()), _EXCERPT_CHARS)))
         if scores := evidence.facts.get("scores"):
             rows.append(("  scores", f"{sparkline(scores)}  {scores[0]:g} to {scores[-1]:g}"))
-    rows += [("spent", f"{plural(run.steps, 'step')}, {cost_line(run)}"), ("gate", gate_line(run))]
+    rows += [("spent", f"{plural(run.totals.steps, 'step')}, {cost_line(run, settings)}"), ("gate", gate_line(run))]
     print_rows(console, rows)
     console.print()
 

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from spinwatch.dialects.remedies import remedies_to_log
 from spinwatch.engine.engine import Engine
-from spinwatch.engine.publishing.snapshot import Snapshot
+from spinwatch.engine.publishing import Snapshot
 from spinwatch.error_log import ErrorLog, log
 from spinwatch.model.events import REFLECTION_ENTRY, Event, Exporter
 from spinwatch.pipeline import Pipeline
@@ -25,6 +25,7 @@ from spinwatch.settings import Settings
 from spinwatch.storage.journal import KEPT_EVENTS, Journal
 from spinwatch.storage.stores import Store
 from spinwatch.text.embeddings import similarity_for
+from spinwatch.text.similarity import Similarity, word_similarity
 
 _STORE_PATIENCE_SECONDS = 2.0
 # Logs and spans travel apart, so a verdict may be ahead of its run by a few of the SDK's batches.
@@ -53,20 +54,28 @@ class Detector:
         self.queued = 0
         # A receiver's requests, by transport and outcome.
         self.requests: Counter[tuple[str, str]] = Counter()
-        self.engine = Engine(settings, self._emit, wall_clock=time.time)
-        self.pipeline = Pipeline(self.engine, self.errors)
-        self.journal: Journal | None = None
-        self._history: HistoryWriter | None = None
         exporters = list(exporters)
         if not any(getattr(each, "keeps_entries", True) for each in exporters):
             exporters.append(LogExporter())
         keeper = next((each for each in exporters if isinstance(each, KeepsJournal)), None)
+        self.journal: Journal | None = None
+        self._history: HistoryWriter | None = None
         self._exporters = [each for each in exporters if each is not keeper]
         self._queues = [ExportQueue(exporter, self.errors) for exporter in self._exporters]
         # In the order that events pass through them.
         self._outlets: list[HistoryWriter | ExportQueue] = [*self._queues]
         if keeper is not None:
             self._keep_history(keeper)
+        # A sentence model takes its place once that is loaded.
+        self._similarity: Similarity = word_similarity
+        self.engine = Engine(
+            settings,
+            self._emit,
+            wall_clock=time.time,
+            similarity=lambda one, other: self._similarity(one, other),
+            to_store=self._history and self._history.put,
+        )
+        self.pipeline = Pipeline(self.engine, self.errors)
         self._threads: list[HistoryWriter | ExportQueue | BaselineSync] = [*self._outlets]
         self._sync: BaselineSync | None = None
         if store is not None:
@@ -88,7 +97,7 @@ class Detector:
             self._sync.loaded.wait(_STORE_PATIENCE_SECONDS)
         # If a sentence model cannot be loaded, word overlap still works.
         if similarity := self.errors.attempt("engine", similarity_for, self.settings):
-            self.engine.context.similarity = similarity
+            self._similarity = similarity
 
     def advance(self, now: float) -> None:
         """Let time pass, and log what has gone unseen or been lost."""
@@ -178,8 +187,6 @@ class Detector:
         self.journal = keeper.journal
         self._history = HistoryWriter(keeper, lambda: self.engine.context.settings, self._announce, self.errors)
         self._outlets.insert(0, self._history)
-        self.engine.entries.history = self._history.put
-        self.engine.early_evaluations.history = self._history.put
 
     def _count_written(self) -> None:
         """The history's thread must not wait for the lock while spans come, so its results are counted here."""
@@ -187,7 +194,7 @@ class Detector:
         while self._history is not None and self._history.written:
             written = self._history.written.popleft()
             for outcome in written.outcomes:
-                outcome.count(counters)
+                counters.add_decision(outcome)
             for evaluation in written.matched:
                 self.engine.early_evaluations.found(evaluation)
             for event in written.handed_over.events:

@@ -12,12 +12,12 @@ from typing import Protocol, runtime_checkable
 
 from msgspec import Struct
 
-from spinwatch.engine.entries import Standings
-from spinwatch.engine.review import Outcome, RootEnd
-from spinwatch.engine.summary import RunSummary
 from spinwatch.error_log import ErrorLog, describe
 from spinwatch.errors import UserError
+from spinwatch.gate.entries import GateResult, RecentEntries
+from spinwatch.gate.review import RootEnd
 from spinwatch.model.events import Event
+from spinwatch.model.runs import RunRecord
 from spinwatch.model.steps import Evaluation
 from spinwatch.model.verdicts import LateVerdict
 from spinwatch.runtime.export_queue import suppress_instrumentation
@@ -29,7 +29,7 @@ from spinwatch.storage.journal import Journal
 from spinwatch.storage.run_rows import RunRows
 from spinwatch.storage.run_updates import RunUpdates
 
-Item = RunSummary | RootEnd | Evaluation | Event
+Item = RunRecord | RootEnd | Evaluation | Event
 
 _BATCH = 500
 # A commit waits for the disk, so items gather for a moment.
@@ -52,7 +52,7 @@ class KeepsJournal(Protocol):
 class Written(Struct):
     """What came of one batch, for the detector to count."""
 
-    outcomes: list[Outcome] = []
+    outcomes: list[GateResult] = []
     # The evaluations whose run was in the history.
     matched: list[Evaluation] = []
     handed_over: Handover = Handover()
@@ -84,7 +84,7 @@ class HistoryWriter:
         self._announce = announce
         self._errors = errors
         self._began = time.time()
-        self._standings = Standings()
+        self._standings = RecentEntries()
         self._items: deque[Item] = deque()
         self._bytes = 0
         # What a failed batch held. Its events have been announced.
@@ -196,7 +196,7 @@ class HistoryWriter:
             # First, so that an entry which another process gave is announced before its withdrawal.
             written.handed_over = handover.take(db, owed=keeper.owed)
             # A job that only gives verdicts goes by the settings under which the runs were judged.
-            if any(isinstance(item, RunSummary) for item in batch):
+            if any(isinstance(item, RunRecord) for item in batch):
                 handover.leave_settings(db, settings)
             updates = RunUpdates(db, handover.settings_in_force(db, settings), time.time(), began=self._began)
             events = [event for item in batch for event in self._write_one(item, updates, written)]
@@ -205,7 +205,7 @@ class HistoryWriter:
         self._has_written = True
         self.exported += len(added)
         # Those of a failed batch have been counted.
-        counted = {(item.trace_id, item.job_id) for item in self._unwritten if isinstance(item, RunSummary)}
+        counted = {(item.trace_id, item.job_id) for item in self._unwritten if isinstance(item, RunRecord)}
         self._unwritten = []
         for outcome in updates.outcomes:
             self._standings.note(outcome.run)
@@ -219,7 +219,7 @@ class HistoryWriter:
             return [item]
         before = len(updates.outcomes)
         try:
-            if isinstance(item, RunSummary):
+            if isinstance(item, RunRecord):
                 updates.add_run(item)
             elif isinstance(item, RootEnd):
                 updates.end_root(item)
@@ -234,7 +234,7 @@ class HistoryWriter:
     def _do_without_journal(self, batch: Sequence[Item]) -> Written:
         written = Written()
         for item in batch:
-            if not isinstance(item, RunSummary):
+            if not isinstance(item, RunRecord):
                 self._unwritten.append(item)
                 continue
             outcome = self._standings.act_on(item)
@@ -263,12 +263,12 @@ class HistoryWriter:
 def _worth(item: Item) -> int:
     if isinstance(item, Event):
         return 2
-    return int(not isinstance(item, RunSummary) or bool(item.verdicts or item.findings))
+    return int(not isinstance(item, RunRecord) or bool(item.verdicts or item.findings))
 
 
 def _size(item: Item) -> int:
     """Roughly its bytes in memory."""
-    if isinstance(item, RunSummary):
+    if isinstance(item, RunRecord):
         parts = len(item.findings) + len(item.episodes) + len(item.verdicts)
-        return 2_000 + len(item.gate.spans.ids) + len(item.timeline.packed_steps) + 1_500 * parts
+        return 2_000 + len(item.gate.spans.packed_ids) + len(item.timeline.packed_steps) + 1_500 * parts
     return 4_000

@@ -14,11 +14,11 @@ from spinwatch.dialects.reader import Reader
 from spinwatch.engine.baselines import Buckets, Key
 from spinwatch.engine.engine import Engine
 from spinwatch.engine.lineage import Lineage
-from spinwatch.engine.report import RunReport
 from spinwatch.error_log import ErrorLog
 from spinwatch.errors import UserError
 from spinwatch.formats.batch import Batch
 from spinwatch.model.events import Event
+from spinwatch.model.runs import RunRecord
 from spinwatch.model.spans import LogRecord, Span
 from spinwatch.pipeline import Pipeline
 from spinwatch.scan.sorter import Item, Sorter
@@ -45,7 +45,7 @@ def sorted_input(batches: Iterable[Batch], settings: Settings) -> Iterator[Sorte
 
 
 class Replay:
-    """One pass over sorted input. Iterating yields each run's report once it is over and the gate has decided."""
+    """One pass over sorted input. Iterating yields each run's record once it is over and the gate has decided."""
 
     def __init__(
         self,
@@ -54,28 +54,28 @@ class Replay:
         *,
         emit: Callable[[Event], None] = lambda _: None,
         baselines: Mapping[Key, Buckets] | None = None,
-        history_chars: int = 0,
+        transcript_chars: int = 0,
     ) -> None:
         self.spans = 0
         self.errors = ErrorLog()
         self._sorter = sorter
-        self._reports: deque[RunReport] = deque()
+        self._records: deque[RunRecord] = deque()
         limits = replace(settings.limits, max_ended_runs=_ENDED_RUNS, late_seconds=_FOR_EVER)
         self._events: deque[Event] = deque()
         self._emit = emit
         self.engine = Engine(
             replace(settings, limits=limits),
             self._events.append,
-            on_forget=self._reports.append,
-            history_chars=history_chars,
+            similarity=similarity_for(settings),
+            on_forget=self._records.append,
+            transcript_chars=transcript_chars,
             hold_seconds=math.inf,
         )
-        self.engine.context.similarity = similarity_for(settings)
         self.engine.baselines.adopt(baselines or {})
         self._pipeline = Pipeline(self.engine, self.errors)
         self._lineage = Lineage(sorter.span, self._pipeline.reader.ancestor)
 
-    def __iter__(self) -> Iterator[RunReport]:
+    def __iter__(self) -> Iterator[RunRecord]:
         for trace_id in self._sorter.traces():
             for time, item in self._sorter.items(trace_id):
                 self._pipeline.advance(time)
@@ -88,12 +88,12 @@ class Replay:
         self.engine.end_input()
         yield from self._drain()
 
-    def _drain(self) -> Iterator[RunReport]:
+    def _drain(self) -> Iterator[RunRecord]:
         """Pass on events and finished runs outside the engine, so that a failed write is not counted as its fault."""
         while self._events:
             self._emit(self._events.popleft())
-        while self._reports:
-            yield self._reports.popleft()
+        while self._records:
+            yield self._records.popleft()
 
     def _feed(self, item: Item) -> None:
         if isinstance(item, Span):

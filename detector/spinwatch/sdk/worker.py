@@ -43,7 +43,6 @@ class Worker:
         self.chores: list[Callable[[], bool]] = []
         limits = detector.settings.limits
         self.queue: JobQueue[Job] = JobQueue(limits.queue_size, limits.queue_bytes)
-        detector.pipeline.pace = self._in_slices
         self._wake = threading.Event()
         # Whether a caller is waiting for the queue to be emptied.
         self._awaited = False
@@ -181,7 +180,7 @@ class Worker:
 
     def _add_spans(self, ended: list[Ended]) -> None:
         spans = self.detector.errors.each("engine", self._in_slices(ended), self.live_spans.take)
-        self.detector.pipeline.add_spans(spans, self.live_spans)
+        self.detector.pipeline.add_spans(spans, self.live_spans, self._in_slices)
 
     def _in_slices(self, items: Iterable[T]) -> Iterator[T]:
         """Yield the interpreter now and then between items, unless someone is waiting for the worker."""

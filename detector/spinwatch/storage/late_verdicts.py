@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from spinwatch.engine.publishing.events import entry_id
+from spinwatch.gate.entry_events import entry_id
 from spinwatch.model.actions import RunId
 from spinwatch.model.verdicts import Answer, LateVerdict
 from spinwatch.settings import Settings

@@ -10,18 +10,17 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from spinwatch.engine.publishing.events import entry_id
-from spinwatch.engine.summary import RunSummary, Totals
-from spinwatch.gate.decision import RunGate
+from spinwatch.gate.entry_events import entry_id
 from spinwatch.gate.verdicts import judges_in_all_respects, passed, with_settings
 from spinwatch.model.events import REFLECTION_ENTRY, REFLECTION_WITHDRAWN
-from spinwatch.model.findings import Decision
+from spinwatch.model.gate import Decision
+from spinwatch.model.runs import RunRecord
 from spinwatch.model.spans import trace_hex
 from spinwatch.model.steps import Evaluation
 from spinwatch.settings import Settings
 
 
-def run_passed_by(db: sqlite3.Connection, evaluation: Evaluation, settings: Settings) -> RunSummary | None:
+def run_passed_by(db: sqlite3.Connection, evaluation: Evaluation, settings: Settings) -> RunRecord | None:
     """The run, as far as its entry shows it, if the evaluation is a person's pass that answers that entry."""
     entries = _events(db, REFLECTION_ENTRY, evaluation.trace_id)
     withdrawn = {each["entry_id"] for each in _events(db, REFLECTION_WITHDRAWN, evaluation.trace_id)}
@@ -52,9 +51,9 @@ def _answers(given: Evaluation, entry: dict[str, Any], settings: Settings) -> bo
     return failed == {evaluation.name} or judges_in_all_respects(evaluation.name, by_a_person=True)
 
 
-def _passed_run(entry: dict[str, Any]) -> RunSummary:
+def _passed_run(entry: dict[str, Any]) -> RunRecord:
     end = datetime.fromisoformat(entry["time"]).timestamp()
-    return RunSummary(
+    return RunRecord(
         trace_id=int(entry["trace_id"], 16),
         latest_span_id=int(entry["span_id"], 16),
         service=entry["service"],
@@ -62,7 +61,5 @@ def _passed_run(entry: dict[str, Any]) -> RunSummary:
         scope=entry["scope"],
         start=end,
         end=end,
-        totals=Totals(),
         decision=Decision("passed", "a person passed the run"),
-        gate=RunGate.restored().saved(lambda evaluation: evaluation),
     )

@@ -10,8 +10,8 @@ from itertools import groupby, islice
 from msgspec import Struct
 from msgspec.structs import replace
 
-from spinwatch.engine.summary import RunSummary
 from spinwatch.errors import UserError
+from spinwatch.model.runs import RunRecord
 from spinwatch.storage import run_keys
 from spinwatch.storage.journal import Journal
 from spinwatch.storage.run_keys import Only, Sort
@@ -48,7 +48,7 @@ class Query(Struct, frozen=True, kw_only=True):
 class Page(Struct, frozen=True):
     """Some runs of a listing, and where the next page starts if there may be one."""
 
-    runs: tuple[RunSummary, ...] = ()
+    runs: tuple[RunRecord, ...] = ()
     next: str | None = None
 
 
@@ -58,10 +58,10 @@ class RunHistory:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
 
-    def get(self, trace_id: int, job_id: int = 0) -> RunSummary | None:
+    def get(self, trace_id: int, job_id: int = 0) -> RunRecord | None:
         return next((run for run in self.of_trace(trace_id) if run.job_id == job_id), None)
 
-    def of_trace(self, trace_id: int) -> list[RunSummary]:
+    def of_trace(self, trace_id: int) -> list[RunRecord]:
         if not self._journal.exists:
             return []
         with self._journal.transaction(write=False) as db:
@@ -76,7 +76,7 @@ class RunHistory:
             rows = RunRows(db)
             ranges = [_places(db, reading, start) for reading in readings]
             places = (place for place, _ in groupby(merge(*ranges, reverse=query.descending)))
-            runs: list[RunSummary] = []
+            runs: list[RunRecord] = []
             for read, place in enumerate(islice(places, _MAX_READ), 1):
                 run = rows.at(place[1]).run
                 if any(_matches(run, reading) for reading in readings):
@@ -129,7 +129,7 @@ def _places(db: sqlite3.Connection, query: Query, start: _Place) -> list[_Place]
     return db.execute(_BACKWARDS if query.descending else _FORWARDS, (key, *start, _MAX_READ + 1)).fetchall()
 
 
-def _matches(run: RunSummary, query: Query) -> bool:
+def _matches(run: RunRecord, query: Query) -> bool:
     return (
         query.trace_id in (None, run.trace_id, run.last_trace_id)
         and (not query.conversation or _same(query.conversation, run.conversation or ""))

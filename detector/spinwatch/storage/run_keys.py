@@ -10,7 +10,8 @@ from functools import lru_cache
 from itertools import product
 from typing import Literal
 
-from spinwatch.engine.summary import RunSummary, check_fingerprint
+from spinwatch.gate.entry_events import check_fingerprint
+from spinwatch.model.runs import RunRecord
 from spinwatch.text.basics import digest, stable_id
 
 Only = Literal["all", "flagged", "pending"]
@@ -66,14 +67,14 @@ def milliseconds(seconds: float) -> int:
     return min(max(round(seconds * 1_000), 0), _LARGEST)
 
 
-def sort_values(run: RunSummary) -> dict[Sort, int]:
+def sort_values(run: RunRecord) -> dict[Sort, int]:
     values: dict[Sort, int] = {"ended": milliseconds(run.end), "tokens": min(run.totals.tokens.total, _LARGEST)}
     if run.findings:
         values["wasted"] = min(run.totals.wasted_tokens, _LARGEST)
     return values
 
 
-def lists_of(run: RunSummary) -> list[Only]:
+def lists_of(run: RunRecord) -> list[Only]:
     lists: list[Only] = ["all"]
     if run.findings:
         lists.append("flagged")
@@ -82,13 +83,13 @@ def lists_of(run: RunSummary) -> list[Only]:
     return lists
 
 
-def tools_of(run: RunSummary) -> list[str]:
+def tools_of(run: RunRecord) -> list[str]:
     """What its findings are about, and then the tools that it called."""
     subjects = [finding.evidence.subject for finding in run.findings if finding.signal != "cost"]
     return list(dict.fromkeys(name.casefold() for name in (*subjects, *run.timeline.tools) if name))[:_TOOLS]
 
 
-def keys_of(run: RunSummary) -> set[tuple[int, int]]:
+def keys_of(run: RunRecord) -> set[tuple[int, int]]:
     """Each key of a run, with its value."""
     values = sort_values(run)
     filters = [(None, None), (run.task_type, None), *((None, tool) for tool in tools_of(run))]

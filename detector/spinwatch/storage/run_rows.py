@@ -8,8 +8,8 @@ import zlib
 import msgspec
 from msgspec import Struct
 
-from spinwatch.engine.summary import RunSummary
 from spinwatch.errors import UserError
+from spinwatch.model.runs import RunRecord
 from spinwatch.settings.storage import History
 from spinwatch.storage.run_keys import keys_of, trace_key
 
@@ -19,14 +19,14 @@ _BYTES_PER_ROW = 80
 # Bounds the time for which one batch holds the journal's lock.
 _PRUNED_AT_ONCE = 2_000
 _DAY = 86_400
-_decode = msgspec.json.Decoder(RunSummary).decode
+_decode = msgspec.json.Decoder(RunRecord).decode
 
 
 class StoredRun(Struct, frozen=True):
     """A run, and where the history has it."""
 
     position: int
-    run: RunSummary
+    run: RunRecord
     # When it was first stored.
     saved: float
 
@@ -54,7 +54,7 @@ class RunRows:
         row = self._db.execute("SELECT run FROM run_keys WHERE key = ? ORDER BY value DESC LIMIT 1", (key,)).fetchone()
         return self.at(row[0]) if row else None
 
-    def save(self, run: RunSummary, before: StoredRun | None, now: float) -> int:
+    def save(self, run: RunRecord, before: StoredRun | None, now: float) -> int:
         """Add a run, or replace what was stored of it, and return its position."""
         body = zlib.compress(msgspec.json.encode(run))
         keys = keys_of(run)

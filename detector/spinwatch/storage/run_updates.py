@@ -12,19 +12,11 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from spinwatch.engine.review import (
-    Outage,
-    Outcome,
-    RootEnd,
-    acted_on,
-    after_outage,
-    after_writing_turn,
-    finished_by,
-    joined,
-    reviewed,
-)
-from spinwatch.engine.summary import RunSummary, storable
+from spinwatch.gate.entries import GateResult, acted_on
+from spinwatch.gate.review import Outage, RootEnd, after_outage, after_writing_turn, finished_by, joined, reviewed
+from spinwatch.gate.stored import storable_evaluation
 from spinwatch.gate.verdicts import passed, with_settings
+from spinwatch.model.runs import RunRecord
 from spinwatch.model.spans import trace_hex
 from spinwatch.model.steps import Evaluation
 from spinwatch.model.verdicts import Fate, LateVerdict
@@ -42,7 +34,7 @@ class Receipt(Struct, frozen=True):
     """What became of a late verdict, and its run afterwards."""
 
     fate: Fate
-    run: RunSummary | None = None
+    run: RunRecord | None = None
 
 
 class RunUpdates:
@@ -50,7 +42,7 @@ class RunUpdates:
 
     def __init__(self, db: sqlite3.Connection, settings: Settings, now: float, *, began: float = 0.0) -> None:
         """`began` is when the detector started that gives the runs."""
-        self.outcomes: list[Outcome] = []
+        self.outcomes: list[GateResult] = []
         # Verdicts that found no run, but for rows of a file that were waiting already.
         self.unmatched = 0
         self._db = db
@@ -61,7 +53,7 @@ class RunUpdates:
         self._now = now
         self._began = began
 
-    def add_run(self, run: RunSummary) -> None:
+    def add_run(self, run: RunRecord) -> None:
         stored = self._stored_part(run.trace_id, run.job_id, run.start)
         if stored is not None:
             run = joined(self._resumed(stored, min(run.gate.freshness.first_start, run.end)), run)
@@ -125,7 +117,7 @@ class RunUpdates:
         self.outcomes.append(outcome)
         return Receipt("taken", outcome.run)
 
-    def _conversation_may_have_written(self, run: RunSummary) -> bool:
+    def _conversation_may_have_written(self, run: RunRecord) -> bool:
         """Its earlier turns may have gone to another process, or come before a restart."""
         if run.conversation is None:
             return False
@@ -140,7 +132,7 @@ class RunUpdates:
             return cut_off
         return stored.get(job_id)
 
-    def _resumed(self, stored: StoredRun, seen_again: float) -> RunSummary:
+    def _resumed(self, stored: StoredRun, seen_again: float) -> RunRecord:
         return after_outage(stored.run, Outage(stored.saved, self._began), seen_again)
 
     def _run_of(self, evaluation: Evaluation) -> StoredRun | Fate:
@@ -173,16 +165,16 @@ class RunUpdates:
             return True
         return self._db.execute("INSERT OR IGNORE INTO imported VALUES (?, ?)", (position, verdict.row)).rowcount > 0
 
-    def _reviewed(self, run: RunSummary, verdicts: Iterable[LateVerdict]) -> RunSummary:
+    def _reviewed(self, run: RunRecord, verdicts: Iterable[LateVerdict]) -> RunRecord:
         return reviewed(run, verdicts, self._settings_for(run), self._redact, self._now)
 
-    def _save(self, run: RunSummary, stored: StoredRun | None) -> int:
+    def _save(self, run: RunRecord, stored: StoredRun | None) -> int:
         outcome = acted_on(run, stored.run.decision.reason if stored else None)
         position = self._rows.save(outcome.run, stored, self._now)
         self.outcomes.append(outcome)
         return position
 
-    def _settings_for(self, run: RunSummary) -> Settings:
+    def _settings_for(self, run: RunRecord) -> Settings:
         if run.task_type not in self._by_task:
             self._by_task[run.task_type] = self._settings.for_task(run.task_type)
         return self._by_task[run.task_type]
@@ -191,14 +183,16 @@ class RunUpdates:
         """Its run may be going on, here or in another process. Returns whether it was not waiting already."""
         evaluation = verdict.evaluation
         # More work may follow it, so from now on it goes by its time.
-        body = msgspec.json.encode(replace(verdict, evaluation=storable(evaluation, self._redact), just_given=False))
+        body = msgspec.json.encode(
+            replace(verdict, evaluation=storable_evaluation(evaluation, self._redact), just_given=False)
+        )
         row = trace_hex(evaluation.trace_id), verdict.row or digest(body.decode()) >> 1, body
         added = self._db.execute("INSERT OR IGNORE INTO waiting VALUES (NULL, ?, ?, ?)", row)
         if added.rowcount:
             self._db.execute("DELETE FROM waiting WHERE position <= ?", ((added.lastrowid or 0) - _WAITING_VERDICTS,))
         return added.rowcount > 0
 
-    def _take_waiting(self, run: RunSummary) -> list[LateVerdict]:
+    def _take_waiting(self, run: RunRecord) -> list[LateVerdict]:
         query = "SELECT position, body FROM waiting WHERE trace_id IN (?, ?) ORDER BY position"
         traces = trace_hex(run.trace_id), trace_hex(run.last_trace_id or run.trace_id)
         taken = []
@@ -210,6 +204,6 @@ class RunUpdates:
         return taken
 
 
-def _is_about(evaluation: Evaluation, run: RunSummary, *, alone: bool) -> bool:
+def _is_about(evaluation: Evaluation, run: RunRecord, *, alone: bool) -> bool:
     """`alone` says that the run is the only one of its trace."""
-    return alone or evaluation.span_id in run.gate.spans or evaluation.span_id == run.job_id != 0
+    return alone or evaluation.span_id in run.gate.spans.ids() or evaluation.span_id == run.job_id != 0

@@ -7,10 +7,10 @@ from collections import Counter
 from http import HTTPStatus
 
 from spinwatch.engine.publishing.board import GuardSeen
-from spinwatch.engine.report import RunReport
 from spinwatch.errors import UserError
 from spinwatch.model.actions import Action, ActionKind, RunId, first_of, was_stuck
 from spinwatch.model.events import STOP_REQUESTED, iso_time
+from spinwatch.model.runs import RunRecord
 from spinwatch.runtime.detector import Detector
 from spinwatch.storage.actions import Actions
 from spinwatch.web.protocol import RequestError
@@ -26,7 +26,7 @@ class RunActions:
     def __init__(self, detector: Detector) -> None:
         self._detector = detector
         self._engine = detector.engine
-        self._board = detector.engine.context.board
+        self._board = detector.engine.board
         self._stored = Actions(detector.journal) if detector.journal else None
 
     def restore(self) -> None:
@@ -101,23 +101,23 @@ class RunActions:
         return not any(self._engine.find(RunId(run.trace_id, span_id)) for span_id in guard.enclosing if span_id)
 
     def _emit_stop_event(self, stop: Action) -> None:
-        report = self._open_run(stop.run)
+        record = self._open_run(stop.run)
         data = {
             "run": str(stop.run),
             "by": stop.by,
             "note": stop.note,
             "requested_at": iso_time(stop.time),
-            "conversation": report.conversation,
-            "instance": report.instance,
+            "conversation": record.conversation,
+            "instance": record.instance,
             "guarded": self.guard_of(stop.run) is not None,
         }
-        self._engine.events.emit(STOP_REQUESTED, report, (stop.run.job_id,), data)
+        self._engine.events.emit(STOP_REQUESTED, record, (stop.run.job_id,), data)
 
-    def _open_run(self, run: RunId) -> RunReport:
-        report, is_open = self._engine.find(run) or (None, False)
-        if report is None or not is_open:
+    def _open_run(self, run: RunId) -> RunRecord:
+        record = self._engine.find(run)
+        if record is None or not record.open:
             raise RequestError(HTTPStatus.CONFLICT, "the run is not open here any more, so there is nothing to stop")
-        return report
+        return record
 
     def _read_all(self) -> list[Action]:
         return [action for _, action in self._stored.since()] if self._stored else []

@@ -14,8 +14,8 @@ from werkzeug import Request, Response
 from spinwatch.engine.publishing.board import GuardSeen
 from spinwatch.model.actions import ActionKind, RunId
 from spinwatch.model.events import SCHEMA_VERSION
+from spinwatch.model.runs import Redact
 from spinwatch.model.spans import trace_hex
-from spinwatch.report.card import Redact
 from spinwatch.runtime.detector import Detector
 from spinwatch.text.basics import printable
 from spinwatch.web.access import Access
@@ -83,10 +83,10 @@ class Api:
     def detail(self, request: Request, run_id: RunId) -> Detail:
         """One run, with its content only if this request may read that."""
         card = self.catalogue.find(run_id, self._redact(request))
-        guard = self._actions.guard_of(card.id) if card.state == "open" else None
+        guard = self._actions.guard_of(card.run.id) if card.run.state == "open" else None
         return Detail(
             card=card,
-            actions=self._actions.actions_on(card.id),
+            actions=self._actions.actions_on(card.run.id),
             guard=guard,
             now=time.time(),
             slow_step_seconds=self._detector.settings.prometheus.slow_step_seconds,
@@ -97,7 +97,7 @@ class Api:
         card = self.catalogue.find(run_id, redact=None)
         if kind not in ("stop", "reopen") and not card.findings:
             raise RequestError(HTTPStatus.CONFLICT, "the run has no finding, so there is nothing to mark")
-        return self._actions.record(card.id, kind, printable(asked.by).strip(), printable(asked.note).strip())
+        return self._actions.record(card.run.id, kind, printable(asked.by).strip(), printable(asked.note).strip())
 
     def _run_as_dict(self, request: Request, run_id: RunId) -> dict[str, Any]:
         detail = self.detail(request, run_id)

@@ -6,7 +6,7 @@ The detector's lock is held only to copy a list of frozen values, so that a sear
 from __future__ import annotations
 
 import heapq
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from http import HTTPStatus
 from operator import attrgetter
 from typing import Any
@@ -15,13 +15,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from spinwatch.engine.publishing.board import names_of
-from spinwatch.engine.report import RunReport
-from spinwatch.engine.summary import RunSummary
 from spinwatch.error_log import describe
 from spinwatch.errors import UserError
 from spinwatch.model.actions import RunId
 from spinwatch.model.events import SCHEMA_VERSION
-from spinwatch.report.card import Redact, RunCard, card_of_report, card_of_summary
+from spinwatch.model.runs import Redact, RunRecord
+from spinwatch.report.card import Card
 from spinwatch.runtime.detector import Detector
 from spinwatch.storage.run_history import Query, RunHistory
 from spinwatch.text.names import NameCleaner
@@ -29,7 +28,11 @@ from spinwatch.web.detail import Row
 from spinwatch.web.protocol import RequestError
 from spinwatch.web.query import ListQuery
 
-_SORT_KEYS = {"wasted": attrgetter("wasted_tokens"), "tokens": attrgetter("tokens.total"), "ended": attrgetter("end")}
+_SORT_KEYS = {
+    "wasted": attrgetter("totals.wasted_tokens"),
+    "tokens": attrgetter("tokens.total"),
+    "ended": attrgetter("end"),
+}
 _RUNS_IN_JSON = 500
 # One tool that returns nothing is not a blind spot worth a warning.
 _BLIND_SHARE = 0.2
@@ -78,25 +81,25 @@ class Catalogue:
         self._clean = NameCleaner(detector.settings)
         self._history = RunHistory(detector.journal) if detector.journal else None
 
-    def find(self, run_id: RunId, redact: Redact | None) -> RunCard:
+    def find(self, run_id: RunId, redact: Redact | None) -> Card:
         with self._detector.lock:
-            report, is_open = self._engine.find(run_id) or (self._context.board.ended().get(run_id), False)
-        if self._history is not None and not is_open:
+            run = self._engine.find(run_id) or self._engine.board.ended().get(run_id)
+        if self._history is not None and not (run and run.open):
             # Only the journal knows of a verdict that another process gave.
-            summary = self._history.get(*run_id)
-            if summary is not None and (report is None or summary.end >= report.end):
-                return self._stored_card(summary, redact)
-        if report is None:
+            stored = self._history.get(*run_id)
+            if stored is not None and (run is None or stored.end >= run.end):
+                run = stored
+        if run is None:
             message = f"run {run_id} is not known here; it may be too old, or belong to another instance"
             raise RequestError(HTTPStatus.NOT_FOUND, message)
-        return card_of_report(report, self._context.settings, redact, is_open=is_open)
+        return self._card(run, redact)
 
     def listing(self, query: ListQuery) -> Listing:
         warnings = self._warnings()
         # A run is found by the conversation that its spans gave, even if that is shown as a digest.
         query = replace(query, search=self._clean.name(query.search))
         matching = self._looping(query.search)
-        looping = self._rows(_page(matching, query, query.sort or "wasted", query.skip), is_open=True)
+        looping = self._rows(_page(matching, query, query.sort or "wasted", query.skip))
         try:
             history, next_after = self._ended(query)
         except (UserError, OSError) as error:
@@ -105,7 +108,7 @@ class Catalogue:
             next_after = None
             warnings.append(f"The history cannot be read: {describe(error)}.")
         with self._detector.lock:
-            earlier = self._context.board.flagged_earlier(query.search)
+            earlier = self._engine.board.flagged_earlier(query.search)
         earlier_rows = self._as_they_stand_now(_page([each.run for each in earlier], query, query.sort or "wasted", 0))
         next_skip = query.skip + query.limit
         return Listing(
@@ -114,7 +117,7 @@ class Catalogue:
             next_skip=next_skip if next_skip < len(matching) else None,
             flagged_earlier=earlier_rows,
             flagged_earlier_count=len(earlier),
-            others=self._others(query, listed={row.card.id for row in (*looping, *earlier_rows, *history)}),
+            others=self._others(query, listed={row.card.run.id for row in (*looping, *earlier_rows, *history)}),
             history=history,
             next_after=next_after,
             has_journal=self._history is not None,
@@ -126,7 +129,7 @@ class Catalogue:
         looping = self._looping()
         runs = []
         for run in heapq.nlargest(_RUNS_IN_JSON, looping, key=attrgetter("stalled_tokens")):
-            card = card_of_report(run, self._context.settings, redact, is_open=True)
+            card = self._card(run, redact)
             data = self._row(card).to_dict()
             data["findings"] = [finding for finding in data["findings"] if finding["holds"]]
             data["wasted_tokens"] = run.stalled_tokens
@@ -134,20 +137,15 @@ class Catalogue:
             runs.append(data)
         return {"schema_version": SCHEMA_VERSION, "looping": len(looping), "runs": runs}
 
-    def _looping(self, search: str = "") -> list[RunReport]:
+    def _looping(self, search: str = "") -> list[RunRecord]:
         with self._detector.lock:
-            looping = self._context.board.looping(search)
+            looping = self._engine.board.looping(search)
         return [each.run for each in looping]
 
-    def _as_they_stand_now(self, runs: Sequence[RunReport]) -> list[Row]:
-        rows = []
-        for run in runs:
-            with self._detector.lock:
-                found = self._engine.find(RunId(run.trace_id, run.job_id))
-            if found is not None:
-                report, is_open = found
-                rows += self._rows([report], is_open=is_open)
-        return rows
+    def _as_they_stand_now(self, runs: Sequence[RunRecord]) -> list[Row]:
+        with self._detector.lock:
+            found = [self._engine.find(run.id) for run in runs]
+        return self._rows(filter(None, found))
 
     def _ended(self, query: ListQuery) -> tuple[list[Row], str | None]:
         if self._history is None:
@@ -161,7 +159,7 @@ class Catalogue:
             limit=query.limit,
         )
         page = self._history.page(asked)
-        return [self._row(self._stored_card(run, redact=None)) for run in page.runs], page.next
+        return self._rows(page.runs), page.next
 
     def _remembered(self, query: ListQuery) -> tuple[list[Row], str | None]:
         """With no journal, the history is the few hundred flagged runs that the board keeps."""
@@ -169,9 +167,9 @@ class Catalogue:
         if not (after.isascii() and after.isdigit() and len(after) < 10):
             raise UserError(f"{after[:40]!r} is not the start of a page")
         with self._detector.lock:
-            ended = list(self._context.board.ended().values())
+            ended = list(self._engine.board.ended().values())
         matching = [run for run in ended if not query.search or query.search.casefold() in names_of(run)]
-        rows = self._rows(_page(matching, query, query.sort or "ended", int(after)), is_open=False)
+        rows = self._rows(_page(matching, query, query.sort or "ended", int(after)))
         next_start = int(after) + query.limit
         return rows, str(next_start) if next_start < len(matching) else None
 
@@ -182,9 +180,7 @@ class Catalogue:
         with self._detector.lock:
             job_ids = [wanted.job_id] if wanted.job_id else self._engine.job_ids(wanted.trace_id)
             found = [self._engine.find(RunId(wanted.trace_id, job_id)) for job_id in job_ids[-query.limit :]]
-        settings = self._context.settings
-        cards = [card_of_report(run, settings, None, is_open=is_open) for run, is_open in filter(None, found)]
-        return [self._row(card) for card in cards if card.id not in listed]
+        return self._rows(run for run in found if run and run.id not in listed)
 
     def _warnings(self) -> list[str]:
         counters = self._engine.counters
@@ -198,16 +194,16 @@ class Catalogue:
             return [f"Loops may go unnoticed ({', '.join(reasons)}). This process has logged the remedy."]
         return []
 
-    def _rows(self, runs: Sequence[RunReport], *, is_open: bool) -> list[Row]:
-        return [self._row(card_of_report(run, self._context.settings, None, is_open=is_open)) for run in runs]
+    def _rows(self, runs: Iterable[RunRecord]) -> list[Row]:
+        return [self._row(self._card(run)) for run in runs]
 
-    def _row(self, card: RunCard) -> Row:
-        return Row(card, self._context.board.actions_on(card.id))
+    def _row(self, card: Card) -> Row:
+        return Row(card, self._engine.board.actions_on(card.run.id))
 
-    def _stored_card(self, run: RunSummary, redact: Redact | None) -> RunCard:
-        return card_of_summary(run, self._context.settings_for(run.task_type), redact)
+    def _card(self, run: RunRecord, redact: Redact | None = None) -> Card:
+        return Card.of(run, self._context.settings_for(run.task_type), redact)
 
 
-def _page(runs: Sequence[RunReport], query: ListQuery, sort: str, start: int) -> list[RunReport]:
+def _page(runs: Sequence[RunRecord], query: ListQuery, sort: str, start: int) -> list[RunRecord]:
     first = heapq.nlargest if query.descending else heapq.nsmallest
     return first(start + query.limit, runs, key=_SORT_KEYS[sort])[start:]

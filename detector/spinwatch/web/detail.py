@@ -10,7 +10,7 @@ from msgspec import Struct
 from spinwatch.engine.publishing.board import GuardSeen
 from spinwatch.model.actions import Action, first_of, standing_mark
 from spinwatch.model.events import iso_time
-from spinwatch.report.card import RunCard
+from spinwatch.report.card import Card
 from spinwatch.report.templating import ago, duration
 
 _MARK_TEXTS = {"acknowledge": "acknowledged", "false_alarm": "false alarm", "confirm": "real loop"}
@@ -20,7 +20,7 @@ _ORCHESTRATOR = "cancel it in your orchestrator, by its trace id"
 class Row(Struct, frozen=True):
     """A run in a list."""
 
-    card: RunCard
+    card: Card
     # Oldest first.
     actions: Sequence[Action]
 
@@ -76,17 +76,17 @@ class Detail(Row, frozen=True):
     @property
     def needs_person(self) -> bool:
         """Whether the run is stuck or should stop, and nothing here can stop it."""
-        should_stop = self.card.looping or self.stop is not None
-        return should_stop and self.card.state == "open" and not (self.guard_is_checking or self.picked_up)
+        should_stop = self.card.run.looping or self.stop is not None
+        return should_stop and self.card.run.state == "open" and not (self.guard_is_checking or self.picked_up)
 
     @property
     def stopping(self) -> str:
         """Whether the run can be stopped, or how far a stop has got."""
         if picked_up := self.picked_up:
             return f"The guard picked up the stop {ago(self.now - picked_up.time)}, and gave its caller a handoff."
-        if self.card.state == "finished":
+        if self.card.run.state == "finished":
             return "The run ended before a guard picked up the stop." if self.stop else "The run is over."
-        if self.card.state == "cut_off":
+        if self.card.run.state == "cut_off":
             return "The run was not seen to finish: it fell silent, or Spinwatch let it go or was shut down."
         if self.guard is not None:
             return self._stopping_by(self.guard)

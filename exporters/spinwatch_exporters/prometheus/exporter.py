@@ -16,7 +16,7 @@ from prometheus_client.registry import Collector
 
 from spinwatch import Event, Settings
 from spinwatch.bounded import BoundedDict
-from spinwatch.engine.publishing.snapshot import Snapshot
+from spinwatch.engine.publishing import Snapshot
 from spinwatch.error_log import ErrorLog
 from spinwatch.model.events import LOOP_DETECTED, LOOP_RESOLVED
 from spinwatch.report.prices import cost_of, dollars
@@ -141,7 +141,7 @@ class PrometheusExporter(Collector):
         priced = partial(self._errors.attempt, "prices")
         spending = self._spending.rows(snapshot.tasks, lambda model, usage: priced(dollars, model, usage, own))
         yield from families(snapshot, ended, self._started, spending)
-        yield from runaway_families(snapshot, lambda run: priced(cost_of, run.by_model, own))
+        yield from runaway_families(snapshot, lambda run: priced(cost_of, run.totals.by_model, own))
         yield self._fingerprints.family(snapshot)
 
 

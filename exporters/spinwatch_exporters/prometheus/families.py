@@ -14,10 +14,9 @@ from prometheus_client import Metric
 from prometheus_client.samples import Exemplar
 
 from spinwatch import __version__
-from spinwatch.engine.publishing import counters
-from spinwatch.engine.publishing.counters import TaskCounters
-from spinwatch.engine.publishing.snapshot import Snapshot
-from spinwatch.model.findings import Reason, Severity
+from spinwatch.engine.publishing import Snapshot, TaskCounters, counters
+from spinwatch.model.findings import Severity
+from spinwatch.model.gate import Reason
 from spinwatch.model.spans import trace_hex
 from spinwatch.signals import SIGNALS
 from spinwatch_exporters.prometheus.samples import Row, metric

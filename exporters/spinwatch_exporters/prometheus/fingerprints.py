@@ -11,7 +11,7 @@ from msgspec import Struct
 from prometheus_client import Metric
 
 from spinwatch import Event
-from spinwatch.engine.publishing.snapshot import Snapshot
+from spinwatch.engine.publishing import Snapshot
 from spinwatch_exporters.prometheus.samples import metric
 
 _SERIES = 256

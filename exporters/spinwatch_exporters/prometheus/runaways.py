@@ -7,15 +7,15 @@ from collections.abc import Callable, Iterator, Sequence
 
 from prometheus_client import Metric
 
+from spinwatch.engine.publishing import Snapshot
 from spinwatch.engine.publishing.board import Critical, Looping
-from spinwatch.engine.publishing.snapshot import Snapshot
-from spinwatch.engine.report import RunReport
+from spinwatch.model.runs import RunRecord
 from spinwatch.model.spans import trace_hex
 from spinwatch.report.prices import Dollars
 from spinwatch_exporters.prometheus.samples import metric
 
 
-def runaway_families(snapshot: Snapshot, cost_of: Callable[[RunReport], Dollars | None]) -> Iterator[Metric]:
+def runaway_families(snapshot: Snapshot, cost_of: Callable[[RunRecord], Dollars | None]) -> Iterator[Metric]:
     settings = snapshot.settings
     view_url = (settings.view.url or "").rstrip("/")
     listed = _fair_order(snapshot.runaways)[: settings.prometheus.max_runaways]

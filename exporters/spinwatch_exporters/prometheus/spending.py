@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 
 from msgspec import Struct
 
-from spinwatch.engine.publishing.counters import TaskCounters
+from spinwatch.engine.publishing import TaskCounters
 from spinwatch.model.steps import Usage
 from spinwatch_exporters.prometheus.samples import Row
 

@@ -1,30 +1,33 @@
-"""The latest calls of all runs, so that a further record of one is recognised in whichever trace it comes."""
+"""The latest calls of all traces, so that a further record of one is recognised in whichever trace it comes."""
 
 from __future__ import annotations
 
-import weakref
 from collections import deque
-from typing import Any
 
 from msgspec import Struct
 
 from spinwatch.bounded import BoundedDict
 from spinwatch.engine.calls.records import Outline, is_same_call, is_same_tool, lies_within
-from spinwatch.engine.run.tokens import CountedCall
+from spinwatch.engine.merged import Recorded, UsageCorrection
+from spinwatch.model.steps import Usage
 
 _MODEL_CALLS = 8_192
 _TOOL_CALLS = 512
 
 
-class KnownCall(Struct):
-    """A model call that a run has counted, and which parts of it the run has seen."""
+class KnownCall(Struct, gc=False):
+    """A model call that was counted, and which parts of it were recorded."""
 
     outline: Outline
-    counted: CountedCall
-    has_prompt: bool
-    has_reply: bool
-    # Weak, so that the index keeps no finished run alive.
-    run: weakref.ref[Any]
+    recorded: Recorded
+
+    def take_usage(self, usage: Usage | None) -> UsageCorrection | None:
+        """Take a further record's token count, if it is the first."""
+        if usage is None or self.recorded.usage:
+            return None
+        self.recorded.usage = True
+        self.outline.usage = usage
+        return UsageCorrection(self.outline.trace_id, self.outline.span_id, usage)
 
 
 class RecentCalls:
@@ -51,7 +54,7 @@ class RecentCalls:
         return None
 
     def has_tool_call_around(self, new: Outline) -> bool:
-        """Whether a run has a call of this tool at this time. MCP's SDK may record it again in a trace of its own."""
+        """Whether this tool has a call at this time. MCP's SDK may record it again in a trace of its own."""
         return any(lies_within(new, known) and is_same_tool(known.name, new.name) for known in self._tool_calls)
 
     def span_of(self, response_id: str | None) -> tuple[int, int] | None:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
+from spinwatch.engine.merged import Recorded
 from spinwatch.model.steps import ModelCall, Prompt, Role, Step, ToolCall, Usage
 
 # Clocks of nested spans disagree by fractions of a millisecond.
@@ -132,15 +133,10 @@ def filled(main: S, other: S) -> S:
     return replace(main, **taken)
 
 
-def has_reply(call: ModelCall) -> bool:
-    """Whether a record shows what the model said or asked for."""
-    if call.text is not None or any(map(has_result, call.served)):
-        return True
-    return any(each.arguments is not None for each in call.requested)
-
-
-def has_result(call: ToolCall) -> bool:
-    return call.result is not None or call.state is not None
+def adds_content(recorded: Recorded, call: ModelCall) -> bool:
+    """Whether a further record has a prompt or a reply that the earlier ones lacked."""
+    has_prompt = call.prompt.has_history is not None
+    return (call.has_reply and not recorded.output) or (has_prompt and not recorded.prompt)
 
 
 def _is_same_model_call(known: Outline, new: Outline) -> bool:

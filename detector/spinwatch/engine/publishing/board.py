@@ -7,15 +7,14 @@ from __future__ import annotations
 
 import sys
 from collections import OrderedDict
-from collections.abc import Iterable
 from typing import Protocol
 
 from msgspec import Struct
 
 from spinwatch.bounded import BoundedDict
-from spinwatch.engine.report import RunReport
 from spinwatch.model.actions import Action, RunId, standing_mark
-from spinwatch.model.findings import Finding, Severity, most_severe_first
+from spinwatch.model.findings import Finding, Severity, leading
+from spinwatch.model.runs import RunRecord
 from spinwatch.model.spans import trace_hex
 
 _ENDED_RUNS = 500
@@ -32,7 +31,7 @@ class Reporting(Protocol):
 
     @property
     def severity(self) -> Severity | None: ...
-    def report(self) -> RunReport: ...
+    def record(self) -> RunRecord: ...
 
 
 class Critical(Struct, frozen=True):
@@ -46,7 +45,7 @@ class Critical(Struct, frozen=True):
 class Looping(Struct, frozen=True, kw_only=True):
     """An open run with a finding. Times are by the engine's clock."""
 
-    run: RunReport
+    run: RunRecord
     severity: Severity
     last_step_at: float
     # The longest wait between two of its steps since it got a finding.
@@ -57,7 +56,7 @@ class Looping(Struct, frozen=True, kw_only=True):
 
     @property
     def id(self) -> RunId:
-        return RunId(self.run.trace_id, self.run.job_id)
+        return self.run.id
 
     @property
     def critical_seconds(self) -> float:
@@ -90,7 +89,7 @@ class Board:
         self._by_name: dict[str, dict[Reporting, None]] = {}
         # Runs that have left the looping ones, as they stood then, until they are among those that ended.
         self._flagged_earlier: BoundedDict[RunId, Looping] = BoundedDict(_FLAGGED_EARLIER)
-        self._ended: BoundedDict[RunId, RunReport] = BoundedDict(_ENDED_RUNS)
+        self._ended: BoundedDict[RunId, RunRecord] = BoundedDict(_ENDED_RUNS)
         self._actions: BoundedDict[RunId, tuple[Action, ...]] = BoundedDict(_RUNS_WITH_ACTIONS)
         # By trace and span, and the same in the order in which they last asked.
         self._guards: dict[int, dict[int, GuardSeen]] = {}
@@ -102,26 +101,26 @@ class Board:
         if severity is None:
             self.remove(run)
             return
-        report = run.report()
+        record = run.record()
         before = self._looping.get(run)
         last_step_at = now
         slowest_step = 0.0
         critical = None
         if before is None:
-            self._flagged_earlier.pop(RunId(report.trace_id, report.job_id), None)
+            self._flagged_earlier.pop(record.id, None)
         else:
-            if report.steps == before.run.steps:
+            if record.totals.steps == before.run.totals.steps:
                 last_step_at = before.last_step_at
             slowest_step = max(before.slowest_step, last_step_at - before.last_step_at)
             critical = before.critical
         if severity != "critical":
             critical = None
         elif critical is None:
-            critical = Critical(now, report.task_type, leading(report.active))
-        names = names_of(report)
+            critical = Critical(now, record.task_type, leading(record.active))
+        names = names_of(record)
         self._index(run, before.names if before else frozenset(), names)
         self._looping[run] = Looping(
-            run=report,
+            run=record,
             severity=severity,
             last_step_at=last_step_at,
             slowest_step=slowest_step,
@@ -135,10 +134,10 @@ class Board:
             self._index(run, before.names, frozenset())
             self._flagged_earlier.put(before.id, before)
 
-    def add_ended(self, run: RunReport) -> None:
+    def add_ended(self, run: RunRecord) -> None:
         """Call when the gate has decided on a run."""
         if run.findings:
-            run_id = RunId(run.trace_id, run.job_id)
+            run_id = run.id
             self._flagged_earlier.pop(run_id, None)
             self._ended.put(run_id, run)
 
@@ -194,7 +193,7 @@ class Board:
             and not standing_mark(self.actions_on(each.id))
         ]
 
-    def ended(self) -> dict[RunId, RunReport]:
+    def ended(self) -> dict[RunId, RunRecord]:
         """The latest flagged runs that are over."""
         return dict(self._ended)
 
@@ -214,13 +213,8 @@ class Board:
             self._by_name.setdefault(name, {})[run] = None
 
 
-def names_of(run: RunReport) -> frozenset[str]:
+def names_of(run: RunRecord) -> frozenset[str]:
     """What a search finds a run by, in lower case."""
     subjects = [finding.evidence.subject for finding in run.findings]
     names = [trace_hex(run.trace_id), run.conversation, run.task_type, *run.timeline.tools, *subjects]
     return frozenset(sys.intern(name.casefold()) for name in names if name)
-
-
-def leading(findings: Iterable[Finding]) -> Finding:
-    """The finding that says most. One about cost says only that the run is dear, and not where it is stuck."""
-    return min(most_severe_first(findings), key=lambda finding: finding.signal == "cost")

@@ -9,6 +9,7 @@ from copy import copy
 from msgspec import Struct, field
 from msgspec.structs import asdict, replace
 
+from spinwatch.gate.entries import GateResult
 from spinwatch.model.findings import Finding
 from spinwatch.model.steps import Usage
 
@@ -83,8 +84,7 @@ class TaskCounters(Struct):
         self.output_tokens += usage.output
         has_room = model in self.by_model or len(self.by_model) < _MODELS_PER_TASK
         name = model if model and has_room else OTHER
-        known = self.by_model.get(name) or Usage()
-        self.by_model[name] = Usage(known.input + usage.input, known.output + usage.output, known.cached + usage.cached)
+        self.by_model[name] = self.by_model[name] + usage if name in self.by_model else usage
 
 
 class Counters:
@@ -112,6 +112,13 @@ class Counters:
         self.blind[reason] += 1
         if reason in ("no_content", "no_tool_results"):
             self.blind_dialect = dialect
+
+    def add_decision(self, result: GateResult) -> None:
+        run = result.run
+        task = self.task(run.task_type)
+        task.decisions[run.decision.reason] += run.decision.reason != result.reason_before
+        task.unconfirmed += result.reason_before is None and run.unconfirmed
+        task.withdrawals += result.event is not None and not run.has_entry
 
     def label(self, task_type: str) -> str:
         return task_type if task_type in self.tasks or len(self.tasks) < self._max_task_types else OTHER

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from msgspec import Struct
 
 from spinwatch.engine.publishing.board import Looping
 from spinwatch.engine.publishing.counters import OTHER, TaskCounters
-from spinwatch.engine.publishing.events import Events
-from spinwatch.engine.routing.run_table import RunTable
-from spinwatch.engine.run.context import RunContext
+from spinwatch.engine.publishing.publisher import Publisher
 from spinwatch.settings import Settings
 
 
@@ -53,17 +51,22 @@ class Snapshot(Struct, frozen=True):
         return task_type if task_type in self.tasks else OTHER
 
 
-def take_snapshot(runs: RunTable, context: RunContext, events: Events | None = None) -> Snapshot:
-    counters = context.counters
-    board = context.board
-    open_runs = [*(run for run, _ in runs.active()), *runs.known_to_wait()]
+def take_snapshot(
+    publisher: Publisher,
+    open_task_types: Iterable[str],
+    settings: Settings,
+    settings_for: Callable[[str], Settings],
+    now: float,
+) -> Snapshot:
+    counters = publisher.counters
+    board = publisher.board
     return Snapshot(
-        settings=context.settings,
+        settings=settings,
         tasks={label: task.copy() for label, task in counters.tasks.items()},
-        open_runs=Counter(counters.label(run.task_type) for run in open_runs),
+        open_runs=Counter(map(counters.label, open_task_types)),
         looping=tuple(board.looping()),
-        runaways=tuple(board.runaways(runs.now, context.settings.prometheus.slow_step_seconds)),
-        baselines=tuple(_baselines(context))[-context.settings.limits.max_task_types :],
+        runaways=tuple(board.runaways(now, settings.prometheus.slow_step_seconds)),
+        baselines=tuple(_baselines(publisher, settings_for))[-settings.limits.max_task_types :],
         steps=counters.steps,
         duplicates=counters.duplicates,
         blind=counters.blind.copy(),
@@ -72,9 +75,9 @@ def take_snapshot(runs: RunTable, context: RunContext, events: Events | None = N
     )
 
 
-def _baselines(context: RunContext) -> Iterator[Baseline]:
-    for (service, task_type), sketch in context.baselines.items():
-        if context.counters.label(task_type) != OTHER:
+def _baselines(publisher: Publisher, settings_for: Callable[[str], Settings]) -> Iterator[Baseline]:
+    for (service, task_type), sketch in publisher.baselines.items():
+        if publisher.counters.label(task_type) != OTHER:
             usual = sketch.usual
-            warm = usual.is_warm(context.settings_for(task_type).cost.min_runs)
+            warm = usual.is_warm(settings_for(task_type).cost.min_runs)
             yield Baseline(service, task_type, usual.runs, usual.median if warm else None)

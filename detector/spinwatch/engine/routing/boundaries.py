@@ -4,25 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from spinwatch.bounded import BoundedDict
-from spinwatch.engine.place import is_evaluator, owns_steps
+from spinwatch.engine.attribution import attribute, is_evaluator, owns_steps
+from spinwatch.engine.merged import Merged
 from spinwatch.engine.routing.run_table import RunTable
-from spinwatch.engine.run.run import Run
+from spinwatch.engine.run import Run
 from spinwatch.model.steps import Ancestor, Step
 
 _WORKER_TRACES = 1_000
-
-
-class Bounded(Struct, frozen=True):
-    """A step as its run sees it: the ancestors end at the run's root, and no other span is marked as a root."""
-
-    step: Step
-    ancestors: Sequence[Ancestor]
-    # The span of the job that the step is part of, or 0 if the trace is the run.
-    job_id: int = 0
 
 
 class Boundaries:
@@ -33,19 +24,25 @@ class Boundaries:
         # Traces in which jobs were seen to run side by side, below spans that have not arrived.
         self._side_by_side: BoundedDict[int, None] = BoundedDict(_WORKER_TRACES)
 
-    def locate(self, step: Step, ancestors: Sequence[Ancestor]) -> Bounded:
+    def locate(self, merged: Merged) -> tuple[Merged, int]:
+        """The step as its run sees it, and the root of its job, or 0 if the trace is the run.
+
+        Its ancestors then end at the run's root, and no other span is marked as a root.
+        """
+        step = merged.step
+        ancestors = merged.attribution.ancestors
         top = ancestors[-1] if ancestors else step
         if not top.parent_id and owns_steps(top):
-            return Bounded(step, ancestors)  # the usual case: an agent is the root of its trace
+            return merged, 0  # the usual case: an agent is the root of its trace
         spans: list[Step | Ancestor] = [step, *ancestors]
         depth = _depth_of_job(spans)
         if depth is not None and self._is_separate(spans[depth], step, top):
-            return _inside_job(step, ancestors, depth)
+            return _placed(merged, *_inside_job(step, ancestors, depth)), spans[depth].span_id
         if step.trace_id in self._side_by_side and not top.root:
-            return self._below_unknown_job(step, ancestors, top)
+            return merged, self._unknown_job(step, top)
         if top.root and top.parent_id and self._is_downstream(step.trace_id, top):
-            return _without_root(step, ancestors)
-        return Bounded(step, ancestors)
+            return _placed(merged, *_without_root(step, ancestors)), 0
+        return merged, 0
 
     def _is_downstream(self, trace_id: int, span: Step | Ancestor) -> bool:
         """Whether a span with a remote parent serves a call of the run, such as a tool's call to an HTTP server."""
@@ -74,14 +71,14 @@ class Boundaries:
             return True
         return False
 
-    def _below_unknown_job(self, step: Step, ancestors: Sequence[Ancestor], top: Step | Ancestor) -> Bounded:
+    def _unknown_job(self, step: Step, top: Step | Ancestor) -> int:
         """Take the nearest span that has not arrived for the job, until it turns out to be only a part of one."""
         part = self._runs.find(step.trace_id, step.span_id)
         if part is not None and self._runs.find(step.trace_id, top.parent_id) is None:
             self._runs.make_job(part, top.parent_id)
         elif part is not None:
             self._runs.evict(part)
-        return Bounded(step, ancestors, top.parent_id)
+        return top.parent_id
 
 
 def _depth_of_job(spans: Sequence[Step | Ancestor]) -> int | None:
@@ -99,19 +96,23 @@ def _depth_of_job(spans: Sequence[Step | Ancestor]) -> int | None:
     return None
 
 
-def _inside_job(step: Step, ancestors: Sequence[Ancestor], depth: int) -> Bounded:
+def _placed(merged: Merged, step: Step, ancestors: Sequence[Ancestor]) -> Merged:
+    return replace(merged, step=step, attribution=attribute(step, ancestors))
+
+
+def _inside_job(step: Step, ancestors: Sequence[Ancestor], depth: int) -> tuple[Step, Sequence[Ancestor]]:
     job = ancestors[depth - 1] if depth else step
     identity = job.identity
     for outer in ancestors[depth:]:
         conversation = identity.conversation or outer.identity.conversation
         identity = replace(identity, conversation=conversation, scope=identity.scope or outer.identity.scope)
     if not depth:
-        return Bounded(replace(step, root=True, identity=identity, tool=None), (), step.span_id)
+        return replace(step, root=True, identity=identity, tool=None), ()
     root = replace(ancestors[depth - 1], root=True, identity=identity)
-    return Bounded(step, [*ancestors[: depth - 1], root], root.span_id)
+    return step, [*ancestors[: depth - 1], root]
 
 
-def _without_root(step: Step, ancestors: Sequence[Ancestor]) -> Bounded:
+def _without_root(step: Step, ancestors: Sequence[Ancestor]) -> tuple[Step, Sequence[Ancestor]]:
     if not ancestors:
-        return Bounded(replace(step, root=False), ())
-    return Bounded(step, [*ancestors[:-1], replace(ancestors[-1], root=False)])
+        return replace(step, root=False), ()
+    return step, [*ancestors[:-1], replace(ancestors[-1], root=False)]

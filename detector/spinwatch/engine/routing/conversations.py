@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from msgspec import Struct
+
 from spinwatch.bounded import BoundedDict
-from spinwatch.engine.routing.client_loops import Predecessor
 from spinwatch.engine.routing.run_table import RunTable
-from spinwatch.engine.run.agents import Agent
-from spinwatch.engine.run.run import Run
+from spinwatch.engine.run import Agent, Run
 from spinwatch.gate.tools import Workspace
 from spinwatch.model.steps import Ancestor, Step
 
@@ -19,6 +19,14 @@ _WORKSPACES = 10_000
 
 ConversationKey = tuple[str, str]
 """A service and a conversation id."""
+
+
+class Predecessor(Struct, frozen=True):
+    """A run that a later call or run may go on from. It is named by its ids, so that it can be forgotten."""
+
+    trace_id: int
+    job_id: int
+    lead: Agent
 
 
 class Conversations:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Callable
 
 from spinwatch.bounded import BoundedLists
-from spinwatch.engine.publishing.counters import Counters
+from spinwatch.engine.publishing import Counters, ToStore
 from spinwatch.model.steps import Evaluation
 
 _TRACES = 2_000
@@ -18,11 +17,11 @@ _UNCOUNTED = 20_000
 class EarlyEvaluations:
     """Keeps them by trace until their run comes, and counts those for which it does not come in time.
 
-    Each is also offered to the `history`, if there is one, which answers with `found` if it has the run.
+    Each is also offered to the store, if there is one, which answers with `found` if it has the run.
     """
 
-    def __init__(self, counters: Counters) -> None:
-        self.history: Callable[[Evaluation], None] | None = None
+    def __init__(self, counters: Counters, to_store: ToStore | None) -> None:
+        self._to_store = to_store
         self._counters = counters
         self._waiting: BoundedLists[int, Evaluation] = BoundedLists(
             max_keys=_TRACES, per_key=_PER_TRACE, max_bytes=_MAX_BYTES
@@ -39,8 +38,8 @@ class EarlyEvaluations:
         self._uncounted.setdefault(hash(evaluation), self._now)
         if len(self._uncounted) > _UNCOUNTED:
             self._count_oldest()
-        if self.history is not None:
-            self.history(evaluation)
+        if self._to_store is not None:
+            self._to_store(evaluation)
 
     def take(self, trace_id: int, span_id: int | None = None) -> list[Evaluation]:
         """Those of a trace, or only those that name one of its spans."""
@@ -63,8 +62,8 @@ class EarlyEvaluations:
             self._count_oldest()
 
     def give_up(self) -> None:
-        """No run will come. With a history, the rest are counted once it has answered."""
-        while self._uncounted and self.history is None:
+        """No run will come. With a store, the rest are counted once it has answered."""
+        while self._uncounted and self._to_store is None:
             self._count_oldest()
         self._waiting.clear()
 

@@ -1,41 +1,37 @@
-"""The runs that the engine knows, and what happens as each goes from one stage to the next.
+"""The runs that the engine knows, and what happens as each goes from one phase to the next.
 
     active ──── finishes ────► settling ──── quiet for a moment ────► ended ────► forgotten
       └── idle ──► waiting ──── given up, evicted or shut down ─────────┘
 
-A further step takes a run back to active from any stage.
+A further step takes a run back to active from any phase.
 """
 
 from __future__ import annotations
 
+import math
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 
 from msgspec import Struct
 
 from spinwatch.bounded import BoundedDict
-from spinwatch.engine.baselines import RUNAWAY_WEIGHT
-from spinwatch.engine.entries import Entries
-from spinwatch.engine.publishing.events import Events
-from spinwatch.engine.report import RunReport
-from spinwatch.engine.run.context import RunContext
-from spinwatch.engine.run.findings import Change
-from spinwatch.engine.run.lifetime import Silence
-from spinwatch.engine.run.run import Run
+from spinwatch.engine.publishing import Publisher
+from spinwatch.engine.run import Run, RunContext, Silence
+from spinwatch.gate.review import RootEnd
+from spinwatch.model.findings import Change
 from spinwatch.model.steps import Step
 
-_Stage = OrderedDict[Run, "Tracking"]
+_Phase = OrderedDict[Run, "_Tracking"]
 """Runs in the order of their last activity."""
 
 
-class Tracking(Struct):
+class _Tracking(Struct):
     """What the table notes about a run. Times are by the engine's clock."""
 
-    stage: _Stage
+    phase: _Phase
     seen_at: float
     # Whether none of the run's steps went to an earlier run that was cut off.
     whole: bool
-    critical_since: float | None = None
     counted: bool = False
     taught: bool = False
     has_waited: bool = False
@@ -46,23 +42,22 @@ class Tracking(Struct):
 class RunTable:
     """Finds runs by trace and job, moves them on as time passes, and bounds their number."""
 
-    def __init__(
-        self, context: RunContext, events: Events, entries: Entries, on_forget: Callable[[RunReport], None] | None
-    ) -> None:
+    def __init__(self, context: RunContext, publisher: Publisher, on_forget: Callable[[Run], None]) -> None:
         self.now = 0.0
         self._context = context
         # The settings that the open runs' findings were last held to.
         self._settings = context.settings
-        self._events = events
-        self._entries = entries
+        self._publisher = publisher
+        # When this engine began, by the wall clock. A replay began before everything.
+        self._began = publisher.events.wall_time(-math.inf)
         self._on_forget = on_forget
-        self._active = _Stage()
-        self._waiting = _Stage()
-        self._settling = _Stage()
-        self._ended = _Stage()
-        # Flagged runs that have taken steps since the board last heard. One report serves several steps.
+        self._active = _Phase()
+        self._waiting = _Phase()
+        self._settling = _Phase()
+        self._ended = _Phase()
+        # Flagged runs that have taken steps since the board last heard. One record serves several steps.
         self._behind_on_board: dict[Run, None] = {}
-        self._tracking: dict[Run, Tracking] = {}
+        self._tracking: dict[Run, _Tracking] = {}
         # By trace, and then by job.
         self._traces: dict[int, dict[int, Run]] = {}
         self._cut_off: BoundedDict[tuple[int, int], None] = BoundedDict(context.settings.limits.max_runs)
@@ -77,15 +72,18 @@ class RunTable:
     def is_open(self, run: Run) -> bool:
         return run in self._active or run in self._waiting
 
-    def active(self) -> Iterator[tuple[Run, Tracking]]:
-        return iter(self._active.items())
+    def has_trace(self, trace_id: int) -> bool:
+        return trace_id in self._traces
 
-    def known_to_wait(self) -> Iterator[Run]:
-        return (run for run in self._waiting if run.silence is Silence.WAITING)
+    def active(self) -> list[Run]:
+        return list(self._active)
+
+    def known_to_be_open(self) -> list[Run]:
+        return [*self._active, *(run for run in self._waiting if run.silence is Silence.WAITING)]
 
     def insert(self, run: Run) -> None:
         self._traces.setdefault(run.trace_id, {})[run.job_id] = run
-        tracking = Tracking(self._active, self.now, whole=(run.trace_id, run.job_id) not in self._cut_off)
+        tracking = _Tracking(self._active, self.now, whole=(run.trace_id, run.job_id) not in self._cut_off)
         self._tracking[run] = self._active[run] = tracking
 
     def make_job(self, run: Run, job_id: int) -> None:
@@ -99,36 +97,32 @@ class RunTable:
         tracking = self._tracking[run]
         if tracking.lapsed:
             tracking.lapsed = False
-            report = run.report()
-            announced = {finding.signal: finding for finding in report.findings}
-            for finding in report.active:
-                self._events.detected(report, announced[finding.signal])
+            self._publisher.came_back(run.record())
 
     def after_step(self, run: Run, changes: Sequence[Change]) -> None:
-        tracking = self._tracking[run]
-        self._announce(run, changes)
-        severity = run.severity
-        if severity != "critical":
-            tracking.critical_since = None
-        elif tracking.critical_since is None:
-            tracking.critical_since = self.now
+        if changes:
+            self._publisher.findings_changed(run.record(), changes)
         if run.finished:
             self._begin_settling(run)
             return
-        self._move(run, self._active)
+        tracking = self._tracking[run]
         tracking.seen_at = self.now
+        if tracking.phase is self._active:
+            self._active.move_to_end(run)
+        else:
+            self._move(run, self._active)
         if changes:
-            self._context.board.update(run, self.now)
-        elif severity:
+            self._publisher.board.update(run, self.now)
+        elif run.severity:
             self._behind_on_board[run] = None
-        if len(self._active) + len(self._waiting) > self._context.settings.limits.max_runs:
+        if len(self._active) + len(self._waiting) > self._settings.limits.max_runs:
             self.evict(next(iter(self._waiting or self._active)))
 
     def after_evaluation(self, run: Run, changes: Sequence[Change]) -> None:
         """An evaluation is no sign of life, but the gate must look again at a run that is over."""
         self._announce(run, changes)
         if run in self._active:
-            self._context.board.update(run, self.now)
+            self._publisher.board.update(run, self.now)
         elif not self.is_open(run):
             self._begin_settling(run)
 
@@ -138,7 +132,9 @@ class RunTable:
 
     def root_ended(self, root: Step, job_id: int) -> None:
         """Hear of a root that ended with no run here. Its run may have been cut off, here or before a restart."""
-        self._entries.root_ended(root, job_id, was_cut_off=(root.trace_id, job_id) in self._cut_off)
+        to_store = self._publisher.to_store
+        if to_store is not None and ((root.trace_id, job_id) in self._cut_off or root.start < self._began):
+            to_store(RootEnd(root.trace_id, job_id, root.span_id, root.start, root.end))
 
     def evict(self, run: Run) -> None:
         self._context.counters.evictions["run"] += 1
@@ -153,7 +149,7 @@ class RunTable:
     def update_board(self) -> None:
         for run in self._behind_on_board:
             if run in self._active:
-                self._context.board.update(run, self.now)
+                self._publisher.board.update(run, self.now)
         self._behind_on_board.clear()
 
     def advance(self, now: float) -> None:
@@ -196,23 +192,23 @@ class RunTable:
             return
         self._settings = self._context.settings
         for run in [each for each in self._active if each.severity]:
-            self.after_evaluation(run, run.reconsider())
+            self.after_evaluation(run, run.catch_up())
 
-    def _quiet_for(self, stage: _Stage, seconds: float) -> Iterator[Run]:
-        """The caller takes each run off the front of the stage."""
-        while stage:
-            run, tracking = next(iter(stage.items()))
+    def _quiet_for(self, phase: _Phase, seconds: float) -> Iterator[Run]:
+        """The caller takes each run off the front of the phase."""
+        while phase:
+            run, tracking = next(iter(phase.items()))
             if self.now - tracking.seen_at < seconds:
                 return
             yield run
 
-    def _move(self, run: Run, stage: _Stage) -> None:
+    def _move(self, run: Run, phase: _Phase) -> None:
         tracking = self._tracking[run]
-        del tracking.stage[run]
-        stage[run] = tracking
-        tracking.stage = stage
-        if stage is not self._active:
-            self._context.board.remove(run)
+        del tracking.phase[run]
+        phase[run] = tracking
+        tracking.phase = phase
+        if phase is not self._active:
+            self._publisher.board.remove(run)
 
     def _go_idle(self, run: Run) -> None:
         if run.silence is Silence.FINISHED:
@@ -223,9 +219,7 @@ class RunTable:
         # Its process may have died. A run that has come back from one wait is only slow.
         if run.silence is Silence.UNKNOWN and run.severity and not tracking.has_waited:
             tracking.lapsed = True
-            report = run.report()
-            for finding in report.active:
-                self._events.resolved(report, finding, "idle")
+            self._publisher.fell_silent(run.record())
         tracking.has_waited = True
 
     def _begin_settling(self, run: Run) -> None:
@@ -243,9 +237,8 @@ class RunTable:
         if not tracking.lapsed:
             self._announce(run, resolved)
         tracking.lapsed = False
-        tracking.critical_since = None
-        self._entries.decide(run, whole=tracking.whole)
-        self._context.board.add_ended(run.report())
+        reason_before = run.decide(was_cut_off=not tracking.whole, watched_since=self._began)
+        self._publisher.gate_decided(run.record(), reason_before)
         if len(self._ended) > self._context.settings.limits.max_ended_runs:
             self._forget(next(iter(self._ended)))
 
@@ -258,37 +251,16 @@ class RunTable:
             del self._traces[run.trace_id]
         if not run.finished:
             self._cut_off.put((run.trace_id, run.job_id), None)
-        if self._on_forget is not None:
-            self._on_forget(run.report())
+        self._on_forget(run)
 
     def _announce(self, run: Run, changes: Sequence[Change]) -> None:
-        if not changes:
-            return
-        report = run.report()
-        for change in changes:
-            if change.reason is not None:
-                self._events.resolved(report, change.finding, change.reason)
-                continue
-            task = self._context.counters.task(report.task_type)
-            task.add_finding(change.finding, self._events.wall_time(report.end))
-            self._events.detected(report, change.finding)
+        if changes:
+            self._publisher.findings_changed(run.record(), changes)
 
     def _count(self, run: Run) -> None:
-        """Count a run once. Learn its cost once too, and only if it was seen to finish cleanly."""
+        """Count a run once. Learn its cost once too, and only if it was seen whole."""
         tracking = self._tracking[run]
-        counters = self._context.counters
-        task = counters.task(run.task_type)
-        task.runs += not tracking.counted
+        self._context.counters.task(run.task_type).runs += not tracking.counted
         tracking.counted = True
-        if tracking.taught or not (run.finished and tracking.whole):
-            return
-        report = run.report()
-        if not (report.cost and report.task_type_certain):
-            return
-        tracking.taught = True
-        if report.median:
-            task.add_cost_ratio(report.cost / report.median, report.trace_id)
-        if report.finished_cleanly:
-            weight = RUNAWAY_WEIGHT if report.severity == "critical" else 1.0
-            key = report.service, report.task_type
-            counters.evictions["baseline"] += self._context.baselines.learn(key, report.cost, weight)
+        if run.finished and tracking.whole and not tracking.taught:
+            tracking.taught = self._publisher.learn_cost(run.record())

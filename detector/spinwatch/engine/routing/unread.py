@@ -5,8 +5,8 @@ from __future__ import annotations
 from msgspec.structs import replace
 
 from spinwatch.bounded import BoundedDict
-from spinwatch.engine.place import is_unread
-from spinwatch.engine.publishing.counters import Counters
+from spinwatch.engine.attribution import is_unread
+from spinwatch.engine.publishing import Counters
 from spinwatch.model.steps import Step
 
 _TRACES = 2_000
@@ -17,7 +17,7 @@ _SPANS_WITHOUT_STEPS = 10
 _SECONDS_WITHOUT_STEPS = 60.0
 
 
-class Unseen:
+class UnreadSpans:
     """Watches the spans that belong to no run."""
 
     def __init__(self, counters: Counters) -> None:
@@ -25,7 +25,7 @@ class Unseen:
         self._unread: BoundedDict[int, list[Step]] = BoundedDict(_TRACES)
         self._first_span_at: float | None = None
 
-    def unread_before_run(self, step: Step) -> list[Step] | None:
+    def before_run(self, step: Step) -> list[Step] | None:
         """Once a trace has shown enough of an agent to be reported as a run that cannot be seen: its earlier signs."""
         earlier = self._unread.get(step.trace_id, [])
         signs = len(earlier) + is_unread(step)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+from copy import copy
+
 from spinwatch.engine.baselines import Baselines
-from spinwatch.engine.calls.recent_calls import RecentCalls
-from spinwatch.engine.publishing.board import Board
-from spinwatch.engine.publishing.counters import Counters
+from spinwatch.engine.publishing import Counters
 from spinwatch.engine.run.names import MisleadingNames
 from spinwatch.engine.run.signal_context import SignalContext
 from spinwatch.settings import Settings
-from spinwatch.text.similarity import Similarity, word_similarity
+from spinwatch.text.similarity import Similarity
 
 
 class _InForce:
@@ -26,14 +26,12 @@ class _InForce:
 class RunContext:
     """The settings and medians that runs are held to, and the totals that they add to."""
 
-    def __init__(self, settings: Settings, baselines: Baselines, similarity: Similarity = word_similarity) -> None:
+    def __init__(self, settings: Settings, baselines: Baselines, counters: Counters, similarity: Similarity) -> None:
         self.baselines = baselines
+        self.counters = counters
         self.similarity = similarity
-        self.counters = Counters(settings.limits.max_task_types)
-        self.recent_calls = RecentCalls()
         self.misleading_names = MisleadingNames(settings.limits.max_baselines)
         self.signals = SignalContext()
-        self.board = Board()
         self._in_force = _InForce(settings)
 
     @property
@@ -45,11 +43,11 @@ class RunContext:
         return in_force.by_task.get(task_type, in_force.settings)
 
     def reload(self, settings: Settings) -> None:
-        """Hold every run to these settings from its next step on, the runs of guards too."""
+        """Hold every run to these settings from its next step on."""
         self._in_force.replace(settings)
 
     def apart(self) -> RunContext:
-        """For a run that looks at steps which another run counts: the same medians, and totals of its own."""
-        other = RunContext(self.settings, self.baselines, self.similarity)
-        other._in_force = self._in_force
+        """The same for a run that is not to be counted."""
+        other = copy(self)
+        other.counters = Counters(max_task_types=1)
         return other

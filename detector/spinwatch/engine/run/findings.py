@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from spinwatch.model.findings import Episode, Evidence, Finding, Severity, highest
+from spinwatch.model.findings import Change, Episode, Evidence, Finding, Severity, highest
 
 # Of a run with more findings, the first and the last are kept.
 _KEPT_AT_EACH_END = 50
@@ -20,13 +20,6 @@ class Reading(Struct, frozen=True):
     # The agent that the instance follows, or None if it follows the whole run.
     source: object
     evidence: Evidence | None
-
-
-class Change(Struct, frozen=True):
-    """A finding that was just raised or, if it has a reason, resolved."""
-
-    finding: Finding
-    reason: str | None = None
 
 
 class _Active(Struct):

@@ -1,4 +1,4 @@
-"""How far a run reaches in time, and whether it is over."""
+"""When a run began and ended, and whether it is over."""
 
 from __future__ import annotations
 
@@ -6,12 +6,11 @@ import math
 from collections.abc import Sequence
 from enum import Enum
 
-from spinwatch.engine.calls.records import has_reply
-from spinwatch.engine.place import is_work
+from spinwatch.engine.merged import Merged
 from spinwatch.model.steps import Ancestor, Role, Step
 
 # Spans that start or end together differ by less, even on two machines.
-CLOCK_SKEW_SECONDS = 0.01
+_CLOCK_SKEW_SECONDS = 0.01
 
 
 class Silence(Enum):
@@ -25,17 +24,17 @@ class Silence(Enum):
     UNKNOWN = "unknown"
 
 
-class Extent:
+class Lifetime:
     """One run's first and last times, and what is known of its end."""
 
     __slots__ = (
         "_agent_ended",
         "_last_call_failed",
+        "_resumed_at",
         "_root_end",
         "_root_is_sound",
         "end",
         "finished",
-        "resumed_at",
         "silence",
         "start",
     )
@@ -44,7 +43,7 @@ class Extent:
         self.start = step.start
         self.end = step.end
         # When the work began that has gone on since the run last finished.
-        self.resumed_at = step.start
+        self._resumed_at = step.start
         # Whether the run was seen to finish, and no work has followed.
         self.finished = False
         self.silence = Silence.UNKNOWN
@@ -63,7 +62,11 @@ class Extent:
     def root_ended(self) -> bool:
         return self._root_end is not None
 
-    def add(self, step: Step, ancestors: Sequence[Ancestor]) -> None:
+    def resumed_within(self, span: Step | Ancestor) -> bool:
+        return span.start <= self._resumed_at + _CLOCK_SKEW_SECONDS
+
+    def add(self, merged: Merged) -> None:
+        step = merged.step
         if step.start < self.start:
             self.start = step.start
         if step.end > self.end:
@@ -75,24 +78,24 @@ class Extent:
             self._root_end = step.end
             self._root_is_sound = not (step.failed or _may_be_a_fragment(step))
             self.finish()
-        elif not (self.finished and self._is_straggler(step)):
+        elif not (self.finished and self._is_straggler(merged)):
             self.finished = False
-            self.resumed_at = min(self.resumed_at, step.start)
-            self.silence = self._silence_after(step, ancestors)
+            self._resumed_at = min(self._resumed_at, step.start)
+            self.silence = self._silence_after(step, merged.attribution.ancestors)
 
     def finish(self) -> None:
         self.finished = True
-        self.resumed_at = math.inf
+        self._resumed_at = math.inf
         self.silence = Silence.FINISHED
 
     def expect_more(self) -> None:
         """Keep open a run that ends only by going idle."""
         self.finished = False
 
-    def _is_straggler(self, step: Step) -> bool:
+    def _is_straggler(self, merged: Merged) -> bool:
         """Whether a span that came after the end leaves the run finished. Later work in the background does not."""
         finished_at = -math.inf if self._root_end is None else self._root_end
-        return not is_work(step) or step.end <= finished_at + CLOCK_SKEW_SECONDS
+        return not merged.is_call or merged.step.end <= finished_at + _CLOCK_SKEW_SECONDS
 
     def _silence_after(self, step: Step, ancestors: Sequence[Ancestor]) -> Silence:
         holds_the_run = step.start <= self.start
@@ -112,4 +115,4 @@ def _may_be_a_fragment(root: Step) -> bool:
     """Whether a root is a lone model call that may be one of many in its run: nothing in it could join them."""
     if root.identity.role is not Role.MODEL or root.model is None or root.identity.conversation:
         return False
-    return root.model.prompt.has_history is None or not has_reply(root.model)
+    return root.model.prompt.has_history is None or not root.model.has_reply

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from enum import IntEnum
+from operator import attrgetter
 
 from spinwatch.bounded import BoundedDict
 from spinwatch.model.steps import Ancestor, Identity, Role, Step
 
 MisleadingNames = BoundedDict[tuple[str, str], None]
 """By service, the agents' names on the first steps of runs that turned out to be of another task type."""
+
+_identity = attrgetter("identity")
+_what_it_names = attrgetter("agent", "task_type", "conversation", "scope")
 
 
 class _Trust(IntEnum):
@@ -62,9 +66,11 @@ class Names:
         return self._trust is _Trust.AGENT_OF_A_STEP and not doubted
 
     def learn(self, step: Step, ancestors: Sequence[Ancestor]) -> bool:
-        """Take in what a step and the spans above it say, and return whether the task type changed."""
+        """Take in what a step and the spans above it say, and return whether any of it may be new."""
         top = ancestors[-1] if ancestors else step
-        said = (step.identity, *[ancestor.identity for ancestor in ancestors], top.root)
+        said = _what_it_names(step.identity), step.identity.role is Role.AGENT, top.root, *map(_identity, ancestors)
+        if step.root:
+            said += (step.identity,)
         if said in self._heard:
             return False
         self._heard = self._heard[1], said
@@ -79,7 +85,7 @@ class Names:
             self._offer(top.identity.title, _Trust.ROOT_NAME)
         if was_a_guess and self.task_type != before:
             self._misleading.put((self.service, before), None)
-        return self.task_type != before
+        return True
 
     def _hear(self, identity: Identity, *, outermost: bool) -> None:
         self.conversation = self.conversation or identity.conversation

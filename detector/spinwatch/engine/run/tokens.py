@@ -2,107 +2,112 @@
 
 from __future__ import annotations
 
-from msgspec import Struct
+import math
 
-from spinwatch.engine.publishing.counters import TaskCounters
+from msgspec.structs import astuple
+
+from spinwatch.bounded import BoundedDict
+from spinwatch.engine.merged import UsageCorrection
+from spinwatch.engine.publishing import TaskCounters
+from spinwatch.model.runs import Tokens
 from spinwatch.model.steps import ModelCall, Step, Usage
+from spinwatch.settings import Settings
 from spinwatch.text.basics import CHARS_PER_TOKEN
 
 _MODELS = 16
-
-
-class Tokens(Struct, frozen=True):
-    """The tokens of a run so far. Cached tokens are part of the input, and estimated ones part of the total."""
-
-    input: int = 0
-    output: int = 0
-    cached: int = 0
-    estimated: int = 0
-
-    @property
-    def total(self) -> int:
-        return self.input + self.output
-
-
-class CountedCall(Struct, gc=False):
-    """A model call's share of the tokens. A further record of the call may replace an estimate."""
-
-    model: str | None
-    usage: Usage
-    estimated: bool
+# As many calls as may run side by side, each waiting for the record that has its count.
+_ESTIMATES = 128
+_NONE = Usage()
 
 
 class TokenCounter:
-    """Adds up one run's model calls."""
+    """Adds up the model calls of one section of a run."""
 
-    __slots__ = ("_first", "_last", "_published", "by_model", "calls", "tokens")
+    __slots__ = (
+        "_estimated", "_estimates", "_first", "_last", "_latest_model", "_published", "_published_estimated",
+        "by_model", "calls", "latest_start", "total", "usage",
+    )  # fmt: skip
 
     def __init__(self) -> None:
         self.calls = 0
-        self.tokens = Tokens()
+        self.usage = _NONE
+        self.total = 0
         # Calls with no model's name, and models beyond the cap, are under "".
         self.by_model: dict[str, Usage] = {}
-        self._published = self.tokens
+        self.latest_start = -math.inf
+        self._estimated = 0
+        # By span: the model and the estimate of the latest calls that had no count.
+        self._estimates: BoundedDict[int, tuple[str | None, Usage]] = BoundedDict(_ESTIMATES)
         # The first and the latest call with a recorded count: the call's number and its usage.
         self._first: tuple[int, Usage] | None = None
         self._last: tuple[int, Usage] | None = None
+        # What the task type's totals have had of these tokens, and the model that the rest go under.
+        self._published = _NONE
+        self._published_estimated = 0
+        self._latest_model: str | None = None
 
-    def count(self, step: Step, call: ModelCall) -> CountedCall:
+    def tokens(self) -> Tokens:
+        return Tokens(self.usage.input, self.usage.output, self.usage.cached, self._estimated)
+
+    def cost(self, settings: Settings) -> float:
+        """The tokens, with the cached ones weighted as configured."""
+        return self.total - self.usage.cached * (1 - settings.cost.cached_weight)
+
+    def count(self, step: Step, call: ModelCall, task: TaskCounters | None = None) -> None:
+        """Count a call here, and in `task`. Totals cannot go down, so an estimate enters them at the next call."""
+        if task is not None and self._published is not self.usage:
+            self.publish(task)
         self.calls += 1
-        if call.usage is not None:
-            self._last = self.calls, call.usage
-            self._first = self._first or self._last
-        counted = CountedCall(
-            model=call.model,
-            usage=call.usage or self._estimate(call, dropped=step.dropped_attributes),
-            estimated=call.usage is None,
-        )
-        self._add(counted, 1)
-        return counted
-
-    def correct(self, counted: CountedCall, usage: Usage | None) -> None:
-        """Replace an estimate with the count that another span recorded."""
-        if counted.estimated and usage is not None:
-            self._add(counted, -1)
-            counted.usage = usage
-            counted.estimated = False
-            self._add(counted, 1)
+        self.latest_start = max(self.latest_start, step.start)
+        usage = call.usage
+        if usage is None:
+            usage = self._estimate(call, dropped=step.dropped_attributes)
+            self._estimates.put(step.span_id, (call.model, usage))
+            self._estimated += usage.input + usage.output
+        else:
             self._last = self.calls, usage
+            self._first = self._first or self._last
+        self._add(call.model, usage)
+        if task is not None:
+            task.model_calls += 1
+            if call.usage is not None or step.root:
+                self.publish(task)
 
-    def publish(self, task: TaskCounters, model: str | None) -> None:
-        """Add the new tokens to the task type's totals, which never go down when an estimate is corrected."""
-        before = self._published
-        now = Tokens(
-            max(self.tokens.input, before.input),
-            max(self.tokens.output, before.output),
-            max(self.tokens.cached, before.cached),
-            max(self.tokens.estimated, before.estimated),
-        )
-        task.add_usage(model, Usage(now.input - before.input, now.output - before.output, now.cached - before.cached))
-        task.estimated_tokens += now.estimated - before.estimated
-        self._published = now
+    def correct(self, correction: UsageCorrection) -> bool:
+        """Replace an estimate with the count that another record had. Returns whether there was one to replace."""
+        if correction.span_id not in self._estimates:
+            return False
+        model, estimate = self._estimates.pop(correction.span_id)
+        self._estimated -= estimate.input + estimate.output
+        self._add(model, correction.usage - estimate)
+        self._last = self.calls, correction.usage
+        return True
 
-    def _add(self, counted: CountedCall, sign: int) -> None:
-        usage = counted.usage
-        has_room = counted.model in self.by_model or len(self.by_model) < _MODELS
-        name = counted.model if counted.model and has_room else ""
-        known = self.by_model.get(name) or Usage()
-        self.by_model[name] = Usage(
-            input=known.input + sign * usage.input,
-            output=known.output + sign * usage.output,
-            cached=known.cached + sign * usage.cached,
-        )
-        estimated = usage.input + usage.output if counted.estimated else 0
-        self.tokens = Tokens(
-            self.tokens.input + sign * usage.input,
-            self.tokens.output + sign * usage.output,
-            self.tokens.cached + sign * usage.cached,
-            self.tokens.estimated + sign * estimated,
-        )
+    def publish(self, task: TaskCounters) -> None:
+        """Add the new tokens to the task type's totals. What an estimate had too many is made up by later calls."""
+        new = self.usage - self._published
+        if min(astuple(new)) < 0:
+            new = Usage(*(max(count, 0) for count in astuple(new)))
+            self._published += new
+        else:
+            self._published = self.usage
+        if new != _NONE:
+            task.add_usage(self._latest_model, new)
+        if self._estimated > self._published_estimated:
+            task.estimated_tokens += self._estimated - self._published_estimated
+            self._published_estimated = self._estimated
+
+    def _add(self, model: str | None, usage: Usage) -> None:
+        has_room = model in self.by_model or len(self.by_model) < _MODELS
+        name = model if model and has_room else ""
+        self.by_model[name] = self.by_model.get(name, _NONE) + usage
+        self.usage += usage
+        self.total = self.usage.input + self.usage.output
+        self._latest_model = model
 
     def _estimate(self, call: ModelCall, *, dropped: bool) -> Usage:
         if call.failed:
-            return Usage()
+            return _NONE
         if dropped and self._first and self._last:
             # The history that overflowed the span goes on growing as it did before.
             first_call, first = self._first

@@ -1,14 +1,14 @@
-"""A bounded record of a run's steps, with content. Kept only for reports and handoffs, which stay with the user."""
+"""A run's steps with their texts. Kept only for reports and handoffs, which stay with the user."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from spinwatch.model.steps import ModelCall, ToolCall
-from spinwatch.signals.base import Observation, Score
+from spinwatch.model.timeline import TimelineScore, TranscriptStep
+from spinwatch.signals.base import Score
 from spinwatch.text.basics import clip
 
 _FIRST_STEPS = 40
@@ -16,24 +16,7 @@ _LAST_STEPS = 200
 _SCORES_PER_STEP = 8
 
 
-class HistoryStep(Struct, frozen=True, kw_only=True):
-    """One step, as a person would want to read it."""
-
-    number: int
-    span_id: int
-    # The tool's name, or None for a model call.
-    tool: str | None
-    arguments: str | None
-    output: str | None
-    failed: bool
-    # From 0 for something new to 1 for a plain repeat.
-    repeat_weight: float
-    # The run's tokens by then.
-    tokens: int
-    scores: tuple[Score, ...] = ()
-
-
-class History:
+class Transcript:
     """The first and the last steps of one run, with each text cut to `max_chars`."""
 
     def __init__(self, max_chars: int) -> None:
@@ -43,12 +26,12 @@ class History:
         # How many steps were left out, and how many texts were cut.
         self.omitted = 0
         self.clipped = 0
-        self._steps: list[HistoryStep] = []
+        self._steps: list[TranscriptStep] = []
 
-    def __iter__(self) -> Iterator[HistoryStep]:
+    def __iter__(self) -> Iterator[TranscriptStep]:
         return iter(self._steps)
 
-    def add_call(self, call: ModelCall | ToolCall, span_id: int, observation: Observation) -> None:
+    def add_call(self, call: ModelCall | ToolCall, number: int, span_id: int, weight: float, tokens: int) -> None:
         if isinstance(call, ToolCall):
             tool = call.name
             arguments = call.arguments
@@ -58,22 +41,22 @@ class History:
             arguments = None
             output = call.text
             self.task = self.task or self._clip(call.prompt.user_text)
-        step = HistoryStep(
-            number=observation.number,
+        step = TranscriptStep(
+            number=number,
             span_id=span_id,
             tool=tool,
             arguments=self._clip(arguments),
             output=self._clip(output),
             failed=call.failed,
-            repeat_weight=observation.repeat.weight if observation.repeat else 0.0,
-            tokens=observation.tokens,
+            repeat_weight=weight,
+            tokens=tokens,
         )
         self._steps.append(step)
         if len(self._steps) > _FIRST_STEPS + _LAST_STEPS:
             del self._steps[_FIRST_STEPS]
             self.omitted += 1
 
-    def add_score(self, score: Score) -> None:
+    def add_score(self, score: Score, point: TimelineScore) -> None:
         """Note a score on the step that it names, or else on the latest."""
         if not self._steps:
             return
@@ -81,7 +64,7 @@ class History:
         index = next(named, -1)
         judged = self._steps[index]
         if len(judged.scores) < _SCORES_PER_STEP:
-            self._steps[index] = replace(judged, scores=(*judged.scores, score))
+            self._steps[index] = replace(judged, scores=(*judged.scores, replace(point, step=judged.number)))
 
     def _clip(self, text: str | None) -> str | None:
         self.clipped += text is not None and len(text) > self.max_chars

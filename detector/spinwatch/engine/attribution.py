@@ -1,4 +1,4 @@
-"""Where a step stands in its run."""
+"""Attribute a step to the agent that took it, or to an evaluator, by the spans above it."""
 
 from __future__ import annotations
 
@@ -8,8 +8,11 @@ from msgspec import Struct
 
 from spinwatch.model.steps import Ancestor, Role, Step
 
+OWNER_ROLES = frozenset({Role.AGENT, Role.TOOL})
+"""The roles of spans below which the steps are an agent's of their own. A tool may hide a sub-agent."""
 
-class Place(Struct, frozen=True):
+
+class Attribution(Struct, frozen=True):
     """Whose step it is."""
 
     # The span of the agent that took the step. Where the spans above are not all known, the first unknown one.
@@ -22,25 +25,27 @@ class Place(Struct, frozen=True):
     ancestors: Sequence[Ancestor] = ()
 
 
-def place_of(step: Step, ancestors: Sequence[Ancestor]) -> Place:
+def attribute(step: Step, ancestors: Sequence[Ancestor]) -> Attribution:
+    """The steps below a guard's span are an agent's of their own too, so that guards in one trace do not mix."""
     owner = 0
     evaluating = step.identity.evaluating
     for ancestor in ancestors:
-        evaluating = evaluating or is_evaluator(ancestor)
-        if not owner and (ancestor.root or owns_steps(ancestor)):
+        identity = ancestor.identity
+        if identity.evaluating and is_evaluator(ancestor):
+            evaluating = True
+        if not owner and (ancestor.root or identity.role in OWNER_ROLES or identity.guard):
             owner = ancestor.span_id
     if owner:
-        return Place(owner, False, evaluating, ancestors)
+        return Attribution(owner, False, evaluating, ancestors)
     if step.root:
         # The calls of a client loop are each a root, and all one agent's.
-        return Place(0 if step.identity.role is Role.MODEL else step.span_id, False, evaluating)
+        return Attribution(0 if step.identity.role is Role.MODEL else step.span_id, False, evaluating)
     top = ancestors[-1] if ancestors else step
-    return Place(top.parent_id, True, evaluating, ancestors)
+    return Attribution(top.parent_id, True, evaluating, ancestors)
 
 
 def owns_steps(span: Step | Ancestor) -> bool:
-    """Whether the steps below a span are an agent's of their own. A tool may hide a sub-agent."""
-    return span.identity.role is Role.AGENT or span.identity.role is Role.TOOL
+    return span.identity.role in OWNER_ROLES
 
 
 def is_evaluator(span: Step | Ancestor) -> bool:
@@ -48,10 +53,6 @@ def is_evaluator(span: Step | Ancestor) -> bool:
     return span.identity.evaluating and (not span.root or span.identity.role is Role.EVALUATOR)
 
 
-def is_work(step: Step) -> bool:
-    return step.model is not None or step.identity.role is Role.TOOL
-
-
 def is_unread(step: Step) -> bool:
-    """Whether a span that is no work shows that there was some: it looks like a call, or is a sub-agent's."""
+    """Whether a span that is no call shows that there were some: it looks like one, or is a sub-agent's."""
     return step.unread or (step.identity.role is Role.AGENT and not step.root)

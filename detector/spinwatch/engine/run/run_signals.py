@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from itertools import takewhile
 
 from msgspec.structs import replace
 
-from spinwatch.engine.place import Place
+from spinwatch.engine.attribution import Attribution
 from spinwatch.engine.run.agents import Agent, Agents
-from spinwatch.engine.run.findings import Change, Findings, Reading
+from spinwatch.engine.run.findings import Findings, Reading
 from spinwatch.engine.run.signal_context import SignalContext
-from spinwatch.model.findings import Evidence, Finding, Severity
+from spinwatch.model.findings import Change, Evidence, Finding, Severity
 from spinwatch.model.steps import Role, Step
 from spinwatch.signals import PER_RUN
 from spinwatch.signals.base import Observation
@@ -20,7 +20,18 @@ from spinwatch.signals.base import Observation
 class RunSignals:
     """All the signals of one run: those of each agent, and those that watch the whole."""
 
-    __slots__ = ("_agents", "_changes", "_context", "_ended", "_latest", "_signals", "_span", "_touched", "findings")
+    __slots__ = (
+        "_agents",
+        "_changes",
+        "_context",
+        "_ended",
+        "_evidence",
+        "_latest",
+        "_signals",
+        "_span",
+        "_touched",
+        "findings",
+    )
 
     def __init__(self, lead: Agent | None, context: SignalContext) -> None:
         self.findings = Findings()
@@ -33,6 +44,8 @@ class RunSignals:
         self._agents: Agents | None = Agents(lead)
         self._latest: Agent | None = None
         self._signals = {name: make() for name, make in PER_RUN.items()}
+        # By signal of the whole run: why it holds now.
+        self._evidence: dict[str, Evidence | None] = {}
         # Since the last review: the agents that observed something, and the findings that were resolved.
         self._touched: list[Agent] = []
         self._changes: list[Change] = []
@@ -50,18 +63,18 @@ class RunSignals:
             return None
         return self._latest or self._agents.lead
 
-    def agent_of(self, step: Step, place: Place) -> Agent:
-        key = place.owner, step.identity.branch
+    def agent_of(self, step: Step, attribution: Attribution) -> Agent:
+        key = attribution.owner, step.identity.branch
         agent = self.agents.find(key)
         if agent is None:
             # Its earlier steps may have gone to a span that had not arrived, and is now known to be a wrapper.
-            for wrapper in takewhile(lambda ancestor: ancestor.span_id != place.owner, place.ancestors):
-                self.unwrap(wrapper.span_id, place)
+            for wrapper in takewhile(lambda ancestor: ancestor.span_id != attribution.owner, attribution.ancestors):
+                self.unwrap(wrapper.span_id, attribution)
             agent = self.agents.find(key)
         if agent is None:
             agent = self._new_agent(step)
             # The lead is the first, so it has nobody to hand a turn to.
-            agent.turn = [] if place.provisional and agent is not self.agents.lead else None
+            agent.turn = [] if attribution.provisional and agent is not self.agents.lead else None
             self.agents.add(key, agent)
         if self._ended is not None and step.identity.role is not Role.AGENT:
             self._changes += self.findings.resolve("ended", [self._ended])
@@ -80,16 +93,16 @@ class RunSignals:
 
     def close_agent(self, span_id: int) -> int | None:
         """Forget the agent of a span that has ended, and return a digest of the path that it took."""
-        closed = self._agents.close(span_id) if self._agents else []
+        closed = [] if self._agents is None else self._agents.close(span_id)
         if closed:
             self._changes += self.findings.resolve("ended", [*filter(None, [self._ended]), *closed[:-1]])
             self._ended = closed[-1]
         return closed[0].repetition.path.with_answer if len(closed) == 1 else None
 
-    def unwrap(self, span_id: int, place: Place) -> None:
+    def unwrap(self, span_id: int, attribution: Attribution) -> None:
         if self._agents is None:
             return
-        for inner, outer in self._agents.unwrap(span_id, place.owner):
+        for inner, outer in self._agents.unwrap(span_id, attribution.owner):
             self.findings.hand_over(inner, outer)
             self._latest = outer
             for observation in inner.turn or ():
@@ -110,8 +123,8 @@ class RunSignals:
             agent.reconsider(whole_run)
             if agent not in self._touched:
                 self._touched.append(agent)
-        evidence = {name: signal.observe(whole_run) for name, signal in self._signals.items()}
-        self._changes += self.findings.resolve_unfounded(self._readings(evidence))
+        self._observe_whole(whole_run)
+        self._changes += self.findings.resolve_unfounded(self._readings())
 
     def keep_within(self, max_agents: int, seed: int) -> bool:
         """Returns whether an agent had to be let go."""
@@ -122,16 +135,23 @@ class RunSignals:
 
     def review(self, whole_run: Observation, make: Callable[[str, Severity, Evidence], Finding]) -> list[Change]:
         """Judge the run as it now stands, and return what has changed since the last review."""
-        evidence = {name: signal.observe(whole_run) for name, signal in self._signals.items()}
-        anything_holds = self.findings.severity is not None or any(evidence.values())
+        self._observe_whole(whole_run)
+        anything_holds = self.findings.severity is not None or any(self._evidence.values())
         for agent in self._touched:
             anything_holds = anything_holds or any(agent.evidence.values())
         changes = self._changes
         if anything_holds:
-            changes += self.findings.review(self._readings(evidence), make, whole_run.tokens)
+            changes += self.findings.review(self._readings(), make, whole_run.tokens)
         self._touched.clear()
         self._changes = []
         return changes
+
+    def is_judging(self, agent: Agent) -> bool:
+        """Whether an agent's evidence still counts."""
+        return agent is self._ended or agent in (self._agents or ())
+
+    def readings_of_whole(self) -> list[Reading]:
+        return [Reading(name, None, evidence) for name, evidence in self._evidence.items()]
 
     def close(self, reason: str) -> list[Change]:
         self._agents = None
@@ -156,9 +176,13 @@ class RunSignals:
             self.findings.hand_over(before, heir)
         return heir
 
-    def _readings(self, of_the_run: dict[str, Evidence | None]) -> Iterator[Reading]:
-        for agent in self._touched:
-            for name, evidence in agent.evidence.items():
-                yield Reading(name, agent, evidence)
-        for name, evidence in of_the_run.items():
-            yield Reading(name, None, evidence)
+    def _observe_whole(self, whole_run: Observation) -> None:
+        for name, signal in self._signals.items():
+            self._evidence[name] = signal.observe(whole_run)
+
+    def _readings(self) -> list[Reading]:
+        return [*(reading for agent in self._touched for reading in readings_of(agent)), *self.readings_of_whole()]
+
+
+def readings_of(agent: Agent) -> list[Reading]:
+    return [Reading(name, agent, evidence) for name, evidence in agent.evidence.items()]

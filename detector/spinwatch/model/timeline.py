@@ -12,9 +12,6 @@ import sys
 
 from msgspec import Struct
 
-from spinwatch.model.steps import ModelCall, ToolCall
-from spinwatch.signals.base import Observation, Score
-
 # The step's number, the run's tokens by then, seconds since the first step, the tool, and failure and repeat weight.
 _STEP = struct.Struct("<IIfBB")
 # The step's number, the score, the pass mark, the evaluation's name, and the verdict. NaN stands for no value.
@@ -55,6 +52,21 @@ class TimelineScore(Struct, frozen=True, kw_only=True):
     score: float | None
     pass_mark: float | None
     passed: bool | None
+
+
+class TranscriptStep(Struct, frozen=True, kw_only=True):
+    """One step with its texts, as a person would want to read it. Unlike a timeline, it is never stored."""
+
+    number: int
+    span_id: int
+    # The tool's name, or None for a model call.
+    tool: str | None
+    arguments: str | None
+    output: str | None
+    failed: bool
+    repeat_weight: float
+    tokens: int
+    scores: tuple[TimelineScore, ...] = ()
 
 
 class Timeline(Struct, frozen=True, array_like=True):
@@ -108,27 +120,28 @@ class TimelineRecorder:
         self._tools: tuple[str, ...] = ()
         self._start = 0.0
 
-    def add_call(self, call: ModelCall | ToolCall, observation: Observation) -> None:
+    def add_step(
+        self, number: int, tool: str | None, failed: bool, repeat_weight: float, tokens: int, start: float, end: float
+    ) -> None:
         steps = self._steps
         if not steps:
-            self._start = observation.start
+            self._start = start
         name = _MODEL_CALL
-        if isinstance(call, ToolCall):
-            name = self._position_of(call.name)
-            if name != _BEYOND_THE_NAMES and call.name not in self._tools:
+        if tool is not None:
+            name = self._position_of(tool)
+            if name != _BEYOND_THE_NAMES and tool not in self._tools:
                 self._tools += (self._names[name],)
-        flags = _FAILED if call.failed else 0
-        if observation.repeat and observation.repeat.weight > 0:
-            flags |= math.ceil(min(observation.repeat.weight, 1) * _FULL_WEIGHT)
-        tokens = min(max(observation.tokens, 0), _MAX_COUNT)
-        steps += _STEP.pack(observation.number, tokens, observation.end - self._start, name, flags)
+        flags = _FAILED if failed else 0
+        if repeat_weight > 0:
+            flags |= math.ceil(min(repeat_weight, 1) * _FULL_WEIGHT)
+        steps += _STEP.pack(number, min(max(tokens, 0), _MAX_COUNT), end - self._start, name, flags)
         if len(steps) > (_FIRST_STEPS + _LAST_STEPS) * _STEP.size:
             del steps[_FIRST_STEPS * _STEP.size : (_FIRST_STEPS + 1) * _STEP.size]
 
-    def add_score(self, score: Score, step: int) -> None:
-        given = score.evaluation
-        name = self._position_of(given.name)
-        row = _SCORE.pack(step, _packed(given.score), _packed(given.pass_mark), name, _VERDICTS.index(score.passed))
+    def add_score(self, score: TimelineScore) -> None:
+        name = self._position_of(score.name)
+        verdict = _VERDICTS.index(score.passed)
+        row = _SCORE.pack(score.step, _packed(score.score), _packed(score.pass_mark), name, verdict)
         self._scores = (self._scores + row)[-_SCORES * _SCORE.size :]
 
     def timeline(self) -> Timeline:

@@ -1,0 +1,81 @@
+"""What the first stage hands on: a step, with what it adds to the calls that were known."""
+
+from __future__ import annotations
+
+from enum import Enum
+
+from msgspec import Struct
+
+from spinwatch.engine.attribution import Attribution
+from spinwatch.model.steps import ModelCall, Step, ToolCall, Usage
+
+
+class Recorded(Struct, gc=False):
+    """Which parts of one call its records have shown. Only the first stage sets them, as further records come."""
+
+    prompt: bool = False
+    # A model's reply, or a tool's result.
+    output: bool = False
+    usage: bool = False
+
+
+class ModelNews(Struct, frozen=True):
+    """What a record adds to a model call."""
+
+    # The parts that no earlier record had.
+    call: ModelCall
+    # The same with the earlier parts, if those lacked the reply.
+    whole: ModelCall
+    is_first: bool
+    recorded: Recorded
+    # By all of its records.
+    start: float
+    end: float
+
+
+class Source(Enum):
+    """Where a tool call was recorded."""
+
+    SPAN = "its own span"
+    HISTORY = "the input of the next model call"
+    PROVIDER = "the reply of a model whose provider ran the tool"
+
+
+class ToolNews(Struct, frozen=True):
+    """A tool call that is new, or whose result is."""
+
+    call: ToolCall
+    is_first: bool
+    recorded: Recorded
+    source: Source
+
+
+class LoneCall(Struct, frozen=True):
+    """Marks a call that is a trace of its own."""
+
+    # Names its client loop: the first trace of the calls that follow on from each other.
+    loop: int
+    # Whether it is in that loop by the history that it extends, and not only by its conversation.
+    extends_history: bool = False
+
+
+class Merged(Struct, frozen=True):
+    """A step whose calls count once, however many records they have."""
+
+    step: Step
+    attribution: Attribution
+    # Whether it is a record of a model call or a tool call. Other steps only give structure.
+    is_call: bool = False
+    model: ModelNews | None = None
+    tools: tuple[ToolNews, ...] = ()
+    lone: LoneCall | None = None
+    # Whether it is another span in the trace of a lone call, which says nothing about the run that the call joins.
+    beside_lone_call: bool = False
+
+
+class UsageCorrection(Struct, frozen=True):
+    """The token count of a model call whose first record had none. The ids are those of that record."""
+
+    trace_id: int
+    span_id: int
+    usage: Usage

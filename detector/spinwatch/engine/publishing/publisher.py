@@ -1,0 +1,76 @@
+"""Tell the world what happened to a run. It sees a run only as a record."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from spinwatch.engine.baselines import RUNAWAY_WEIGHT, Baselines
+from spinwatch.engine.publishing.board import Board
+from spinwatch.engine.publishing.counters import Counters
+from spinwatch.engine.publishing.events import Events
+from spinwatch.gate.entries import RecentEntries
+from spinwatch.gate.review import RootEnd
+from spinwatch.gate.stored import storable
+from spinwatch.model.findings import Change
+from spinwatch.model.gate import Reason
+from spinwatch.model.runs import RunRecord
+from spinwatch.model.steps import Evaluation
+
+ToStore = Callable[[RunRecord | RootEnd | Evaluation], None]
+"""Hands the store a run that is over, or a root or an evaluation whose run only the store may have."""
+
+
+class Publisher:
+    """Turns changes in runs into events, counts, medians and entries."""
+
+    def __init__(self, counters: Counters, baselines: Baselines, events: Events, to_store: ToStore | None) -> None:
+        self.counters = counters
+        self.baselines = baselines
+        self.events = events
+        self.to_store = to_store
+        self.board = Board()
+        self._entries = RecentEntries()
+
+    def findings_changed(self, run: RunRecord, changes: Sequence[Change]) -> None:
+        for change in changes:
+            if change.reason is None:
+                self.counters.task(run.task_type).add_finding(change.finding, self.events.wall_time(run.end))
+                self.events.detected(run, change.finding)
+            else:
+                self.events.resolved(run, change.finding, change.reason)
+
+    def fell_silent(self, run: RunRecord) -> None:
+        """Resolve the findings of a run whose process may have died."""
+        for finding in run.active:
+            self.events.resolved(run, finding, "idle")
+
+    def came_back(self, run: RunRecord) -> None:
+        """Announce again the findings of a run that had fallen silent."""
+        announced = {finding.signal: finding for finding in run.findings}
+        for finding in run.active:
+            self.events.detected(run, announced[finding.signal])
+
+    def learn_cost(self, run: RunRecord) -> bool:
+        """Take the cost of a finished run, and return whether it had one. Only a clean run teaches the median."""
+        if not (run.cost and run.task_type_certain):
+            return False
+        if run.median:
+            self.counters.task(run.task_type).add_cost_ratio(run.cost / run.median, run.trace_id)
+        if run.finished_cleanly:
+            weight = RUNAWAY_WEIGHT if run.severity == "critical" else 1.0
+            self.counters.evictions["baseline"] += self.baselines.learn((run.service, run.task_type), run.cost, weight)
+        return True
+
+    def gate_decided(self, run: RunRecord, reason_before: Reason | None) -> None:
+        """See to it that a run has an entry just while the gate admits it.
+
+        A store has the last word, since it may hold verdicts and parts of the run that the engine lacks.
+        """
+        self.board.add_ended(run)
+        if self.to_store is not None:
+            self.to_store(storable(run, self.events.redact))
+        elif reason_before != run.decision.reason:
+            result = self._entries.act_on(storable(run, self.events.redact), reason_before)
+            self.counters.add_decision(result)
+            if result.event is not None:
+                self.events.send(result.event)
