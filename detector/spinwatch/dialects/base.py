@@ -21,7 +21,7 @@ Names = tuple[str, ...]
 _NONE: Any = ()
 
 
-class Fields(Struct, Generic[T]):
+class Fields(Struct, Generic[T], gc=False):
     """The things that a span's attributes may hold.
 
     In a dialect's `keys`, each field lists the attributes to look in, and the first that a span has counts. For one
@@ -68,7 +68,10 @@ class Fields(Struct, Generic[T]):
 
 
 class Dialect:
-    """Where one stack puts things. Most dialects extend `GenAI`, set `keys` and override `role`."""
+    """Says where one stack, such as a framework and its instrumentation, records each thing.
+
+    Most dialects extend `GenAI`, set `keys` and override `role`.
+    """
 
     name: str
     # A span is in this dialect if it has one of these attributes, or its library's name begins with one of these.
@@ -77,9 +80,10 @@ class Dialect:
     keys: Fields[Names]
     # What to switch on when content is missing. It completes a sentence.
     content_remedy: str
-    # For a stack that logs its steps: the events that may be a step, and those that say more about the next step.
+    # For a stack that logs its steps: the events that may be a step.
     step_events: Mapping[str, Role] = {}
-    opening_events: Names = ()
+    # The events that hold the input of the next model call.
+    request_events: Names = ()
     # The spans and events that only say more about a step that another one records.
     supplements: Names = ()
     # The events with which a person's prompt starts a new run.

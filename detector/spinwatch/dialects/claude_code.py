@@ -26,7 +26,7 @@ _PERMISSION_SPAN = "claude_code.tool.blocked_on_user"
 
 
 class ClaudeCode(GenAI):
-    """Only spans have a tool's result, and only logs have the model's words."""
+    """The `claude_code.*` spans and events. Only spans have a tool's result, and only logs the model's words."""
 
     name = "Claude Code"
     markers = ("llm_request.context", "tool_name_safe", "interaction.sequence")

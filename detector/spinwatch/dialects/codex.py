@@ -37,7 +37,7 @@ class Codex(GenAI):
         result=("output",),
     )
     step_events = {"codex.sse_event": Role.MODEL, "codex.websocket_event": Role.MODEL, "codex.tool_result": Role.TOOL}
-    opening_events = ("codex.api_request",)
+    request_events = ("codex.api_request",)
     prompt_events = ("codex.user_prompt",)
 
     def is_step(self, event: SpanEvent) -> bool:

@@ -41,7 +41,7 @@ class GeminiCLI(GenAI):
         "gemini_cli.api_error": Role.MODEL,
         "gemini_cli.tool_call": Role.TOOL,
     }
-    opening_events = ("gemini_cli.api_request",)
+    request_events = ("gemini_cli.api_request",)
     prompt_events = ("gemini_cli.user_prompt",)
 
     def role(self, span: Span) -> Role:

@@ -48,7 +48,7 @@ def sender_of(resource: Attributes, clean: NameCleaner) -> Sender:
 
 
 def identify(span: Span, dialect: Dialect, fields: Fields[Any], sender: Sender, clean: NameCleaner) -> Identity:
-    """The span may still be open."""
+    """Read what a span says about its run. The span may still be open."""
     role = dialect.role(span)
     is_call = role is Role.MODEL or role is Role.TOOL
     is_guard = span.name == GUARD_SPAN

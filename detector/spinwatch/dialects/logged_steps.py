@@ -17,12 +17,12 @@ from spinwatch.text.basics import label, stable_id
 _BY_EVENT = {
     event: dialect
     for dialect in DIALECTS
-    for event in (*dialect.step_events, *dialect.opening_events, *dialect.prompt_events)
+    for event in (*dialect.step_events, *dialect.request_events, *dialect.prompt_events)
 }
 _CONVERSATIONS = 2_000
-# An opening event may hold a whole history, so fewer are kept, and none that is huge.
-_OPENINGS = 32
-_MAX_OPENING_CHARS = 2**20
+# A request event may hold a whole history, so fewer are kept, and none that is huge.
+_REQUESTS = 32
+_MAX_REQUEST_CHARS = 2**20
 
 
 class _Position(Struct, frozen=True):
@@ -35,11 +35,11 @@ class _Position(Struct, frozen=True):
 
 
 class LoggedSteps:
-    """Give it log records in the order in which they were sent."""
+    """Makes a span of each log record that tells of a step. It needs the records in the order that they were sent."""
 
     def __init__(self) -> None:
         self._positions: BoundedDict[str, _Position] = BoundedDict(_CONVERSATIONS)
-        self._openings: BoundedDict[str, Attributes] = BoundedDict(_OPENINGS)
+        self._requests: BoundedDict[str, Attributes] = BoundedDict(_REQUESTS)
 
     def spans(self, records: Iterable[LogRecord]) -> list[Span]:
         """The steps that these records tell of. One has a `local_parent` if the stack makes spans too."""
@@ -52,15 +52,15 @@ class LoggedSteps:
         if dialect is None or not conversation:
             return None
         position = self._position(record, conversation, is_prompt=event.name in dialect.prompt_events)
-        if event.name in dialect.opening_events:
+        if event.name in dialect.request_events:
             kept = {key: value for key, value in event.attributes.items() if key in dialect.keys.input}
-            if sum(len(as_text(value) or "") for value in kept.values()) <= _MAX_OPENING_CHARS:
-                self._openings.put(conversation, kept)
+            if sum(len(as_text(value) or "") for value in kept.values()) <= _MAX_REQUEST_CHARS:
+                self._requests.put(conversation, kept)
         if event.name not in dialect.step_events or not dialect.is_step(event):
             return None
         attributes = event.attributes
         if dialect.step_events[event.name] is Role.MODEL:
-            attributes = {**self._openings.pop(conversation, {}), **attributes}
+            attributes = {**self._requests.pop(conversation, {}), **attributes}
         return _as_span(record, attributes, dialect, position)
 
     def _position(self, record: LogRecord, conversation: str, *, is_prompt: bool) -> _Position:

@@ -33,7 +33,10 @@ _TELLING_NAME = re.compile(
 
 
 def looks_like_work(span: Span, *, in_dialect: bool) -> bool:
-    """A dialect knows what its own attributes mean, so a span that is in one is judged by its name alone."""
+    """Whether a span's name or attributes suggest a model, a tool or an agent.
+
+    A dialect knows what its own attributes mean, so a span that is in one is judged by its name alone.
+    """
     if "embed" in span.name.lower():
         return False
     if _is_telling_name(span.name[:_MAX_CHARS]):

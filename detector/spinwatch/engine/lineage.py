@@ -13,7 +13,7 @@ from spinwatch.model.spans import Span
 from spinwatch.model.steps import Ancestor, Role, Step
 
 MAX_DEPTH = 64
-"""Up to this depth a step is shown all the spans above it. Deeper, it is shown those that `thinned` keeps."""
+"""Up to this depth a step is shown all the spans above it. Deeper, it is shown those that `pruned` keeps."""
 
 _KEPT_AT_EACH_END = 16
 # What an ancestor can decide about a step. Of several with one trait, the nearest or the outermost decides.
@@ -36,8 +36,8 @@ _REMEMBERED = 20_000
 _CALLS = (Role.MODEL, Role.TOOL)
 
 
-class Reading:
-    """The latest that is known of an enclosing span. The chains of all the spans below it share this one object."""
+class SharedAncestor:
+    """Holds an enclosing span's `Ancestor`. Every chain through that span shares it, so one update reaches them all."""
 
     __slots__ = ("ancestor",)
 
@@ -45,11 +45,11 @@ class Reading:
         self.ancestor = ancestor
 
 
-R = TypeVar("R", bound=Reading)
+R = TypeVar("R", bound=SharedAncestor)
 
 
-def thinned(chain: tuple[R, ...]) -> tuple[R, ...]:
-    """A chain of spans, nearest first, without those in the middle of a long one that decide nothing about a step."""
+def pruned(chain: tuple[R, ...]) -> tuple[R, ...]:
+    """Shorten a long chain of ancestors, nearest first, to its two ends and the spans that affect a step's run."""
     if len(chain) <= MAX_DEPTH:
         return chain
     middle = chain[_KEPT_AT_EACH_END:-_KEPT_AT_EACH_END]
@@ -63,17 +63,17 @@ def thinned(chain: tuple[R, ...]) -> tuple[R, ...]:
 
 
 def inner_first(span: Span) -> float:
-    """A key that puts the inner ones first among spans that end together."""
+    """A sort key that puts a child before its parent, for spans that end at the same time."""
     return span.root - span.start
 
 
-_Chain = tuple[Reading, ...]
+_Chain = tuple[SharedAncestor, ...]
 
 
 class Lineage:
-    """Walks up through the spans that were judged, and through those that `find_waiting` has in a buffer.
+    """Finds a span's ancestors for the receiver and `scan`, which see a span only once it has ended.
 
-    It serves the ways in that see a span only once it has ended.
+    An ancestor was either judged already, or is still in the caller's buffer, where `find_waiting` looks it up.
     """
 
     def __init__(self, find_waiting: Callable[[int, int], Span | None], read: Callable[[Span], Ancestor]) -> None:
@@ -91,27 +91,27 @@ class Lineage:
         return _with_one_root(ancestors) if len(ancestors) > 1 else ancestors
 
     def ended(self, step: Step) -> None:
-        """From now on the span is not open, and its evaluations have been handed over."""
+        """Record that a span was judged. As an ancestor it is no longer open, and has no evaluations left to give."""
         key = step.trace_id, step.span_id
         chain = self._chains.get(key)
         if chain is None and step.identity.role in _CALLS:
             return
         ancestor = Ancestor(step.span_id, step.parent_id, step.root, step.start, step.identity)
         if chain is None:
-            chain = (Reading(ancestor),)
+            chain = (SharedAncestor(ancestor),)
         chain[0].ancestor = ancestor
         self._chains.put(key, chain)
 
     def _longest_chain_above(self, span: Span) -> _Chain:
-        pieces = self._pieces_above(span)
+        pieces = self._partial_chains_above(span)
         chain = pieces.pop() if pieces else ()
         for piece in reversed(pieces):
             # Parents that form a circle would be in it twice.
-            chain = thinned(tuple(dict.fromkeys(piece + chain)))
+            chain = pruned(tuple(dict.fromkeys(piece + chain)))
             self._chains.put((span.trace_id, chain[0].ancestor.span_id), chain)
         return chain
 
-    def _pieces_above(self, span: Span) -> list[_Chain]:
+    def _partial_chains_above(self, span: Span) -> list[_Chain]:
         """Known chains, each of which begins where the one before it stops."""
         pieces: dict[int, _Chain] = {}
         parent_id = span.parent_id
@@ -123,7 +123,7 @@ class Lineage:
     def _find(self, trace_id: int, span_id: int) -> _Chain | None:
         chain = self._chains.get((trace_id, span_id))
         if chain is None and (span := self._find_waiting(trace_id, span_id)) is not None:
-            chain = (Reading(replace(self._read(span), open=True)),)
+            chain = (SharedAncestor(replace(self._read(span), open=True)),)
             self._chains.put((trace_id, span_id), chain)
         return chain
 

@@ -10,7 +10,7 @@ from msgspec import Struct
 Attributes = Mapping[str, Any]
 
 
-class SpanEvent(Struct, frozen=True):
+class SpanEvent(Struct, frozen=True, gc=False):
     """Something that was noted on a span, or logged, at one time."""
 
     name: str
@@ -18,7 +18,7 @@ class SpanEvent(Struct, frozen=True):
     attributes: Attributes
 
 
-class Span(Struct, frozen=True):
+class Span(Struct, frozen=True, gc=False):
     """One span as it was recorded, before any dialect has read it."""
 
     trace_id: int

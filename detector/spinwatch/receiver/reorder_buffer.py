@@ -23,8 +23,8 @@ _SPAN_BYTES = 1_500
 _SPANS_FOLLOW_SECONDS = 6.0
 
 
-class _Arrival(Struct):
-    """One request that is being held."""
+class _HeldRequest(Struct):
+    """When one request's spans and evaluations are due to be judged, and how much memory they take until then."""
 
     due: float
     size: int
@@ -40,16 +40,18 @@ class ReorderBuffer:
         self._pipeline = detector.pipeline
         self._settings = detector.settings.server
         # By trace: a heap of its spans and evaluations.
-        self._queues: dict[int, list[tuple[float, float, int, Span | LogRecord]]] = {}
+        self._heaps: dict[int, list[tuple[float, float, int, Span | LogRecord]]] = {}
         self._spans: dict[tuple[int, int], Span] = {}
-        self._arrivals: deque[_Arrival] = deque()
-        self._ahead_of_spans: deque[_Arrival] = deque()
+        self._requests: deque[_HeldRequest] = deque()
+        # Logged steps of a stack that also sends spans. They wait longer, for the spans around them.
+        self._awaiting_spans: deque[_HeldRequest] = deque()
         self._lineage = Lineage(lambda *key: self._spans.get(key), self._pipeline.reader.ancestor)
         self._logged_steps = LoggedSteps()
-        self._numbers = count()
+        self._arrival_order = count()
         self._bytes = 0
 
     def add(self, batch: Batch, size: int, now: float) -> None:
+        """Hold a request's spans and evaluations. Logged content goes on at once, since it must precede its span."""
         logged = self._logged_steps.spans(batch.logs)
         items = self._hold_spans([*batch.spans, *(span for span in logged if not span.local_parent)])
         for record in batch.logs:
@@ -58,20 +60,20 @@ class ReorderBuffer:
             else:
                 self._pipeline.add_log(record)
         due = now + self._settings.reorder_seconds
-        self._note(self._arrivals, _Arrival(due, size, items))
-        ahead = self._hold_spans([span for span in logged if span.local_parent])
-        self._note(self._ahead_of_spans, _Arrival(due + _SPANS_FOLLOW_SECONDS, size, ahead))
+        self._schedule(self._requests, _HeldRequest(due, size, items))
+        awaiting_spans = self._hold_spans([span for span in logged if span.local_parent])
+        self._schedule(self._awaiting_spans, _HeldRequest(due + _SPANS_FOLLOW_SECONDS, size, awaiting_spans))
 
     def release(self, now: float) -> bool:
         """Judge the oldest request's spans if they are due or take too much room. Returns whether it did."""
         has_room = self._bytes <= self._settings.max_pending_bytes // 8
-        waiting = [arrivals for arrivals in (self._arrivals, self._ahead_of_spans) if arrivals]
-        arrivals = min(waiting, key=lambda each: each[0].due, default=None)
-        if arrivals is None or (arrivals[0].due > now and has_room):
+        waiting = [requests for requests in (self._requests, self._awaiting_spans) if requests]
+        requests = min(waiting, key=lambda each: each[0].due, default=None)
+        if requests is None or (requests[0].due > now and has_room):
             return False
-        arrival = arrivals.popleft()
-        self._bytes -= arrival.size
-        for kind, group in groupby(self._due(arrival), type):
+        request = requests.popleft()
+        self._bytes -= request.size
+        for kind, group in groupby(self._take_in_order(request), type):
             items: list[Any] = list(group)
             if kind is Span:
                 self._judge(items)
@@ -91,27 +93,27 @@ class ReorderBuffer:
             items.append(self._hold(span, span.end, inner_first(span)))
         return items
 
-    def _note(self, arrivals: deque[_Arrival], arrival: _Arrival) -> None:
-        if arrival.items:
-            arrival.items.sort()
-            arrival.size += _SPAN_BYTES * len(arrival.items)
-            arrivals.append(arrival)
-            self._bytes += arrival.size
-            self._detector.queued += len(arrival.items)
+    def _schedule(self, requests: deque[_HeldRequest], request: _HeldRequest) -> None:
+        if request.items:
+            request.items.sort()
+            request.size += _SPAN_BYTES * len(request.items)
+            requests.append(request)
+            self._bytes += request.size
+            self._detector.queued += len(request.items)
 
     def _hold(self, item: Span | LogRecord, time: float, rank: float) -> tuple[float, int]:
-        heapq.heappush(self._queues.setdefault(item.trace_id, []), (time, rank, next(self._numbers), item))
+        heapq.heappush(self._heaps.setdefault(item.trace_id, []), (time, rank, next(self._arrival_order), item))
         return time, item.trace_id
 
-    def _due(self, arrival: _Arrival) -> Iterator[Span | LogRecord]:
-        """An arrival's items, each after those of its trace that ended before it."""
-        for until, trace_id in arrival.items:
-            queue = self._queues.get(trace_id)
-            while queue and queue[0][0] <= until:
+    def _take_in_order(self, request: _HeldRequest) -> Iterator[Span | LogRecord]:
+        """Remove and yield a request's items, each after the held items of its trace that ended before it."""
+        for until, trace_id in request.items:
+            heap = self._heaps.get(trace_id)
+            while heap and heap[0][0] <= until:
                 self._detector.queued -= 1
-                yield heapq.heappop(queue)[-1]
-            if not queue:
-                self._queues.pop(trace_id, None)
+                yield heapq.heappop(heap)[-1]
+            if not heap:
+                self._heaps.pop(trace_id, None)
 
     def _judge(self, spans: list[Span]) -> None:
         self._pipeline.add_spans(spans, self._lineage)

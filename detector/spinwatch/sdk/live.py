@@ -12,11 +12,11 @@ from opentelemetry.sdk.trace import Event, ReadableSpan
 from opentelemetry.trace import SpanKind, StatusCode
 
 from spinwatch.dialects.reader import Reader
-from spinwatch.engine.lineage import thinned
+from spinwatch.engine.lineage import pruned
 from spinwatch.formats.batch import NANO
 from spinwatch.model.spans import Attributes, Span, SpanEvent
 from spinwatch.model.steps import Ancestor, Step
-from spinwatch.sdk.open_spans import LiveReading, Node
+from spinwatch.sdk.open_spans import LiveAncestor, Node
 
 # Unique across instances, since a forked child's new one meets the nodes that its parent read.
 _batches = count(1)
@@ -46,7 +46,7 @@ class LiveSpans:
         self._resource_attributes: Attributes = {}
 
     def next_batch(self) -> None:
-        """Spans that were all queued before a batch began can share one look at their open ancestors."""
+        """Begin a batch. Its spans were all queued before it began, so each open ancestor is checked only once."""
         self._batch = next(_batches)
         self._parents.clear()
         self._lineages.clear()
@@ -69,7 +69,7 @@ class LiveSpans:
         """The SDK's spans say themselves whether they have ended."""
 
     def convert(self, ended: Ended, events: Iterable[Event] | None = None) -> Span:
-        """`events` stand in for the span's own."""
+        """The SDK's span as Spinwatch's own. If `events` are given, they replace the span's."""
         span = ended.span
         context: Any = span.context
         parent = span.parent
@@ -105,10 +105,10 @@ class LiveSpans:
         """`node` and the spans above it. Each is read again only once it has changed."""
         if node is None:
             return []
-        return [self._refreshed(reading) for reading in node.chain or self._build_chain(node)]
+        return [self._refreshed(shared) for shared in node.chain or self._build_chain(node)]
 
-    def _build_chain(self, lowest: Node) -> tuple[LiveReading, ...]:
-        """Give a node its chain, and so each node above it that has none yet."""
+    def _build_chain(self, lowest: Node) -> tuple[LiveAncestor, ...]:
+        """Read a node and the unread nodes above it, and give each its chain of ancestors."""
         unread: list[tuple[Node, ReadableSpan]] = []
         node: Node | None = lowest
         # A span is gone if it was abandoned just as its child began.
@@ -116,68 +116,68 @@ class LiveSpans:
             unread.append((node, span))
             node = node.parent
         chain = () if node is None else node.chain
-        for reading in chain:
-            self._refreshed(reading)
+        for shared in chain:
+            self._refreshed(shared)
         for node, span in reversed(unread):
-            chain = node.chain = thinned((self._first_reading(span, has_parent=node.parent is not None), *chain))
+            chain = node.chain = pruned((self._first_read(span, has_parent=node.parent is not None), *chain))
         return chain
 
-    def _first_reading(self, span: ReadableSpan, *, has_parent: bool) -> LiveReading:
-        stamp = _stamp(span)
+    def _first_read(self, span: ReadableSpan, *, has_parent: bool) -> LiveAncestor:
+        version = _version_of(span)
         events = span.events
         ancestor = self._read(span, events)
         if has_parent:  # a parent that counts as remote may be in this process all the same
             ancestor = replace(ancestor, root=False)
-        reading = LiveReading(ancestor, span, stamp, _last(events))
-        reading.batch = self._batch
-        return reading
+        shared = LiveAncestor(ancestor, span, version, _last(events))
+        shared.batch = self._batch
+        return shared
 
-    def _refreshed(self, reading: LiveReading) -> Ancestor:
-        if reading.batch != self._batch:
-            reading.batch = self._batch
-            if (span := reading.span()) is None:
-                reading.ancestor = replace(reading.ancestor, open=False)
+    def _refreshed(self, shared: LiveAncestor) -> Ancestor:
+        if shared.batch != self._batch:
+            shared.batch = self._batch
+            if (span := shared.span()) is None:
+                shared.ancestor = replace(shared.ancestor, open=False)
             else:
-                self._read_again(reading, span)
-        return reading.ancestor
+                self._read_again(shared, span)
+        return shared.ancestor
 
-    def _read_again(self, reading: LiveReading, span: ReadableSpan) -> None:
-        stamp = _stamp(span)
+    def _read_again(self, shared: LiveAncestor, span: ReadableSpan) -> None:
+        version = _version_of(span)
         events = events_of(span)
-        if reading.stamp == stamp and reading.last_event is _last(events):
+        if shared.version == version and shared.last_event is _last(events):
             return
         # An open span may gather thousands of scores, and each is read once.
-        known = 0 if span.end_time else _count_up_to(reading.last_event, events)
+        known = 0 if span.end_time else _count_up_to(shared.last_event, events)
         ancestor = self._read(span, events[known:])
         evaluations = ancestor.evaluations
         if known:
-            evaluations = (*reading.ancestor.evaluations, *evaluations)[-len(events) :]
-        reading.ancestor = replace(ancestor, root=reading.ancestor.root, evaluations=evaluations)
-        reading.stamp = stamp
-        reading.last_event = _last(events)
+            evaluations = (*shared.ancestor.evaluations, *evaluations)[-len(events) :]
+        shared.ancestor = replace(ancestor, root=shared.ancestor.root, evaluations=evaluations)
+        shared.version = version
+        shared.last_event = _last(events)
 
     def _read(self, span: ReadableSpan, events: Sequence[Event]) -> Ancestor:
         return self._reader.ancestor(self.convert(Ended(span, attributes_of(span), None), events))
 
 
 def attributes_of(carrier: ReadableSpan | Event) -> Attributes:
-    """A copy, which is many times quicker to read than the SDK's own mapping."""
+    """A copy of the attributes, which is many times quicker to read than the SDK's own mapping."""
     attributes: Any = carrier.attributes
     return {} if attributes is None else attributes.copy()
 
 
 def events_of(span: ReadableSpan) -> Sequence[Event]:
-    """The public property locks and copies even an empty list, which costs a tenth of a span."""
+    """A span's events. The public property locks and copies even an empty list, so the private one is tried first."""
     return span.events if getattr(span, "_events", True) else ()
 
 
 def has_links(span: ReadableSpan) -> bool:
-    """As with events, the public property is slow."""
+    """Whether a span has links. As with events, the public property is slow."""
     return bool(getattr(span, "_links", None))
 
 
-def _stamp(span: ReadableSpan) -> object:
-    """Differs once the span has ended, been renamed or gained an attribute."""
+def _version_of(span: ReadableSpan) -> object:
+    """A value that changes when the span ends, is renamed or gains an attribute."""
     return len(span.attributes or ()), span.name, span.end_time
 
 
@@ -186,6 +186,7 @@ def _last(events: Sequence[Event]) -> Event | None:
 
 
 def _count_up_to(last: Event | None, events: Sequence[Event]) -> int:
+    """How many of the events there are up to and including `last`; 0 if it is not among them."""
     count = len(events)
     while count and events[count - 1] is not last:
         count -= 1

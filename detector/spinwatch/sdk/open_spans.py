@@ -7,7 +7,7 @@ from typing import Any
 
 from opentelemetry.sdk.trace import Event, ReadableSpan
 
-from spinwatch.engine.lineage import MAX_DEPTH, Reading
+from spinwatch.engine.lineage import MAX_DEPTH, SharedAncestor
 from spinwatch.model.steps import Ancestor
 
 _OPEN_SPANS = 65_536
@@ -15,21 +15,21 @@ _OPEN_SPANS = 65_536
 _NEAR = 16
 
 
-class LiveReading(Reading):
+class LiveAncestor(SharedAncestor):
     """What the worker last read of an enclosing span, and how to tell whether the span has changed since."""
 
-    __slots__ = ("batch", "last_event", "span", "stamp")
+    __slots__ = ("batch", "last_event", "span", "version")
 
-    def __init__(self, ancestor: Ancestor, span: ReadableSpan, stamp: object, last_event: Event | None) -> None:
+    def __init__(self, ancestor: Ancestor, span: ReadableSpan, version: object, last_event: Event | None) -> None:
         super().__init__(ancestor)
         self.span = weakref.ref(span)
-        self.stamp = stamp
+        self.version = version
         self.last_event = last_event
         self.batch = 0
 
 
 class Node(weakref.ref[ReadableSpan]):
-    """A span's place among the spans of this process.
+    """One span in the tree of this process's spans.
 
     It refers to its span weakly, so a span that the host drops without ending it is freed. It does hold the span
     above, so the ancestors of every step can still be read.
@@ -54,14 +54,15 @@ class Node(weakref.ref[ReadableSpan]):
     parent_span: ReadableSpan | None
     depth: int
     ended: bool
+    # Whether a span with an agent's attributes has ended below it. Other spans are not queued.
     has_steps: bool
     # The id of the last span that `is_below` found above this one.
     known_above: int
     # The span and those above it, once the worker has read it as an ancestor.
-    chain: tuple[LiveReading, ...]
+    chain: tuple[LiveAncestor, ...]
 
     def is_below(self, other: Node) -> bool:
-        """The answer is remembered, so a guard that is asked at each level of a recursion walks only one."""
+        """Whether `other` is an ancestor. A yes is remembered, so that asking again deeper down is quick."""
         node = self.parent
         while node is not None and node is not other and node.known_above != other.span_id:
             node = node.parent
@@ -110,11 +111,11 @@ class OpenSpans(dict[int, Node]):
         return parent
 
     def _freed(self, node: Node) -> None:
-        """The garbage collector calls this on any thread."""
+        """Forget a span that the host has let go of. The garbage collector calls this, on any thread."""
         self.pop(node.span_id, None)
 
     def _forget_oldest(self) -> int:
-        """Ended spans go first."""
+        """Forget an eighth of the spans, ended ones first, and return how many of them were open."""
         nodes = sorted(self.copy().values(), key=lambda node: not node.ended)[: _OPEN_SPANS // 8]
         for node in nodes:
             self.pop(node.span_id, None)

@@ -1,1 +1,4 @@
-"""Pure functions on users' text. Every pattern here takes linear time, on text of bounded length."""
+"""Work on users' text: clean names, redact secrets, mask what always varies, and tell how alike two texts are.
+
+Every pattern here takes linear time, on text of bounded length.
+"""

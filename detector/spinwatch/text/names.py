@@ -71,7 +71,7 @@ class NameCleaner:
         return name and self.name(name)
 
     def evaluation(self, evaluation: Evaluation) -> Evaluation:
-        """Its evaluator's id is left to the gate, which compares it before it gives it a pseudonym."""
+        """The evaluation with clean names. The evaluator's id is left to the gate, which must compare it first."""
         return replace(
             evaluation,
             name=self.name(evaluation.name),
@@ -84,16 +84,16 @@ class NameCleaner:
     def _name(self, name: str) -> str:
         """A name from an attribute, without secrets and sentences. Cleaning it again changes nothing."""
         bare = _DIGEST.sub("", name)
-        if name in self._listed or self._shown(bare) == bare:
+        if name in self._listed or self._publishable_part(bare) == bare:
             return name
-        return _with_digest(self._shown(name), name)
+        return _with_digest(self._publishable_part(name), name)
 
     def _callee(self, name: str) -> str:
         """A tool's or an agent's name. A model may write it, and may put the whole call there."""
         start = _before_pasted_text(name)
         if start == name or name in self._listed:
             return self.name(name)
-        return _with_digest(self._shown(start), name)
+        return _with_digest(self._publishable_part(start), name)
 
     def _span_name(self, name: str) -> str | None:
         """The part of a span's name that is the same in every run, so that its runs share a label and a median."""
@@ -105,7 +105,7 @@ class NameCleaner:
             return label(stable)
         return label(_with_digest(_start_of(stable, _MAX_SPAN_WORDS), stable))
 
-    def _shown(self, name: str) -> str:
+    def _publishable_part(self, name: str) -> str:
         return _start_of(self._redactor.blanked(name), _MAX_WORDS)
 
 
@@ -124,7 +124,7 @@ def _before_pasted_text(name: str) -> str:
 
 
 def _start_of(name: str, max_words: int) -> str:
-    """All of a name. Of a sentence, what stands before a dot, as in `writer.Write to Jane`, or else its first word."""
+    """A name whole. A sentence is cut at a dot, as in `writer.Write to Jane`, or else after its first word."""
     if not _is_prose(name, max_words):
         return name
     head, dot, rest = name.partition(".")

@@ -70,6 +70,7 @@ def read_request(value: object, instructions: object = None) -> Request:
 
 
 def read_tail(request: Request) -> Tail:
+    """Read a history backwards, as far as the message before the model's last reply."""
     tail = Tail()
     replies: list[Message] = []
     for raw in islice(request.from_end, _MAX_TAIL_MESSAGES):
@@ -94,6 +95,7 @@ def read_tail(request: Request) -> Tail:
 
 
 def read_prompt(request: Request, tail: Tail, span_id: int, *, with_results: bool) -> Prompt:
+    """What the end of a history adds: the user's words, tool results, and digests that tie it to the call before."""
     if tail.reply is None and not tail.new_messages:
         return Prompt(characters=request.characters, has_gaps=tail.has_gaps)
     asked = _new_user_message(tail)

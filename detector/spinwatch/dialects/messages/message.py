@@ -33,7 +33,7 @@ _REASONING_KEYS = ("content", "text", "thinking", "reasoning", "reasoningText", 
 _THINKING_TAG = re.compile(r"\A\s*+<(think|thinking)>")
 
 
-class Message(Struct):
+class Message(Struct, gc=False):
     """One message, sorted into its kinds of part."""
 
     role: str | None = None
@@ -71,7 +71,7 @@ def read_message(raw: Any) -> Message:
         return _read_bare(raw)
     if "role" not in raw:
         raw = _unwrapped(raw)
-        if (item := _lone_part(raw)) is not None:
+        if (item := _part_as_message(raw)) is not None:
             return item
     message = Message(role=_role(raw), finish_reason=raw.get("finish_reason"))
     body = raw.get("parts") or raw.get("content") or raw.get("contents") or raw.get("blocks") or raw.get("refusal")
@@ -152,7 +152,7 @@ def _unwrapped(raw: Any) -> Any:
     return {**raw, "finish_reason": finish_reason} if finish_reason else raw
 
 
-def _lone_part(raw: Any) -> Message | None:
+def _part_as_message(raw: Any) -> Message | None:
     """A part that stands where a message should, as calls, results and reasoning do in OpenAI's Responses."""
     if "role" in raw:
         return None

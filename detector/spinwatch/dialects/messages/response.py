@@ -39,7 +39,7 @@ _REPR_REASON = re.compile(r"\b(?:finish|stop)_reason='(\w+)'")
 _REPR_TEXT = re.compile(r"""\bTextPart\(text=(?:'((?:[^'\\]++|\\.)*+)'|"((?:[^"\\]++|\\.)*+)")""")
 
 
-class Response(Struct):
+class Response(Struct, gc=False):
     """A model call's output. A whole response body also tells the fields after `reply`."""
 
     reply: Message | None = None
