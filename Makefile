@@ -6,18 +6,21 @@ EXTRAS ?= dev
 BIN := $(VENV)/bin
 comma := ,
 TOOLS := $(VENV)/installed-$(subst $(comma),-,$(EXTRAS))
+PYTEST := -m pytest --numprocesses=auto --dist=worksteal
 
-.PHONY: demo test test-stacks lint bench generated
+.PHONY: demo setup test test-stacks lint bench generated
 
 demo: $(VENV)/installed
 	$(BIN)/spinwatch demo
 
+setup: $(TOOLS)
+
 test: $(TOOLS)
-	$(BIN)/python -m pytest --numprocesses=auto --dist=worksteal $(ARGS)
+	$(BIN)/python $(PYTEST) $(ARGS)
 
 # These libraries' pins clash with the frameworks', so they have an environment of their own.
 test-stacks: .venv-stacks/installed
-	.venv-stacks/bin/python -m pytest tests/integration/stacks/live.py $(ARGS)
+	.venv-stacks/bin/python $(PYTEST) tests/integration/stacks/live.py $(ARGS)
 
 lint: $(TOOLS)
 	$(BIN)/ruff check .

@@ -85,11 +85,10 @@ def enveloped(key: str) -> float:
 def main() -> None:
     logging.getLogger("spinwatch").setLevel(logging.ERROR)  # the spans that are not an agent's are meant
     spans = list(islice(steps(), SPANS))
-    with batch_export() as export:
-        found, batch = compare(spans, ROOT, spinwatch, export)
+    found, batch = compare(spans, ROOT, spinwatch, batch_export)
     row("A bare SDK span", f"{found['bare']:.0f} µs")
     row("CPU added per agent span, all threads", f"{found['cpu']:.2f} × ({found['added']:.0f} µs)", "4 ×")
-    row("The same for BatchSpanProcessor with OTLP", f"{batch['cpu']:.2f} × ({batch['added']:.0f} µs)", "more")
+    row("The same for batch export", f"{batch['cpu']:.2f} × ({batch['added']:.0f} µs)", "more")
     row("Time added on the application's thread, median", f"{found['median']:.2f} ×", "0.5 ×")
     row("The same at the 99th percentile", f"{found['p99']:.2f} ×")
     plain = [("GET /orders", {f"http.field_{key}": number for key in range(10)}) for number in range(SPANS)]

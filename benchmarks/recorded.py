@@ -1,7 +1,10 @@
-"""Whole runs to play through the SDK: those in a folder, or generated ones of the same shape."""
+"""Whole runs to play through the SDK: recorded ones, or generated ones of the same shape."""
 
 import json
+import math
+import os
 import random
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -10,26 +13,37 @@ from pathlib import Path
 from msgspec.structs import replace
 from opentelemetry.trace import StatusCode, Tracer, set_span_in_context
 
-from benchmarks.workload import RESULT, ROOT, WORDS
+from benchmarks.workload import RESULT, ROOT, WORDS, row
 from spinwatch.model.spans import Span
 from spinwatch.scan.sources import Sources
 
 Run = list[Span]
 """Its steps in order, and then its root."""
 
+_RUNS = 100
 _INPUT = "gen_ai.input.messages"
 _OUTPUT = "gen_ai.output.messages"
 _ERRORS = ("TimeoutError: the element did not respond within 500ms.", "Error: no such record.")
 
 
-def from_folder(folder: Path, count: int) -> list[Run]:
-    """A fixed sample of the runs in a folder's `*.otlp.*` files."""
+def chosen() -> list[Run]:
+    """The runs in the files and folders that the variable RUNS names, or else generated ones."""
+    paths = [Path(name) for name in shlex.split(os.environ.get("RUNS", ""))]
+    files = [file for path in paths for file in (sorted(path.glob("*.otlp.*")) if path.is_dir() else [path])]
+    if paths and not files:
+        raise SystemExit("RUNS names no *.otlp.* file")
+    runs = [run for file in files for run in first_runs(file, math.ceil(_RUNS / len(files)))] or generated(_RUNS)
+    row("Runs played", f"{len(runs)} {'recorded' if files else 'generated'}, {sum(map(len, runs)):,} spans")
+    return runs
+
+
+def first_runs(file: Path, count: int) -> list[Run]:
     traces = defaultdict(list)
-    for batch in Sources(sorted(folder.glob("*.otlp.*")), warn=print):
+    for batch in Sources([file], warn=print):
         for span in batch.spans:
-            traces[span.trace_id].append(span)
-    runs = [sorted(spans, key=lambda span: (span.root, span.end)) for spans in traces.values()]
-    return random.Random(0).sample(runs, min(count, len(runs)))
+            if span.trace_id in traces or len(traces) < count:
+                traces[span.trace_id].append(span)
+    return [sorted(spans, key=lambda span: (span.root, span.end)) for spans in traces.values()]
 
 
 def generated(count: int) -> list[Run]:

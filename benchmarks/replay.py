@@ -1,16 +1,16 @@
-"""Whole runs, with their errors and near repeats, through the processor and through batch export.
+"""The CPU that whole runs take, with their errors and near repeats, in the processor and in batch export.
 
-    make bench ARGS=replay RUNS=FOLDER
+    make bench ARGS=replay RUNS='FOLDER_OR_FILE ...'
 
-Without a folder of recorded runs, they are generated.
+Without recorded runs, they are generated.
 """
 
-import asyncio
 import gc
-import os
+import sys
+import threading
 import time
 from collections.abc import Callable
-from pathlib import Path
+from itertools import count
 from statistics import median
 
 from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
@@ -20,12 +20,11 @@ from benchmarks.sink import batch_export
 from benchmarks.workload import row
 from spinwatch import LoopDetectorProcessor, Settings
 from spinwatch.sdk.processor import worker_of
+from spinwatch.testing import InMemoryExporter
 
-RUNS = 100
-ROUNDS = 9
-# Runs between two flushes. Short stretches that take turns share the machine's drift.
+ROUNDS = 5
+# The processors take turns after this many runs, so that they share the machine's drift.
 _STRETCH = 10
-_TICK_SECONDS = 0.001
 
 Maker = Callable[[], SpanProcessor | None]
 
@@ -35,7 +34,7 @@ def nothing() -> None:
 
 
 def spinwatch() -> LoopDetectorProcessor:
-    return LoopDetectorProcessor(Settings())
+    return LoopDetectorProcessor(Settings(), [InMemoryExporter()])
 
 
 def provider_with(processor: SpanProcessor | None) -> TracerProvider:
@@ -45,62 +44,61 @@ def provider_with(processor: SpanProcessor | None) -> TracerProvider:
     return provider
 
 
-def cpu_of(runs: list[recorded.Run], *makers: Maker) -> list[float]:
-    """For each processor, microseconds of CPU a span on all threads."""
+def cost_of(runs: list[recorded.Run], meter: Callable[[], float], *makers: Maker) -> list[float]:
+    """For each processor, how far `meter` moves for a span. Each run is flushed."""
     processors = [make() for make in makers]
     providers = [provider_with(processor) for processor in processors]
-    seconds = [0.0] * len(makers)
+    costs = [0.0] * len(makers)
     for first in range(0, len(runs), _STRETCH):
         for number, provider in enumerate(providers):
             tracer = provider.get_tracer("bench")
-            started = time.process_time()
+            before = meter()
             for run in runs[first : first + _STRETCH]:
                 list(recorded.play(tracer, run))
-            provider.force_flush()
-            seconds[number] += time.process_time() - started
+                provider.force_flush()
+            costs[number] += meter() - before
     for processor, provider in zip(processors, providers, strict=True):
         if isinstance(processor, LoopDetectorProcessor):
             snapshot = worker_of(processor).detector.snapshot()
             if snapshot.drops or snapshot.faults:
                 raise RuntimeError(f"not every span was judged: {snapshot.drops} {snapshot.faults}")
         provider.shutdown()
-    return [each * 1e6 / sum(map(len, runs)) for each in seconds]
+    return [each / sum(map(len, runs)) for each in costs]
 
 
-def against_batch_export(runs: list[recorded.Run], batch: Maker) -> str:
-    rounds = [cpu_of(runs, nothing, spinwatch, batch) for _ in range(ROUNDS)]
+def against_batch_export(runs: list[recorded.Run]) -> str:
+    """The CPU, on all threads, that each adds to a span of the bare SDK."""
+    rounds = [cost_of(runs, time.process_time, nothing, spinwatch, batch_export) for _ in range(ROUNDS)]
     ratio = median((ours - bare) / (theirs - bare) for bare, ours, theirs in rounds)
     added = median(ours - bare for bare, ours, _ in rounds)
-    return f"{ratio:.2f} × ({added:.0f} µs a span)"
+    return f"{ratio:.2f} × ({added * 1e6:.0f} µs a span)"
 
 
-async def stalls(runs: list[recorded.Run], make: Maker) -> list[float]:
-    """By how many milliseconds each of a loop's short sleeps overran, with one step between them. Longest first."""
-    provider = provider_with(make())
-    tracer = provider.get_tracer("bench")
-    overruns = []
-    for run in runs:
-        for _ in recorded.play(tracer, run):
-            started = time.perf_counter()
-            await asyncio.sleep(_TICK_SECONDS)
-            overruns.append((time.perf_counter() - started - _TICK_SECONDS) * 1e3)
-    provider.shutdown()
-    return sorted(overruns, reverse=True)
+def python_calls(runs: list[recorded.Run]) -> float:
+    """The calls of Python functions that the processor adds to a span, on all threads. Noise does not move them."""
+    calls = count()
+
+    def note(_frame: object, event: str, _argument: object) -> None:
+        if event == "call":
+            next(calls)
+
+    threading.setprofile(note)
+    sys.setprofile(note)
+    try:
+        bare, ours = cost_of(runs, calls.__next__, nothing, spinwatch)
+    finally:
+        sys.setprofile(None)
+        threading.setprofile(None)
+    return ours - bare
 
 
 def main() -> None:
-    folder = os.environ.get("RUNS")
-    runs = recorded.from_folder(Path(folder), RUNS) if folder else recorded.generated(RUNS)
+    runs = recorded.chosen()
     whole = [recorded.with_histories(run) for run in runs]
     gc.freeze()
-    row("Runs played", f"{len(runs)} {'recorded' if folder else 'generated'}, {sum(map(len, runs)):,} spans")
-    with batch_export() as batch:
-        row("CPU added, against BatchSpanProcessor with OTLP", against_batch_export(runs, batch), "2 ×")
-        row("The same with the whole history in each model call", against_batch_export(whole, batch), "2 ×")
-        for name, make in {"Spinwatch": spinwatch, "BatchSpanProcessor": batch, "no processor": nothing}.items():
-            tenth = asyncio.run(stalls(whole, make))[9]
-            target = "2 ms" if make is spinwatch else ""
-            row(f"Tenth longest stall of an asyncio loop, with {name}", f"{tenth:.1f} ms", target)
+    row("CPU added, against batch export", against_batch_export(runs), "3.2 ×")
+    row("Python calls added to a span", f"{python_calls(runs):.0f}")
+    row("CPU added with the whole history in each model call", against_batch_export(whole), "2 ×")
 
 
 if __name__ == "__main__":

@@ -31,6 +31,6 @@ def pytest_collection_finish():
 def pytest_runtest_makereport():
     """.ci/run installs everything and sets FAIL_ON_SKIP."""
     report = yield
-    if report.skipped and os.environ.get("FAIL_ON_SKIP"):
+    if report.skipped and not hasattr(report, "wasxfail") and os.environ.get("FAIL_ON_SKIP"):
         report.outcome, report.longrepr = "failed", f"skipped in CI: {report.longrepr}"
     return report
