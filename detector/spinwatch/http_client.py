@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import time
 import urllib.error
 import urllib.request
 from collections.abc import Mapping
 from contextlib import suppress
+from datetime import UTC
+from email.utils import parsedate_to_datetime
 from http.client import HTTPException
 from typing import Any
 
@@ -16,12 +19,16 @@ from spinwatch.text.basics import clip, parse_json
 class HttpError(UserError):
     """A request that got no 2xx answer. The message leaves the URL out, since that often holds a token."""
 
-    def __init__(self, message: str, status: int | None = None, explanation: str = "") -> None:
+    def __init__(
+        self, message: str, status: int | None = None, explanation: str = "", retry_after: float = 0.0
+    ) -> None:
         super().__init__(message)
         # None if nothing answered.
         self.status = status
         # What the server's JSON body gave as the cause, if anything.
         self.explanation = explanation
+        # For how many seconds the server asked to be left alone.
+        self.retry_after = retry_after
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
@@ -52,7 +59,8 @@ class HttpClient:
             with self._opener.open(request, timeout=self._timeout) as response:
                 return bytes(response.read(self._max_bytes))
         except urllib.error.HTTPError as error:
-            raise HttpError(f"HTTP {error.code}", error.code, self._explanation(error)) from None
+            retry_after = _seconds_until(error.headers.get("Retry-After", ""))
+            raise HttpError(f"HTTP {error.code}", error.code, self._explanation(error), retry_after) from None
         except (OSError, HTTPException) as error:
             cause = getattr(error, "reason", error)
             raise HttpError(getattr(cause, "strerror", None) or type(cause).__name__) from None
@@ -66,3 +74,13 @@ class HttpClient:
                 case {"error": str(text)} | {"message": str(text)}:
                     return clip(text, 300)
         return ""
+
+
+def _seconds_until(retry_after: str) -> float:
+    """The header holds seconds or a date. Anything else asks for no wait."""
+    with suppress(ValueError):
+        return max(0.0, float(retry_after))
+    with suppress(ValueError, OverflowError):
+        moment = parsedate_to_datetime(retry_after)
+        return max(0.0, moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() - time.time())
+    return 0.0

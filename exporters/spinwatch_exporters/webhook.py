@@ -20,6 +20,8 @@ from spinwatch.storage.journal import KEPT_EVENTS, Journal
 
 _FIRST_PAUSE_SECONDS = 0.5
 _MAX_PAUSE_SECONDS = 60.0
+# A mistaken Retry-After must not silence the webhook for days.
+_MAX_RETRY_AFTER_SECONDS = 300.0
 _POLL_SECONDS = 1.0
 _DEFAULTS = Webhook()
 
@@ -73,6 +75,7 @@ class _OutboxThread:
 class WebhookExporter:
     """Posts each event with its id as `Idempotency-Key`, and tries `retries` more times.
 
+    After an answer with `Retry-After`, it posts nothing until then.
     With a `journal`, entries, withdrawals and handoffs wait there until they are delivered, however long it takes.
     """
 
@@ -93,6 +96,7 @@ class WebhookExporter:
         self._headers = {"User-Agent": f"spinwatch/{__version__}", **(headers or {})}
         self._errors = ErrorLog()
         self._outbox: _OutboxThread | None = None
+        self._quiet_until = 0.0
 
     def start(self) -> None:
         if self._journal is not None:
@@ -111,6 +115,7 @@ class WebhookExporter:
                     self._outbox.flush(self._timeout)
                 return
         for attempt in range(self._retries + 1):
+            time.sleep(self._quiet_seconds())
             try:
                 self._post(event.to_dict())
             except HttpError as error:
@@ -127,12 +132,12 @@ class WebhookExporter:
     def _deliver_outbox(self, journal: Journal) -> bool:
         """Post the journal's undelivered events that are due. Returns whether all of them arrived."""
         try:
-            while claimed := journal.claim(2 * self._timeout):
+            while not self._quiet_seconds() and (claimed := journal.claim(2 * self._timeout)):
                 position, attempts, body = claimed
                 try:
                     self._post(body)
                 except HttpError:
-                    journal.put_off(position, _pause(attempts))
+                    journal.put_off(position, max(_pause(attempts), self._quiet_seconds()))
                     raise
                 journal.delivered(position)
         except Exception as error:  # noqa: BLE001 - the next round tries again
@@ -141,10 +146,18 @@ class WebhookExporter:
                 type(error), f"the webhook exporter failed ({describe(error)}); the journal keeps the event"
             )
             return False
-        return True
+        return not self._quiet_seconds()
 
     def _post(self, body: Mapping[str, Any]) -> None:
-        self._client.send("", json.dumps(body).encode(), {**self._headers, "Idempotency-Key": body["id"]})
+        try:
+            self._client.send("", json.dumps(body).encode(), {**self._headers, "Idempotency-Key": body["id"]})
+        except HttpError as error:
+            until = time.monotonic() + min(error.retry_after, _MAX_RETRY_AFTER_SECONDS)
+            self._quiet_until = max(self._quiet_until, until)
+            raise
+
+    def _quiet_seconds(self) -> float:
+        return max(self._quiet_until - time.monotonic(), 0.0)
 
 
 def _is_retryable(error: HttpError) -> bool:

@@ -1,9 +1,12 @@
 import threading
+import time
 from dataclasses import replace
+from email.utils import formatdate
 
 import pytest
 
 from spinwatch.errors import UserError
+from spinwatch.http_client import HttpClient, HttpError
 from spinwatch.storage.journal import Journal
 from spinwatch_exporters.webhook import WebhookExporter
 from tests.support.history import sqlite_steps
@@ -32,6 +35,37 @@ def test_retries_are_bounded_and_only_for_what_may_pass(status, attempts):
     with answering(*[status] * 5) as hook, pytest.raises(UserError, match=f"^HTTP {status}$"):
         WebhookExporter(f"{hook.url}/secret-token", retries=1).export(EVENT)
     assert len(hook.requests) == attempts
+
+
+@pytest.mark.parametrize(
+    ("header", "seconds"),
+    [
+        (lambda: "120", 120),
+        (lambda: formatdate(time.time() + 3_600, usegmt=True), pytest.approx(3_600, abs=60)),
+        (lambda: time.asctime(time.gmtime(time.time() + 3_600)), pytest.approx(3_600, abs=60)),
+        *((text.strip, 0) for text in ("Sun, 06 Nov 1994 08:49:37 GMT", "-5", "nan", "soon", "")),
+    ],
+)
+def test_retry_after_is_read_as_seconds_or_as_a_date(header, seconds):
+    with Endpoint(lambda *_: (429, b"", ("Retry-After", header()))) as hook, pytest.raises(HttpError) as refused:
+        HttpClient(hook.url, None, 60).send("", b"{}")
+    assert refused.value.retry_after == seconds
+
+
+@pytest.mark.parametrize("with_journal", [False, True])
+def test_no_event_is_posted_before_the_time_that_retry_after_names(with_journal, tmp_path):
+    times = []
+
+    def answer(*_):
+        times.append(time.monotonic())
+        return (200, b"") if len(times) > 1 else (429, b"", ("Retry-After", "2"))
+
+    journal = Journal(tmp_path) if with_journal else None
+    with Endpoint(answer) as hook, Host(WebhookExporter(hook.url, journal=journal)) as host:
+        host.play(failed_run(), failed_run())
+        until(lambda: len(hook.accepted) == 2)
+    assert len(times) == 3
+    assert times[1] - times[0] >= 2
 
 
 def test_an_endpoint_that_hangs_times_out():

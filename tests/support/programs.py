@@ -132,7 +132,7 @@ def total(exposition, name, **labels):
 
 
 class Endpoint(ThreadingHTTPServer):
-    """Keeps what is posted to it. `answer` turns a request's path and body into a status and a body."""
+    """Keeps what is posted to it. `answer` turns a request's path and body into a status, a body and any headers."""
 
     daemon_threads = True
 
@@ -160,9 +160,11 @@ class Endpoint(ThreadingHTTPServer):
 class _Recorder(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
-        status, reply = self.server.answer(self.path, body)
+        status, reply, *headers = self.server.answer(self.path, body)
         self.server.requests.append((status, self.path, self.headers, body))
         self.send_response(status)
+        for name, value in headers:
+            self.send_header(name, value)
         self.send_header("Content-Type", self.headers["Content-Type"])
         self.send_header("Content-Length", str(len(reply)))
         self.end_headers()
