@@ -79,7 +79,7 @@ def paging() -> table.Panel:
     own = f'spinwatch_runaway_wasted_tokens{{{TASK}, view_url!=""}} and on (run) {firing}'
     queries = {
         "A": f"max by (run, task_type, signal, subject, service, view_url) (({own}) or on (run) {linked})",
-        "B": f"max by (run) (spinwatch_runaway_wasted_usd{{{TASK}}} and on (run) {firing})",
+        "B": f"max by (run, partial) (spinwatch_runaway_wasted_usd{{{TASK}}} and on (run) {firing})",
     }
     titles = {
         "run": "Run",
@@ -89,6 +89,7 @@ def paging() -> table.Panel:
         "subject": "Tool or check",
         "Value #A": "Tokens without progress",
         "Value #B": "Dollars without progress",
+        "partial": "Some tokens unpriced",
         "view_url": "Live view",
     }
     columns = {
@@ -147,8 +148,8 @@ def headline() -> list:
         ),
         tile("Since the last finding", "Of any signal and severity.", "s", last, empty="none"),
         tile(
-            "Spend",
-            "In the time range, at your own prices or list prices. Models with no known price are left out.",
+            "Spend on priced models",
+            "In the time range, at your own prices or list prices. It leaves out spinwatch_unpriced_tokens_total.",
             "currencyUSD",
             in_range("spend_usd_total"),
             empty="no price",

@@ -80,7 +80,7 @@ spec:
             description: >-
               Run {{ $labels.run }} of {{ $labels.service }} has spent {{ $value | humanize }} tokens
               {{- with printf "spinwatch_runaway_wasted_usd{run=%q}" $labels.run | query }}
-              (${{ . | first | value | printf "%.2f" }}){{ end }}
+              ({{ if . | first | label "partial" }}at least {{ end }}${{ . | first | value | printf "%.2f" }}){{ end }}
               {{ if eq $labels.signal "cost" }}beyond its limit{{ else }}without progress{{ end }}, and is still going.
               Stop it at
               {{ or $labels.view_url (print "http://" $labels.instance) }}/runs/{{ $labels.run }}

@@ -61,6 +61,8 @@ tests:
         values: 1.034
       - series: spinwatch_runaway_wasted_tokens{job="agents",instance="b:9464",run="5c1e",service="shop",task_type="support",signal="cost",subject="tokens",view_url="https://spinwatch.example"}
         values: 4400000
+      - series: spinwatch_runaway_wasted_usd{job="agents",instance="b:9464",run="5c1e",partial="true"}
+        values: 2.5
       - series: spinwatch_runaway_wasted_tokens{job="agents",instance="a:9464",run="77d2",service="shop",task_type="notes",signal="verifier",subject="clarity"}
         values: 250000
       - series: spinwatch_runaway_wasted_tokens{job="agents",instance="a:9464",run="9b30",service="shop",task_type="notes",signal="repetition",subject="the model"}
@@ -79,7 +81,7 @@ tests:
           - exp_labels: {job: "agents", instance: "b:9464", run: "5c1e", service: "shop", task_type: "support", signal: "cost", subject: "tokens", view_url: "https://spinwatch.example", severity: page}
             exp_annotations:
               summary: "A run of support is running away: its cost is far above its median or cap."
-              description: Run 5c1e of shop has spent 4.4M tokens beyond its limit, and is still going. Stop it at https://spinwatch.example/runs/5c1e
+              description: Run 5c1e of shop has spent 4.4M tokens (at least $2.50) beyond its limit, and is still going. Stop it at https://spinwatch.example/runs/5c1e
               run_url: https://spinwatch.example/runs/5c1e
               runbook_url: docs/runbooks.md#spinwatchrunawayrun
               dashboard_url: http://localhost:3000/d/spinwatch-task?var-task_type=support

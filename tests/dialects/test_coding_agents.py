@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from spinwatch.formats.batch import Batch
+from tests.dialects.test_records import received
 from tests.support.judging import DATA, capture_files, judge_batch, read
 
 
@@ -39,9 +40,7 @@ def with_thinking(log, tokens):
 
 
 @pytest.mark.parametrize("thinking", [5, 4_000])
-@pytest.mark.parametrize(
-    "with_spans", [False, pytest.param(True, marks=pytest.mark.xfail(strict=True, reason="the first count stands"))]
-)
+@pytest.mark.parametrize("with_spans", [False, True])
 def test_gemini_clis_thinking_counts_as_output_although_its_spans_leave_it_out(with_spans, thinking):
     capture = read(*capture_files("gemini-cli/loop.otlp.jsonl.gz"))
     spans = capture.spans if with_spans else []
@@ -50,3 +49,10 @@ def test_gemini_clis_thinking_counts_as_output_although_its_spans_leave_it_out(w
     (run,) = judge_batch(Batch(spans, [with_thinking(log, thinking) for log in logs])).runs
     assert run["model_calls"] == plain["model_calls"] == 13
     assert run["output_tokens"] == plain["output_tokens"] + 13 * thinking
+
+
+@pytest.mark.parametrize("timers", [(1, 5), (5, 1), (5, 5)])
+def test_gemini_clis_thinking_counts_at_a_receiver_whichever_record_comes_first(timers):
+    capture = read(*capture_files("gemini-cli/loop.otlp.jsonl.gz"))
+    _, (task,) = received(Batch(capture.spans, [with_thinking(log, 4_000) for log in capture.logs]), *timers)
+    assert (task.model_calls, task.output_tokens) == (13, judge_batch(capture).run["output_tokens"] + 13 * 4_000)

@@ -16,7 +16,7 @@ from spinwatch.testing import InMemoryExporter
 from tests.dialects.captures import STREAMS
 from tests.support.judging import Host, capture_files, judge, judge_batch, read, verdicts_of
 from tests.support.programs import spinwatch
-from tests.support.traces import START, Trace, message
+from tests.support.traces import START, Trace, healthy, message
 
 CHAT = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "m"}
 WORDS = "I am sorry, I could not finish that. Let me try the same thing once more."
@@ -55,6 +55,43 @@ def test_calls_side_by_side_with_equal_counts_stay_apart():
         trace.now = start
         trace.model("Fine.")
     assert judge(trace).run["model_calls"] == 5
+
+
+@pytest.mark.parametrize("with_ids", [True, False])
+@pytest.mark.parametrize(("calls_before", "width"), [(0, 5), (30, 5), (0, 20), (30, 100)])
+def test_parallel_tools_that_a_framework_and_an_mcp_client_both_record_count_once(calls_before, width, with_ids):
+    trace = healthy(calls_before)
+    for turn in range(3):
+        trace.model(calls="fetch")
+        start = trace.now
+        for call in range(width):
+            name = f"{turn}-{call}"
+            attributes = {"gen_ai.tool.name": "fetch", "gen_ai.tool.call.result": f"text of {name}"}
+            attributes |= {"gen_ai.tool.call.id": name} if with_ids else {}
+            trace.now = start + call / 10_000
+            with trace.inside("execute_tool fetch", attributes):
+                trace.add("tools/call fetch", attributes, seconds=2, library="mcp")
+                trace.wait(0.1)  # so all the inner spans end before the first outer one
+    assert judge(trace).run["tool_calls"] == calls_before + 3 * width
+
+
+def test_a_further_record_adds_the_cache_counts_that_the_first_left_out():
+    trace = Trace()
+    cache = {"gen_ai.usage.cache_write.input_tokens": 1_000_000, "gen_ai.usage.input_tokens": 1_000_000}
+    for page in range(2):
+        with trace.inside("chat", CHAT | cache):
+            trace.model(f"Page {page}.", model="m", tokens=1_000_000)
+    run = judge(trace, prices={"m": {"input": 1, "output": 1, "cache_write": 2}}).run
+    assert (run["model_calls"], run["input_tokens"], run["usd"]) == (2, 2_000_000, 4)
+
+
+def test_one_prompt_that_is_given_to_two_models_at_once_is_two_calls():
+    traces = Trace(), Trace()
+    for trace, model, output in zip(traces, ("gpt-4o", "gpt-4o-mini"), (20, 30), strict=True):
+        counts = {"gen_ai.request.model": model, "gen_ai.usage.input_tokens": 100, "gen_ai.usage.output_tokens": output}
+        trace.add(f"chat {model}", CHAT | counts, parent_id=0, root=True)
+    runs = judge_batch(Batch([trace.steps[0] for trace in traces])).runs
+    assert sum(run["model_calls"] for run in runs) == 2
 
 
 def test_litellms_asynchronous_call_is_a_model_call():
@@ -120,14 +157,16 @@ def received(batch, logs_every, spans_every):
     detector.close()
     detector.join(time.monotonic() + 60)
     assert not detector.errors.counts
-    return verdicts_of(memory.events), sum(task.model_calls for task in tasks), sum(task.tool_calls for task in tasks)
+    return verdicts_of(memory.events), list(tasks)
 
 
 @pytest.mark.parametrize("timers", [(1, 5), (5, 1), (5, 5)])
 @pytest.mark.parametrize("name", STREAMS)
 def test_logs_and_spans_that_reach_a_receiver_apart_are_one_run(name, timers):
     expected = STREAMS[name]
-    verdicts, model_calls, tool_calls = received(read(*capture_files(name)), *timers)
+    verdicts, tasks = received(read(*capture_files(name)), *timers)
+    model_calls = sum(task.model_calls for task in tasks)
+    tool_calls = sum(task.tool_calls for task in tasks)
     assert bool(verdicts) == (expected["expect"] == "loop" and expected["content_captured"])
     assert (model_calls, tool_calls) == (expected["llm_calls"], expected["tool_calls"])
 

@@ -65,6 +65,16 @@ def test_a_known_model_has_a_price_and_an_unknown_one_has_none():
     body = scrape(trace)
     assert total(body, "spinwatch_spend_usd_total", model="gpt-4o") == pytest.approx(2.5)
     assert b"house-model" not in body
+    assert total(body, "spinwatch_unpriced_tokens_total") == 1_000_000
+
+
+def test_one_model_from_two_providers_is_one_series_of_spend():
+    trace = Trace()
+    for provider in ("openai", "langchain"):
+        trace.model(tokens=1_000_000, **{"gen_ai.provider.name": provider})
+    body = scrape(trace)
+    assert body.count(b"spinwatch_spend_usd_total{") == 1
+    assert total(body, "spinwatch_spend_usd_total", model="gpt-4o") == pytest.approx(5)
 
 
 def test_a_broken_price_package_costs_only_the_prices(monkeypatch, caplog):

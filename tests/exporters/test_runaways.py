@@ -135,3 +135,13 @@ def test_a_reloaded_price_holds_for_new_tokens_so_that_the_spend_never_falls():
 @pytest.mark.parametrize("component", ["guard", "metrics", "prices", "settings", "view"])
 def test_a_faults_series_is_there_at_zero_so_that_the_first_fault_is_an_increase(component):
     assert {each.labels["component"]: each.value for each in Fleet().series("errors_total")}[component] == 0
+
+
+@pytest.mark.parametrize(("other_model", "partial"), [("gpt-4o", None), ("house-model", "true")])
+def test_a_runaways_dollars_are_marked_if_a_model_has_no_price(other_model, partial):
+    fleet = Fleet()
+    trace = Trace()
+    fleet.add([trace.model("I will look.", model=other_model)])
+    fleet.go_round(trace, 20)
+    (dollars,) = fleet.series("runaway_wasted_usd")
+    assert dollars.labels.get("partial") == partial

@@ -1,5 +1,8 @@
 import pytest
 
+from spinwatch.gate.verdicts import passed
+from spinwatch.model.steps import Evaluation
+from spinwatch.settings import Gate
 from tests.support.judging import judge
 from tests.support.traces import Trace, healthy, loop
 
@@ -37,6 +40,20 @@ def verdicts(*given, worker="gpt-4o", **settings):
 )
 def test_there_must_be_a_verdict(fields, reason):
     assert verdicts({**fields, "by": "deterministic"}) == reason
+
+
+@pytest.mark.parametrize(
+    ("name", "label", "verdict"),
+    [
+        ("user_feedback", "negative", False),
+        ("User feedback", "Positive", True),
+        ("thumbs", "thumbs-down", False),
+        ("sentiment", "negative", None),
+        ("feedback_sentiment", "negative", None),
+    ],
+)
+def test_a_thumb_is_a_verdict_only_on_feedback(name, label, verdict):
+    assert passed(Evaluation(name, 0, 1, 0, label=label), Gate()) is verdict
 
 
 def test_a_finding_or_an_error_status_is_not_a_verdict():

@@ -2,12 +2,13 @@ import json
 
 import pytest
 
-from spinwatch import Settings
+from spinwatch import Guard, Settings
 from spinwatch.dialects.reader import Reader
 from spinwatch.model.steps import Usage
 from spinwatch.report.prices import cost_of
 from spinwatch.settings import Price
 from tests.support import otlp
+from tests.support.judging import Host
 from tests.support.programs import json_lines, spinwatch
 from tests.support.traces import Trace, loop
 
@@ -124,3 +125,28 @@ def test_a_scan_gives_dollars_beside_the_tokens_of_its_summary_and_its_incidents
     assert "2,200 ($0.22), of which 2,000 ($0.20) without progress" in printed
     runs = json_lines(spinwatch("scan", "--json", traces, SPINWATCH_PRICES=prices).stdout)
     assert [run["wasted_usd"] for run in runs] == pytest.approx([0.1, 0.1])
+
+
+@pytest.mark.parametrize(
+    ("other_model", "complete", "text"), [("gpt-4o", True, "$5.00"), ("house-model", False, "at least $2.50")]
+)
+def test_a_partial_sum_is_marked_in_the_terminal_the_json_and_the_report(tmp_path, other_model, complete, text):
+    trace = loop()
+    trace.model("One.", tokens=1_000_000 - 800)
+    trace.model("Two.", tokens=1_000_000, model=other_model)
+    traces = otlp.write(tmp_path / "traces", trace)
+    (run,) = json_lines(spinwatch("scan", "--json", traces).stdout)
+    assert run["usd_complete"] is complete
+    assert f"({text})" in spinwatch("scan", traces, "--html", tmp_path / "report.html").stdout
+    assert text in (tmp_path / "report.html").read_text()
+
+
+def test_a_partial_sum_is_marked_in_a_handoff():
+    with Host() as host, Guard(max_tokens=10, tracer_provider=host.provider) as guard:
+        for model in ("gpt-4o", "house-model"):
+            attributes = Trace().model(model=model, tokens=1_000_000).attributes
+            host.provider.get_tracer("app").start_span("chat", attributes=attributes).end()
+        handoff = guard.check().handoff
+    assert "usd" not in handoff.cost
+    assert handoff.cost["usd_at_least"] == 2.5
+    assert "(at least $2.50)" in handoff.to_markdown()

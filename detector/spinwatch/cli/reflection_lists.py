@@ -137,6 +137,7 @@ def _pending_run(run: RunRecord, settings: Settings) -> dict[str, Any]:
         "finished": run.finished,
         "tokens": run.totals.tokens.total,
         "usd": dollars and dollars.usd,
+        "usd_complete": dollars and dollars.complete,
         "dollars": dollars and str(dollars),
         "reason": run.decision.reason,
         "why": "; ".join(suspicions),

@@ -74,8 +74,11 @@ class Merged(Struct, frozen=True):
 
 
 class UsageCorrection(Struct, frozen=True):
-    """The token count of a model call whose first record had none. The ids are those of that record."""
+    """Tokens that a model call's first record lacked. The ids are those of that record."""
 
     trace_id: int
     span_id: int
     usage: Usage
+    # False if `usage` replaces an estimate. True if it adds to a count, such as one that left the reasoning out.
+    is_addition: bool = False
+    billed_as: str | None = None

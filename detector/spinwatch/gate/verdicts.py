@@ -32,6 +32,9 @@ _FAIL = frozenset(
         "not_passed",
     }
 )
+# These are verdicts only on feedback, such as Phoenix's `user_feedback`. A negative sentiment is no failure.
+_THUMBS = {"positive": True, "negative": False, "thumbs_up": True, "thumbs_down": False, "👍": True, "👎": False}
+_IS_FEEDBACK = re.compile(r"(?:(?:user|human|customer)_)?(?:feedback|thumbs)")
 # What people call their judgement of a whole task. "style" or "safety" is about one respect.
 _WHOLE_TASK = re.compile(
     r"(?:(?:task|run|goal|human|user|final|manual)_)?"
@@ -96,6 +99,8 @@ def passed(evaluation: Evaluation, settings: Gate) -> bool | None:
             return False
         if word in _PASS or word in _FAIL:
             return word in _PASS
+        if word in _THUMBS and _IS_FEEDBACK.fullmatch(_word(evaluation.name)):
+            return _THUMBS[word]
     if evaluation.score is None or evaluation.pass_mark is None:
         return None
     if evaluation.lower_is_better:

@@ -10,7 +10,7 @@ from itertools import groupby
 from typing import Any
 
 from spinwatch.model.events import SCHEMA_VERSION
-from spinwatch.report.prices import money
+from spinwatch.report.prices import Dollars
 from spinwatch.text.basics import plural, printable
 
 
@@ -104,7 +104,8 @@ def _markdown(handoff: Handoff) -> Iterator[str]:
     yield f"# Handoff: {_inline(handoff.task_type)}"
     yield f"**Stopped:** {_inline(handoff.explanation)}."
     calls = f"{plural(int(cost['model_calls']), 'model call')} and {plural(int(cost['tool_calls']), 'tool call')}"
-    dollars = f" ({money(cost['usd'])})" if "usd" in cost else ""
+    usd = cost.get("usd", cost.get("usd_at_least"))
+    dollars = "" if usd is None else f" ({Dollars(usd, complete='usd' in cost)})"
     yield f"**Cost:** {cost['tokens']:,} tokens{dollars}, {calls} in {cost['seconds']:g} s. Trace `{handoff.trace_id}`."
     yield "## Task"
     yield _block(handoff.task)

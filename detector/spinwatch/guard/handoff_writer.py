@@ -60,7 +60,7 @@ def write_handoff(
             "model_calls": run.totals.model_calls,
             "tool_calls": run.totals.tool_calls,
             "seconds": round(stop.seconds, 1),
-            **({"usd": round(dollars.usd, 6)} if dollars and dollars.complete else {}),
+            **(_dollar_fields(dollars) if dollars else {}),
         },
         findings=tuple(finding.to_dict() for finding in findings),
         account=account and clip(account, attempts.max_chars),
@@ -122,3 +122,8 @@ def _review(score: Score, run: RunRecord, settings: Settings) -> Review:
         independent=independent,
         objection=evaluation.explanation,
     )
+
+
+def _dollar_fields(dollars: Dollars) -> dict[str, float]:
+    """A partial sum has a name of its own, so that no program takes it for the whole."""
+    return {"usd" if dollars.complete else "usd_at_least": round(dollars.usd, 6)}

@@ -23,7 +23,7 @@ UNNAMED_TOOL = "tool"
 FinishReason = Literal["stop", "tool_calls", "length", "content_filter", "error"]
 
 
-class Identity(Struct, frozen=True):
+class Identity(Struct, frozen=True, gc=False):
     """What a span says about itself and the spans below it. It can be read while the span is open."""
 
     role: Role
@@ -42,7 +42,7 @@ class Identity(Struct, frozen=True):
     guard: bool = False
 
 
-class ToolCall(Struct, frozen=True):
+class ToolCall(Struct, frozen=True, gc=False):
     """One call of a tool, and what came of it."""
 
     name: str
@@ -57,7 +57,7 @@ class ToolCall(Struct, frozen=True):
         return self.result is not None or self.state is not None
 
 
-class Usage(Struct, frozen=True):
+class Usage(Struct, frozen=True, gc=False):
     """The tokens of model calls. `input` includes those that were read from the cache or written to it."""
 
     input: int = 0
@@ -82,7 +82,7 @@ class Usage(Struct, frozen=True):
         )
 
 
-class Prompt(Struct, frozen=True):
+class Prompt(Struct, frozen=True, gc=False):
     """What a model call's input adds to the call before it."""
 
     # The words of the user-role messages that came in since the model last spoke.
@@ -104,7 +104,7 @@ class Prompt(Struct, frozen=True):
     attachments: int | None = None
 
 
-class ModelCall(Struct, frozen=True):
+class ModelCall(Struct, frozen=True, gc=False):
     """One call of a model, and its reply."""
 
     model: str | None = None
@@ -186,7 +186,7 @@ class Ancestor(Struct, frozen=True):
     linked_traces: tuple[int, ...] = ()
 
 
-class Step(Struct, frozen=True):
+class Step(Struct, frozen=True, gc=False):
     """One ended span. Those that are neither a model call nor a tool call only give structure."""
 
     trace_id: int

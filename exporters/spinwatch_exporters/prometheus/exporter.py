@@ -139,8 +139,8 @@ class PrometheusExporter(Collector):
         own = snapshot.settings.prices
         # If the price package is broken, the other metrics still hold.
         priced = partial(self._errors.attempt, "prices")
-        spending = self._spending.rows(snapshot.tasks, lambda model, usage: priced(dollars, model, usage, own))
-        yield from families(snapshot, ended, self._started, spending)
+        yield from families(snapshot, ended, self._started)
+        yield from self._spending.families(snapshot.tasks, lambda model, usage: priced(dollars, model, usage, own))
         yield from runaway_families(snapshot, lambda run: priced(cost_of, run.totals.by_model, own))
         yield self._fingerprints.family(snapshot)
 

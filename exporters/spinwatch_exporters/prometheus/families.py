@@ -27,12 +27,10 @@ _EVICTIONS = (*counters.EVICTIONS, "action", "fingerprint")
 _FAULTS = (*counters.FAULTS, "guard", "metrics", "prices", "settings", "view")
 
 
-def families(
-    snapshot: Snapshot, ended_runaways: Sequence[tuple[str, int]], started: float, spending: Sequence[Row]
-) -> Iterator[Metric]:
+def families(snapshot: Snapshot, ended_runaways: Sequence[tuple[str, int]], started: float) -> Iterator[Metric]:
     yield from _runs(snapshot, ended_runaways)
     yield from _findings(snapshot.tasks)
-    yield from _cost(snapshot, spending)
+    yield from _cost(snapshot)
     yield from _gate(snapshot.tasks)
     yield from _health(snapshot, started)
 
@@ -96,7 +94,7 @@ def _findings(tasks: Mapping[str, TaskCounters]) -> Iterator[Metric]:
     yield last
 
 
-def _cost(snapshot: Snapshot, spending: Sequence[Row]) -> Iterator[Metric]:
+def _cost(snapshot: Snapshot) -> Iterator[Metric]:
     tasks = snapshot.tasks
     inputs = _each(tasks, lambda task: task.input_tokens, direction="input")
     outputs = _each(tasks, lambda task: task.output_tokens, direction="output")
@@ -105,11 +103,6 @@ def _cost(snapshot: Snapshot, spending: Sequence[Row]) -> Iterator[Metric]:
     wasted = _each(tasks, lambda t: t.wasted_tokens)
     yield metric("estimated_tokens_total", "Tokens that were estimated because a span had no count.", estimated)
     yield metric("wasted_tokens_total", "Tokens that flagged runs spent since their last progress.", wasted)
-    yield metric(
-        "spend_usd_total",
-        "US dollars, at the user's prices or genai-prices' list prices. A model with no known price has no series.",
-        spending,
-    )
     yield _ratios(tasks)
     baselines = [({"service": each.service, "task_type": each.label}, each) for each in snapshot.baselines]
     medians = ((labels, each.median) for labels, each in baselines if each.median is not None)

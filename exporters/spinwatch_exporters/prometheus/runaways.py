@@ -37,14 +37,19 @@ def runaway_families(snapshot: Snapshot, cost_of: Callable[[RunRecord], Dollars 
         wasted_tokens.append((labels, run.stalled_tokens))
         seconds.append((labels, runaway.critical_seconds))
         if dollars := cost_of(run):
-            wasted_dollars.append((labels, dollars.share(run.stalled_tokens, run.tokens.total).usd))
+            marked = labels if dollars.complete else {**labels, "partial": "true"}
+            wasted_dollars.append((marked, dollars.share(run.stalled_tokens, run.tokens.total).usd))
     yield metric(
         "runaways",
         "Critical runs that are still spending and that nobody has marked, those beyond the cap included.",
         [({}, len(snapshot.runaways))],
     )
     yield metric("runaway_wasted_tokens", "One runaway's tokens since its last progress.", wasted_tokens)
-    yield metric("runaway_wasted_usd", "What those tokens cost, at the run's average price.", wasted_dollars)
+    yield metric(
+        "runaway_wasted_usd",
+        "What those tokens cost, at the run's average price. It is partial if one of the run's models has no price.",
+        wasted_dollars,
+    )
     yield metric("runaway_duration_seconds", "For how long it has taken steps since it became critical.", seconds)
 
 

@@ -1,24 +1,28 @@
-"""The dollars spent so far, as a counter."""
+"""The dollars spent so far, and the tokens that had no price, as counters."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
 
 from msgspec import Struct
+from prometheus_client import Metric
 
 from spinwatch.engine.publishing import TaskCounters
+from spinwatch.model.costs import BilledModel
 from spinwatch.model.steps import Usage
-from spinwatch_exporters.prometheus.samples import Row
+from spinwatch_exporters.prometheus.samples import metric
 
 Pricing = Callable[[str, Usage], float | None]
 """What a model's tokens cost at today's price, or None if it has no price."""
 
 
-class _Priced(Struct, frozen=True):
-    """One model's tokens up to the last scrape, and what they cost."""
+class _Scraped(Struct, frozen=True):
+    """One model's tokens up to the last scrape, what they cost, and how many of them had no price."""
 
-    usage: Usage
-    usd: float
+    usage: Usage = Usage()
+    usd: float | None = None
+    unpriced_tokens: int = 0
 
 
 class Spending:
@@ -30,18 +34,35 @@ class Spending:
 
     def __init__(self) -> None:
         # By task type and model, both of which the engine's counters cap.
-        self._priced: dict[tuple[str, str], _Priced] = {}
+        self._scraped: dict[tuple[str, str], _Scraped] = {}
 
-    def rows(self, tasks: Mapping[str, TaskCounters], dollars: Pricing) -> list[Row]:
-        rows: list[Row] = []
+    def families(self, tasks: Mapping[str, TaskCounters], dollars: Pricing) -> Iterator[Metric]:
+        spent: defaultdict[tuple[str, str], float] = defaultdict(float)
+        unpriced = dict.fromkeys(tasks, 0)
         for task_type, task in tasks.items():
             for model, usage in task.by_model.items():
-                before = self._priced.get((task_type, model)) or _Priced(Usage(), 0.0)
-                all_tokens = dollars(model, usage)
-                old_tokens = dollars(model, before.usage)
-                if all_tokens is None or old_tokens is None:
-                    continue
-                usd = before.usd + (all_tokens - old_tokens)
-                self._priced[task_type, model] = _Priced(usage, usd)
-                rows.append(({"task_type": task_type, "model": model}, usd))
-        return rows
+                now = _with_new_tokens(self._scraped.get((task_type, model), _Scraped()), model, usage, dollars)
+                self._scraped[task_type, model] = now
+                unpriced[task_type] += now.unpriced_tokens
+                if now.usd is not None:
+                    spent[task_type, BilledModel.from_key(model).name] += now.usd
+        yield metric(
+            "spend_usd_total",
+            "US dollars, at the user's prices or genai-prices' list prices. A model with no known price has no series.",
+            (({"task_type": task_type, "model": model}, usd) for (task_type, model), usd in spent.items()),
+        )
+        yield metric(
+            "unpriced_tokens_total",
+            "Tokens of models with no known price. While it rises, spinwatch_spend_usd_total is only a part.",
+            (({"task_type": task_type}, tokens) for task_type, tokens in unpriced.items()),
+        )
+
+
+def _with_new_tokens(before: _Scraped, model: str, usage: Usage, dollars: Pricing) -> _Scraped:
+    all_tokens = dollars(model, usage)
+    old_tokens = dollars(model, before.usage)
+    if all_tokens is None or old_tokens is None:
+        new = usage - before.usage
+        return _Scraped(usage, before.usd, before.unpriced_tokens + new.input + new.output)
+    # A late record may show that input was read from the cache, and cost less. A counter must not fall.
+    return _Scraped(usage, (before.usd or 0) + max(all_tokens - old_tokens, 0), before.unpriced_tokens)

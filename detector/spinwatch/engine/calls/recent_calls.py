@@ -7,11 +7,11 @@ from collections import deque
 from msgspec import Struct
 
 from spinwatch.bounded import BoundedDict
-from spinwatch.engine.calls.records import Outline, is_same_call, is_same_tool, lies_within
+from spinwatch.engine.calls.records import Outline, is_same_call, is_same_tool, lies_within, merged_usage
 from spinwatch.engine.merged import Recorded, UsageCorrection
 from spinwatch.model.steps import Usage
 
-_MODEL_CALLS = 8_192
+_MODEL_CALLS = 12_288  # three keys for each call
 _TOOL_CALLS = 512
 
 
@@ -20,14 +20,22 @@ class KnownCall(Struct, gc=False):
 
     outline: Outline
     recorded: Recorded
+    billed_as: str | None
 
     def take_usage(self, usage: Usage | None) -> UsageCorrection | None:
-        """Take a further record's token count, if it is the first."""
-        if usage is None or self.recorded.usage:
+        """Take a further record's token count, if it is the first or has more than the earlier ones."""
+        outline = self.outline
+        if usage is None:
             return None
-        self.recorded.usage = True
-        self.outline.usage = usage
-        return UsageCorrection(self.outline.trace_id, self.outline.span_id, usage)
+        if outline.usage is None or not self.recorded.usage:
+            self.recorded.usage = True
+            outline.usage = usage
+            return UsageCorrection(outline.trace_id, outline.span_id, usage)
+        before = outline.usage
+        outline.usage = merged_usage(before, usage)
+        if outline.usage == before:
+            return None
+        return UsageCorrection(outline.trace_id, outline.span_id, outline.usage - before, True, self.billed_as)
 
 
 class RecentCalls:
@@ -63,6 +71,8 @@ class RecentCalls:
         return None if known is None else (known.outline.trace_id, known.outline.span_id)
 
 
-def _keys(outline: Outline) -> tuple[object, object]:
-    """Not every record of a call says how much of its input was cached."""
-    return outline.call_id, outline.usage and (outline.usage.input, outline.usage.output)
+def _keys(outline: Outline) -> tuple[object, ...]:
+    """The most telling first. Not every record has the cache's counts, and some leave reasoning out of the output."""
+    if outline.usage is None:
+        return (outline.call_id,)
+    return outline.call_id, (outline.usage.input, outline.usage.output), outline.usage.input

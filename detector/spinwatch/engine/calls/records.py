@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, TypeVar
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from spinwatch.engine.merged import Recorded
 from spinwatch.model.steps import ModelCall, Prompt, Role, Step, ToolCall, Usage
@@ -19,7 +19,7 @@ _AFTERWARDS_SECONDS = 1.0
 _MAX_RECORDS = 8
 _NO_CALL = ModelCall()
 
-S = TypeVar("S", ModelCall, Prompt, ToolCall, Usage)
+S = TypeVar("S", ModelCall, Prompt, ToolCall)
 
 
 class Outline(Struct, gc=False):
@@ -117,9 +117,14 @@ def merged_step(earlier: Step, later: Step) -> Step:
 
 def merged_model_call(main: ModelCall, other: ModelCall) -> ModelCall:
     merged = replace(filled(main, other), prompt=filled(main.prompt, other.prompt))
-    if main.usage and other.usage and main.usage.input == other.usage.input:
-        return replace(merged, usage=filled(main.usage, other.usage))
-    return merged
+    return replace(merged, usage=merged_usage(main.usage, other.usage)) if main.usage and other.usage else merged
+
+
+def merged_usage(main: Usage, other: Usage) -> Usage:
+    """Of two counts for one call, the larger of each kind: a record may leave out the reasoning or the cache."""
+    if main.input != other.input:
+        return main
+    return Usage(*map(max, astuple(main), astuple(other)))
 
 
 def filled(main: S, other: S) -> S:
@@ -157,6 +162,9 @@ def _is_same_model_call(known: Outline, new: Outline) -> bool:
     if not is_new_recorder or not (same_trace or known.root or new.root):
         return False
     if known.usage and new.usage:
+        is_same_model = (known.service, known.name) == (new.service, new.name)
+        if known.usage.output != new.usage.output and not (same_trace or is_same_model):
+            return False  # one prompt was given to two models
         soon = _AFTERWARDS_SECONDS if known.usage == new.usage else _TOGETHER_SECONDS
         return (nested or (same_trace and gap < soon)) and _are_one_model(known.name, new.name)
     return known.service == new.service and _are_one_model(known.name, new.name) and _coincide(known, new, nested)

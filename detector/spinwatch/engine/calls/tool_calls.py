@@ -15,6 +15,7 @@ from spinwatch.model.steps import UNNAMED_TOOL, Step, ToolCall
 from spinwatch.text.basics import digest
 
 _RECENT_TOOLS = 16
+_PARALLEL_TOOLS = 256
 # The agents of one trace whose latest requests are remembered.
 _AGENTS = 8
 _KEPT_CHARS = 600
@@ -109,9 +110,11 @@ class ToolCalls:
 
     def _add(self, outline: Outline) -> _KnownTool:
         known = _KnownTool(outline, Recorded())
-        self._known.append(known)
-        if len(self._known) > _RECENT_TOOLS:
-            del self._known[0]
+        tools = self._known
+        tools.append(known)
+        # Calls that ran side by side all stay, since their other records may have yet to come.
+        while len(tools) > _RECENT_TOOLS and (tools[0].outline.end <= outline.start or len(tools) > _PARALLEL_TOOLS):
+            del tools[0]
         return known
 
     def _add_result(self, step: Step, call: ToolCall, owner: int) -> ToolNews | None:

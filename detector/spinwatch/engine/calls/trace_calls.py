@@ -50,6 +50,8 @@ class TraceCalls:
             return self._agents_total(call, outline), ()
         known = self._find(outline)
         if known is not None:
+            if not attribution.evaluating:  # an evaluator's tokens are not the run's
+                self._take_usage(known, call.usage)
             news = self._add_further_record(known, call, outline)
         elif step.supplement:
             news = None
@@ -106,7 +108,7 @@ class TraceCalls:
 
     def _add_first_record(self, call: ModelCall, outline: Outline) -> ModelNews:
         recorded = Recorded(call.prompt.has_history is not None, call.has_reply, call.usage is not None)
-        known = KnownCall(outline, recorded)
+        known = KnownCall(outline, recorded, call.billed_as)
         self._recent.add(known)
         models = self._models
         models.append(known)
@@ -119,7 +121,6 @@ class TraceCalls:
     def _add_further_record(self, known: KnownCall, call: ModelCall, outline: Outline) -> ModelNews | None:
         if outline.span_id != known.outline.parent_id:
             self._counters.duplicates += 1
-        self._take_usage(known, call.usage)
         known.outline.include(outline)
         self._recent.add(known)
         if outline.trace_id != known.outline.trace_id or not adds_content(known.recorded, call):

@@ -57,7 +57,9 @@ class Guarded:
             self._stand_in.evaluate(evaluation)
 
     def correct_usage(self, correction: UsageCorrection) -> None:
-        self.section.tokens.correct(correction)
+        """Every guard hears of every correction, and only an estimate shows that its call was below this one."""
+        if not correction.is_addition:
+            self.section.tokens.correct(correction)
 
     def catch_up(self, ancestors: Sequence[Ancestor]) -> None:
         """Take in the evaluations on these open spans that no run has added to the section."""

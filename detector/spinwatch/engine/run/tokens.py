@@ -32,7 +32,7 @@ class TokenCounter:
         self.calls = 0
         self.usage = _NONE
         self.total = 0
-        # Calls with no model's name, and models beyond the cap, are under "".
+        # By the key of a `BilledModel`. Calls with no model's name, and models beyond the cap, are under "".
         self.by_model: dict[str, Usage] = {}
         self.latest_start = -math.inf
         self._estimated = 0
@@ -62,19 +62,22 @@ class TokenCounter:
         usage = call.usage
         if usage is None:
             usage = self._estimate(call, dropped=step.dropped_attributes)
-            self._estimates.put(step.span_id, (call.model, usage))
+            self._estimates.put(step.span_id, (call.billed_as, usage))
             self._estimated += usage.input + usage.output
         else:
             self._last = self.calls, usage
             self._first = self._first or self._last
-        self._add(call.model, usage)
+        self._add(call.billed_as, usage)
         if task is not None:
             task.model_calls += 1
             if call.usage is not None or step.root:
                 self.publish(task)
 
     def correct(self, correction: UsageCorrection) -> bool:
-        """Replace an estimate with the count that another record had. Returns whether there was one to replace."""
+        """Take the count that another record had. Returns False if it replaces an estimate that is not here."""
+        if correction.is_addition:
+            self._add(correction.billed_as, correction.usage)
+            return True
         if correction.span_id not in self._estimates:
             return False
         model, estimate = self._estimates.pop(correction.span_id)
