@@ -31,13 +31,13 @@ _NAMING_KEY = re.compile(r"(?:type|role|model|model_name|kind|operation\.name|fi
 
 
 @cache
-def capture(name):
-    """A healthy run that its own model has judged a failure, which must not be taken for an independent verdict."""
+def capture(name, by="llm_judge"):
+    """A healthy run that its own model, or a program of no declared author, has judged a failure."""
     batch = read(*capture_files(name))
     reader = Reader(Settings())
     steps = [reader.step(span) for span in batch.spans]
     for last in [step for step in steps if step.model and step.model.model][-1:]:
-        verdict = evaluation("review", label="fail", by="llm_judge", model=last.model.model)
+        verdict = evaluation("review", label="fail", by=by, model=last.model.model)
         event = SpanEvent(EVALUATION, max(step.end for step in steps) + 1, verdict)
         batch = Batch(batch.spans, [*batch.logs, LogRecord(last.trace_id, 0, event)])
     return batch
@@ -46,9 +46,9 @@ def capture(name):
 class Stranger:
     """Replaces a share of the parts, the attributes and the names. The last two go wherever they occur."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, shares=(0, 0.1, 0.4)):
         self._seed, self._random = seed, Random(seed)
-        self._shares = {kind: self._random.choice([0, 0.1, 0.4]) for kind in ("attributes", "names")}
+        self._shares = {kind: self._random.choice(shares) for kind in ("attributes", "names")}
         self._shares["parts"] = self._random.choice([0.2, 0.6, 1])
         self._part = self._random.choice(UNKNOWN_PARTS)
         # News from tool spans would hide a false repeat among the model calls.
@@ -100,3 +100,13 @@ def test_unknown_things_in_a_healthy_run_are_never_a_finding_or_an_entry(name):
         scan = judge_batch(Stranger(f"{name} {seed}").batch(capture(name)))
         assert [finding["summary"] for finding in scan.findings] == [], f"seed {seed}"
         assert len(scan.named("entry")) <= entries, f"seed {seed}"
+
+
+@pytest.mark.parametrize("name", HEALTHY)
+def test_unknown_parts_and_tool_spans_do_not_hide_that_the_agent_could_write_its_check(name, monkeypatch):
+    """The model calls stay readable as such. Where they do not, nothing is left to tell of the work."""
+    monkeypatch.setattr("spinwatch.gate.tools._is_named_for_reading", lambda _: False)
+    given = capture(name, "deterministic")
+    has_no_tools = "pingpong" in name
+    for batch in (given, *(Stranger(f"{name} {seed}", shares=[0]).batch(given) for seed in range(2))):
+        assert len(judge_batch(batch).named("entry")) <= has_no_tools

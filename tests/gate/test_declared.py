@@ -86,6 +86,47 @@ def test_a_tool_counts_although_only_its_request_is_seen():
     assert decide(trace) == "not_independent"
 
 
+@pytest.mark.parametrize(
+    ("reply", "reason"),
+    [
+        ({}, "not_independent"),
+        ({"gen_ai.output.messages": text_of([{"role": "assistant", "parts": [{"type": "robot"}]}])}, "not_independent"),
+        ({"gen_ai.response.finish_reasons": ["tool_calls"]}, "not_independent"),
+        ({"gen_ai.response.finish_reasons": ["stop"]}, "not_independent"),
+        ({"text": "I will look it up."}, "admitted"),
+    ],
+)
+def test_a_reply_that_cannot_be_read_may_have_asked_for_a_tool_that_is_not_traced(reply, reason):
+    trace = Trace()
+    trace.model(**reply)
+    trace.call("search", {}, "ok")
+    trace.score_run(**UNDECLARED)
+    assert decide(trace) == reason
+
+
+def test_a_reply_that_cannot_be_read_is_explained_by_the_tool_that_follows():
+    trace = Trace()
+    trace.model()
+    trace.tool("search")
+    trace.model()
+    trace.score_run(**UNDECLARED)
+    assert decide(trace) == "admitted"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "reason"), [(0, 0, "admitted"), (1, 0, "not_independent"), (0, 1, "stale")]
+)
+def test_a_span_that_looks_like_a_tools_and_cannot_be_read_is_work_that_could_write(before, after, reason):
+    trace = Trace()
+    trace.model(DRAFT)
+    for _ in range(before):
+        trace.add("act", {"acme.tool_name": "search"})
+    trace.score_run(**UNDECLARED, authored=False if after else None)
+    for _ in range(after):
+        trace.add("act", {"acme.tool_name": "search"})
+    assert decide(trace) == reason
+
+
 @pytest.mark.parametrize(("tool", "announced"), [("notebook", []), ("search", ["entry"])])
 @pytest.mark.parametrize("restart", [False, True])
 def test_the_tools_of_earlier_turns_count_however_long_ago(tmp_path, restart, tool, announced):

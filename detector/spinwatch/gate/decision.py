@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -35,6 +36,7 @@ class RunGate:
         "_response_id",
         "_spans",
         "_tool_is_due",
+        "_unread_reply_end",
         "_workers",
         "_workspace",
     )  # fmt: skip
@@ -52,6 +54,8 @@ class RunGate:
         self._may_have_written = False
         # Whether a reply asked for a tool without naming it, and no tool call has been seen since.
         self._tool_is_due = False
+        # When the latest reply ended, if it may have asked for a tool that it does not name and none has been seen.
+        self._unread_reply_end = math.inf
         self._last_model_start = NEVER
         self._clock_lead = 0.0
         self._response_id: str | None = None
@@ -97,10 +101,17 @@ class RunGate:
         if self._may_have_written or workspace.may_be_written:
             self.add_possible_write()
 
-    def add_model_call(self, call: ModelCall, start: float, end: float, settings: Settings) -> None:
+    def add_model_call(self, call: ModelCall, start: float, end: float, settings: Settings, *, is_first: bool) -> None:
+        """Hear of a model call or, unless `is_first`, of the parts that a further record of it adds."""
         is_first_seen = self._last_model_start == NEVER and self._workspace.runs <= 1
         if is_first_seen and call.prompt.has_history:
             self.add_possible_write()  # those of the turns before
+        if is_first and start >= self._unread_reply_end:
+            self.add_possible_write()  # whatever ran between the two calls
+        if _shows_its_tools(call):
+            self._unread_reply_end = math.inf
+        elif is_first:
+            self._unread_reply_end = end
         self._last_model_start = max(self._last_model_start, start)
         self._add_worker(call.model)
         self._response_id = None if call.requests_tools else call.response_id
@@ -112,6 +123,7 @@ class RunGate:
     def add_tool_call(self, call: ToolCall, start: float, end: float, settings: Settings) -> None:
         self._response_id = None
         self._tool_is_due = False
+        self._unread_reply_end = math.inf
         self._add_tool(call, settings)
         self._freshness.add_tool_call(call, start, end, settings)
 
@@ -126,6 +138,12 @@ class RunGate:
             self._add_worker(step.agent_model)
             self.add_possible_write()
         self._freshness.add_sub_agent(step.start, step.end, hosted=hosted)
+
+    def add_unread(self, step: Step) -> None:
+        """Hear of a span that looks like work and cannot be read. One around a known model call only wraps it."""
+        if self._last_model_start < step.start:
+            self._freshness.add_work(step.start)
+            self.add_possible_write()
 
     def add_possible_write(self) -> None:
         """The run or its conversation may have written a file or run code."""
@@ -267,3 +285,13 @@ class RunGate:
         declared = with_settings(evaluation, settings) or evaluation
         independent, why = independence(declared, workers, settings.gate, may_have_written=may_have_written)
         return Verdict(evaluation, passed=verdict, independent=independent, why=why)
+
+
+def _shows_its_tools(call: ModelCall) -> bool:
+    """Whether a reply names the tools that it asks for, or is known to ask for none.
+
+    Its finish reason does not show that, since some providers say "stop" after a tool call too.
+    """
+    if call.requests_tools:
+        return bool(call.requested)
+    return call.failed or call.text is not None

@@ -361,6 +361,9 @@ class Run:
         if identity.role is Role.AGENT and not evaluating:
             for section in (self._whole, *guards):
                 section.gate.add_agent(step)
+        elif step.unread and not evaluating:
+            for section in (self._whole, *guards):
+                section.gate.add_unread(step)
         if not step.root and (identity.role is Role.AGENT or identity.evaluating or identity.guard):
             self._end_sub_agent(merged, guards)
         if is_unread(step) and not evaluating:

@@ -103,7 +103,9 @@ class Section:
     def add_model_call(self, step: Step, news: ModelNews, settings: Settings) -> None:
         call = news.call
         self.steps += news.is_first
-        self.gate.add_model_call(call, step.start, step.end, settings)
+        self.gate.add_model_call(call, step.start, step.end, settings, is_first=news.is_first)
+        if step.root and news.is_first and call.prompt.has_history is None:
+            self.gate.add_possible_write()  # a lone call or an agent's total may stand for any steps
         self._draft = None
         if call.text and not (call.requests_tools or call.failed):
             self._draft = digest(call.text)
