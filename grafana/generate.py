@@ -11,7 +11,8 @@ from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
 SOURCE = DataSourceRef(type_val="prometheus", uid="${datasource}")
 JOB = 'job=~"$job"'
-TASK = f'{JOB}, task_type=~"$task_type"'
+SERVICE = f'{JOB}, service=~"$service"'
+TASK = f'{SERVICE}, task_type=~"$task_type"'
 # $__rate_interval is at least four times a query's minimum step or, if it has none, the data source's scrape interval,
 # which is 15 s unless someone set it. With this step a rate finds data at scrapes a minute apart, on any data source.
 MIN_STEP = "1m"
@@ -63,6 +64,7 @@ def graph(title: str, text: str, unit: str, queries: dict[str, str], *, exemplar
         panel.with_target(target.interval(MIN_STEP).range())
     if all(name.startswith("{{task_type}}") for name in queries):
         url = "/d/spinwatch-task?var-task_type=${__field.labels.task_type:percentencode}&${job:queryparam}"
+        url += "&${service:queryparam}"
         link = dashboard.DashboardLink("Open this task type").url(
             f"{url}&${{datasource:queryparam}}&${{__url_time_range}}"
         )
@@ -119,7 +121,12 @@ def board(uid: str, title: str, text: str, panels: list) -> model.Dashboard:
     others = dashboard.DashboardLink("Spinwatch").type(model.DashboardLinkType.DASHBOARDS).tags(["spinwatch"])
     made.link(others.include_vars(True).keep_time(True))
     made.with_variable(dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus"))
-    for name, series in {"job": "spinwatch_build_info", "task_type": f"spinwatch_runs_total{{{JOB}}}"}.items():
+    sources = {
+        "job": "spinwatch_build_info",
+        "service": f"spinwatch_runs_total{{{JOB}}}",
+        "task_type": f"spinwatch_runs_total{{{SERVICE}}}",
+    }
+    for name, series in sources.items():
         variable = dashboard.QueryVariable(name).label(name.replace("_", " ").capitalize()).datasource(SOURCE)
         variable.query(f"label_values({series}, {name})").refresh(model.VariableRefresh.ON_TIME_RANGE_CHANGED)
         made.with_variable(
@@ -217,8 +224,8 @@ def task() -> model.Dashboard:
 
 
 def health() -> model.Dashboard:
-    def by(metric: str, labels: str) -> dict[str, str]:
-        return {" ".join(f"{{{{{label}}}}}" for label in labels.split(", ")): per_minute(metric, labels, JOB)}
+    def by(metric: str, labels: str, where: str = JOB) -> dict[str, str]:
+        return {" ".join(f"{{{{{label}}}}}" for label in labels.split(", ")): per_minute(metric, labels, where)}
 
     estimated = f"{in_range('estimated_tokens_total')} / ({in_range('tokens_total')} > 0)"
     baseline = {"{{service}} {{task_type}}": now("min", "baseline_runs", "service, task_type")}
@@ -233,7 +240,10 @@ def health() -> model.Dashboard:
         tile("Spans dropped", "In the time range.", "short", in_range("dropped_total", JOB), red_from=1),
         graph("Steps a minute", "What the detectors read.", "short", {"{{kind}}": per_minute("steps_total", "kind")}),
         graph(
-            "Blind spots a minute", "Steps that lacked what a signal needs.", "short", by("blind_spots_total", "reason")
+            "Blind spots a minute",
+            "Steps that lacked what a signal needs.",
+            "short",
+            by("blind_spots_total", "service, reason", SERVICE),
         ),
         graph(
             "Losses a minute", "Raise a limit.", "short", by("dropped_total", "reason") | by("evictions_total", "kind")

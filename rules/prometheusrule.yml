@@ -9,18 +9,19 @@ spec:
   # Prometheus rules for Spinwatch. A `page` wakes someone; a `ticket` waits for working hours.
   groups:
     # Records share a group with the alerts that read them, so that they are evaluated first.
+    # A task type and a fingerprint are each one service's, so their records carry `service` too.
     - name: spinwatch.runs
       rules:
         - record: job_task_type:spinwatch_tokens:increase15m
-          expr: sum by (job, task_type) (increase(spinwatch_tokens_total[15m]))
+          expr: sum by (job, service, task_type) (increase(spinwatch_tokens_total[15m]))
         - record: job_task_type:spinwatch_wasted_tokens:increase15m
-          expr: sum by (job, task_type) (increase(spinwatch_wasted_tokens_total[15m]))
+          expr: sum by (job, service, task_type) (increase(spinwatch_wasted_tokens_total[15m]))
         - record: job_task_type:spinwatch_runs:increase1h
-          expr: sum by (job, task_type) (increase(spinwatch_runs_total[1h]))
+          expr: sum by (job, service, task_type) (increase(spinwatch_runs_total[1h]))
         - record: job_task_type:spinwatch_runs_flagged:increase1h
-          expr: sum by (job, task_type) (increase(spinwatch_runs_flagged_total[1h]))
+          expr: sum by (job, service, task_type) (increase(spinwatch_runs_flagged_total[1h]))
         - record: job_task_type:spinwatch_unconfirmed_failures:increase1h
-          expr: sum by (job, task_type) (increase(spinwatch_unconfirmed_failures_total[1h]))
+          expr: sum by (job, service, task_type) (increase(spinwatch_unconfirmed_failures_total[1h]))
         # How many of the last hour's runs would be flagged at the task type's share of the day before. Until a hundred
         # runs or so tell that share, 5% stands in for it.
         - record: job_task_type:spinwatch_runs_flagged:expected1h
@@ -40,25 +41,26 @@ spec:
         # A counter that is first scraped at 1 never shows an increase, so single findings alert by their time.
         # max_over_time keeps that time when the process restarts or exits.
         - record: job_task_type_signal:spinwatch_last_finding_timestamp_seconds:max1h
-          expr: max by (job, task_type, signal) (max_over_time(spinwatch_last_finding_timestamp_seconds[1h]))
+          expr: max by (job, service, task_type, signal) (max_over_time(spinwatch_last_finding_timestamp_seconds[1h]))
         - record: job_fingerprint:spinwatch_fingerprint_timestamp_seconds:max1h
           expr: |
-            max by (job, task_type, signal, subject, fingerprint, severity) (
+            max by (job, service, task_type, signal, subject, fingerprint, severity) (
               max_over_time(spinwatch_fingerprint_timestamp_seconds[1h])
             )
         # The seconds since a finding whose fingerprint no instance had at that severity in the week before.
-        # On a job's first day every fingerprint is new, so then only critical ones count.
+        # On a service's first day every fingerprint is new, so then only critical ones count.
         - record: job_fingerprint:spinwatch_new_fingerprint:age_seconds
           expr: |
             min without (severity) (
               (
                 time() - job_fingerprint:spinwatch_fingerprint_timestamp_seconds:max1h < 3600
-                unless max_over_time(job_fingerprint:spinwatch_fingerprint_timestamp_seconds:max1h[7d:10m] offset 1h)
+                unless on (job, fingerprint, severity)
+                  max_over_time(job_fingerprint:spinwatch_fingerprint_timestamp_seconds:max1h[7d:10m] offset 1h)
               )
               and (
                 job_fingerprint:spinwatch_fingerprint_timestamp_seconds:max1h{severity="critical"}
                 or job_fingerprint:spinwatch_fingerprint_timestamp_seconds:max1h
-                  and on (job) max_over_time(job_task_type:spinwatch_runs:increase1h[6d:1h] offset 1d)
+                  and on (job, service) max_over_time(job_task_type:spinwatch_runs:increase1h[6d:1h] offset 1d)
               )
             )
 
@@ -86,26 +88,38 @@ spec:
               {{ or $labels.view_url (print "http://" $labels.instance) }}/runs/{{ $labels.run }}
             run_url: '{{ or $labels.view_url (print "http://" $labels.instance) }}/runs/{{ $labels.run }}'
             runbook_url: docs/runbooks.md#spinwatchrunawayrun
-            dashboard_url: http://localhost:3000/d/spinwatch-task?var-task_type={{ $labels.task_type | urlquery }}
+            dashboard_url: http://localhost:3000/d/spinwatch-task?var-service={{ $labels.service | urlquery }}&var-task_type={{ $labels.task_type | urlquery }}
 
         - alert: SpinwatchTokenBurn
           # Many small loops, each too cheap to page. One expensive run is SpinwatchRunawayRun's business.
+          # The second half is for a burn that is spread over services, none of which reaches the floor by itself.
           expr: |
-            sum by (job) (job_task_type:spinwatch_wasted_tokens:increase15m)
-              / sum by (job) (job_task_type:spinwatch_tokens:increase15m) > 0.25
-            and sum by (job) (job_task_type:spinwatch_wasted_tokens:increase15m) > 1000000
-            and (
-              sum by (job) (job_task_type:spinwatch_runs_flagged:increase1h) >= 3
-              or sum by (job) (spinwatch_runs_looping) >= 3
+            (
+              sum by (job, service) (job_task_type:spinwatch_wasted_tokens:increase15m)
+                / sum by (job, service) (job_task_type:spinwatch_tokens:increase15m) > 0.25
+              and sum by (job, service) (job_task_type:spinwatch_wasted_tokens:increase15m) > 1000000
+              and (
+                sum by (job, service) (job_task_type:spinwatch_runs_flagged:increase1h) >= 3
+                or sum by (job, service) (spinwatch_runs_looping) >= 3
+              )
+            )
+            or on (job) (
+              sum by (job) (job_task_type:spinwatch_wasted_tokens:increase15m)
+                / sum by (job) (job_task_type:spinwatch_tokens:increase15m) > 0.25
+              and sum by (job) (job_task_type:spinwatch_wasted_tokens:increase15m) > 1000000
+              and (
+                sum by (job) (job_task_type:spinwatch_runs_flagged:increase1h) >= 3
+                or sum by (job) (spinwatch_runs_looping) >= 3
+              )
             )
           for: 5m
           labels:
             severity: page
           annotations:
-            summary: The agents of {{ $labels.job }} are burning tokens without progress.
+            summary: The agents of {{ or $labels.service $labels.job }} are burning tokens without progress.
             description: "{{ $value | humanizePercentage }} of the tokens of the last 15 minutes, and over a million, made no progress."
             runbook_url: docs/runbooks.md#spinwatchtokenburn
-            dashboard_url: http://localhost:3000/d/spinwatch-fleet?var-job={{ $labels.job | urlquery }}
+            dashboard_url: http://localhost:3000/d/spinwatch-fleet?var-job={{ $labels.job | urlquery }}{{ with $labels.service }}&var-service={{ . | urlquery }}{{ end }}
 
         - alert: SpinwatchLoopSeen
           expr: job_fingerprint:spinwatch_new_fingerprint:age_seconds{signal="repetition"}
@@ -116,7 +130,7 @@ spec:
             description: >-
               It repeated steps with nothing changing, {{ $value | humanizeDuration }} ago. No run did so in the week before.
             runbook_url: docs/runbooks.md#spinwatchloopseen
-            dashboard_url: http://localhost:3000/d/spinwatch-task?var-task_type={{ $labels.task_type | urlquery }}
+            dashboard_url: http://localhost:3000/d/spinwatch-task?var-service={{ $labels.service | urlquery }}&var-task_type={{ $labels.task_type | urlquery }}
 
         - alert: SpinwatchCostOutlier
           expr: job_fingerprint:spinwatch_new_fingerprint:age_seconds{signal="cost"}
@@ -128,7 +142,7 @@ spec:
               It passed the multiple of the median, or the cap, {{ $value | humanizeDuration }} ago. No run did so in the
               week before.
             runbook_url: docs/runbooks.md#spinwatchcostoutlier
-            dashboard_url: http://localhost:3000/d/spinwatch-task?var-task_type={{ $labels.task_type | urlquery }}
+            dashboard_url: http://localhost:3000/d/spinwatch-task?var-service={{ $labels.service | urlquery }}&var-task_type={{ $labels.task_type | urlquery }}
 
         - alert: SpinwatchVerifierStalled
           expr: job_fingerprint:spinwatch_new_fingerprint:age_seconds{signal="verifier"}
@@ -139,7 +153,7 @@ spec:
             description: >-
               It revised without getting better, {{ $value | humanizeDuration }} ago. No run did so in the week before.
             runbook_url: docs/runbooks.md#spinwatchverifierstalled
-            dashboard_url: http://localhost:3000/d/spinwatch-task?var-task_type={{ $labels.task_type | urlquery }}
+            dashboard_url: http://localhost:3000/d/spinwatch-task?var-service={{ $labels.service | urlquery }}&var-task_type={{ $labels.task_type | urlquery }}
 
         # In the next two, a count must be twice the expected one, and five standard deviations above it. Without the
         # second test, chance alone would open tickets for a task type with few runs.
@@ -155,7 +169,7 @@ spec:
             summary: More runs of {{ $labels.task_type }} are getting stuck.
             description: About {{ $value | printf "%.0f" }} were flagged in the last hour, over twice the task type's usual share.
             runbook_url: docs/runbooks.md#spinwatchloopraterising
-            dashboard_url: http://localhost:3000/d/spinwatch-task?var-task_type={{ $labels.task_type | urlquery }}
+            dashboard_url: http://localhost:3000/d/spinwatch-task?var-service={{ $labels.service | urlquery }}&var-task_type={{ $labels.task_type | urlquery }}
 
         - alert: SpinwatchFailuresUnconfirmed
           expr: |
@@ -172,24 +186,24 @@ spec:
               About {{ $value | printf "%.0f" }} runs in the last hour looked failed and could not enter reflection, over
               twice the task type's usual share.
             runbook_url: docs/runbooks.md#spinwatchfailuresunconfirmed
-            dashboard_url: http://localhost:3000/d/spinwatch-task?var-task_type={{ $labels.task_type | urlquery }}
+            dashboard_url: http://localhost:3000/d/spinwatch-task?var-service={{ $labels.service | urlquery }}&var-task_type={{ $labels.task_type | urlquery }}
 
     - name: spinwatch.health
       rules:
         - alert: SpinwatchBlind
           # `sampled` and `no_steps` are counted once for a process, and the other reasons once for a step.
           expr: |
-            sum by (job, reason) (increase(spinwatch_blind_spots_total{reason!~"sampled|no_steps"}[15m]))
-              / on (job) group_left () (sum by (job) (increase(spinwatch_steps_total[15m])) >= 20) > 0.25
+            (sum by (job, service, reason) (increase(spinwatch_blind_spots_total{reason!~"sampled|no_steps"}[15m])) > 5)
+              / on (job, service) group_left () sum by (job, service) (increase(spinwatch_steps_total[15m])) > 0.25
             or max by (job, reason) (spinwatch_blind_spots_total{reason="sampled"}) > 0
-            or max by (job, reason) (
+            or max by (job, service, reason) (
               spinwatch_blind_spots_total{reason="no_steps"} > 0 unless on (job, instance) spinwatch_steps_total > 0
             )
           for: 15m
           labels:
             severity: ticket
           annotations:
-            summary: Spinwatch cannot see enough of {{ $labels.job }}.
+            summary: Spinwatch cannot see enough of {{ or $labels.service $labels.job }}.
             description: Loops may go unnoticed, because of {{ $labels.reason }}.
             runbook_url: docs/runbooks.md#spinwatchblind
             dashboard_url: http://localhost:3000/d/spinwatch-health?var-job={{ $labels.job | urlquery }}

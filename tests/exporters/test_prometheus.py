@@ -6,6 +6,8 @@ from types import ModuleType
 import pytest
 from prometheus_client import CollectorRegistry, Gauge
 
+from spinwatch import Settings
+from spinwatch.runtime.detector import Detector
 from spinwatch_exporters.prometheus import PrometheusExporter
 from tests.support.judging import Host
 from tests.support.programs import fetch, program, run, total
@@ -24,7 +26,7 @@ def test_metrics_go_into_the_users_registry_once():
     registry = CollectorRegistry(auto_describe=True)
     for _ in range(2):
         scrape(loop(name="support"), exporter=PrometheusExporter(registry))
-    labels = {"signal": "repetition", "severity": "warning", "task_type": "support"}
+    labels = {"signal": "repetition", "severity": "warning", "service": "shop", "task_type": "support"}
     assert registry.get_sample_value("spinwatch_findings_total", labels) == 1
     assert [family.name for family in registry.collect()].count("spinwatch_findings") == 1
 
@@ -56,6 +58,39 @@ def test_task_types_beyond_the_cap_fold_into_one_label():
     body = scrape(*(healthy(1, f"type-{number}") for number in range(10)), limits={"max_task_types": 3})
     assert total(body, "spinwatch_runs_total", task_type="__other__") == 7
     assert b"type-3" not in body
+
+
+def series_of(*traces, **settings):
+    """As a receiver has them, where each trace names its own service."""
+    exporter = PrometheusExporter()
+    detector = Detector(Settings(**settings).checked(), [exporter])
+    for span in (span for trace in traces for span in trace.spans):
+        detector.engine.add(detector.pipeline.reader.step(span))
+    detector.engine.close("shutdown")
+    return exporter.render()[0]
+
+
+def of_service(service, task_type="support", calls=1, result="No article matches."):
+    trace = Trace(task_type, service=service, attributes={"spinwatch.task.type": task_type})
+    for _ in range(calls):
+        trace.model(tokens=100, **{"spinwatch.task.type": task_type})
+        trace.tool("search", "refunds", result)
+    return trace
+
+
+def test_services_with_one_task_type_are_counted_apart():
+    body = series_of(of_service("shop", calls=16), of_service("notes", result=None))
+    for name, shop, notes in [("tokens", 1_600, 100), ("findings", 2, 0), ("runs", 1, 1), ("blind_spots", 0, 1)]:
+        counts = [total(body, f"spinwatch_{name}_total", service=service) for service in ("shop", "notes", "")]
+        assert counts == [shop, notes, 0], name
+
+
+def test_services_beyond_the_cap_fold_into_one_label_and_task_types_keep_their_names():
+    flood = (of_service(f"pod-{number}") for number in range(30))
+    body = series_of(*flood, of_service("late", "billing"), limits={"max_task_types": 2})
+    assert total(body, "spinwatch_runs_total", task_type="support") == 30
+    assert total(body, "spinwatch_runs_total", service="__other__", task_type="support") == 20
+    assert total(body, "spinwatch_runs_total", service="__other__", task_type="billing") == 1
 
 
 def test_a_known_model_has_a_price_and_an_unknown_one_has_none():

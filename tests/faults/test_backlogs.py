@@ -157,7 +157,7 @@ def test_with_a_full_disk_entries_still_go_out_and_the_history_catches_up(tmp_pa
         disk["full"] = False
         until(lambda: len(station.announced) == 51)
         assert all(station.run(trace).has_entry for trace in (before, *during))
-        until(lambda: station.detector.snapshot().tasks["agent"].decisions["admitted"] == 51)
+        until(lambda: station.detector.snapshot().tasks["shop", "agent"].decisions["admitted"] == 51)
     assert len(Workflow(station.journal).read().entries) == 51
     assert caplog.text.count("disk is full") == 1
     with closing(sqlite3.connect(station.journal.path)) as db:

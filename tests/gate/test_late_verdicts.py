@@ -75,7 +75,7 @@ def test_a_detector_announces_and_counts_what_a_command_decided(station):
     (event,) = until(lambda: station.memory.events)
     assert event.to_dict() == Workflow(station.journal).read().entries[answer.entry_id]
     until(lambda: unmatched(station))
-    assert station.detector.snapshot().tasks["agent"].decisions["admitted"] == 1
+    assert station.detector.snapshot().tasks["shop", "agent"].decisions["admitted"] == 1
 
 
 def test_a_commands_pass_holds_against_a_run_that_is_still_in_memory(station):

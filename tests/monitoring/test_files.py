@@ -28,6 +28,20 @@ def test_the_kubernetes_form_has_the_same_rules():
     assert yaml.safe_load((ROOT / "rules" / "prometheusrule.yml").read_text())["spec"] == RULES
 
 
+@pytest.mark.parametrize(
+    ("labels", "receiver"),
+    [
+        ("severity=page service=checkout", "checkout-pager"),
+        ("severity=ticket service=checkout", "checkout-tickets"),
+        ("severity=page service=shop", "pager"),
+        ("severity=ticket", "tickets"),
+    ],
+)
+def test_a_team_gets_its_services_alerts_and_the_rest_go_to_the_default(labels, receiver):
+    routing = f"--config.file={ROOT / 'rules' / 'alertmanager.yml'}"
+    assert run(program("amtool"), "config", "routes", "test", routing, *labels.split()).stdout.strip() == receiver
+
+
 def test_promtool_passes_the_rule_tests():
     done = run(program("promtool"), "test", "rules", ROOT / "rules" / "spinwatch.test.yml")
     assert done.returncode == 0, done.stdout + done.stderr
@@ -48,7 +62,7 @@ def test_each_dashboard_is_complete_and_survives_the_sdks_schema(board):
     register_default_plugins()
     again = json.loads(JSONEncoder().encode(Dashboard.from_json(board)))
     assert again | {"templating": None} == board | {"templating": None}
-    assert [each["name"] for each in board["templating"]["list"]] == ["datasource", "job", "task_type"]
+    assert [each["name"] for each in board["templating"]["list"]] == ["datasource", "job", "service", "task_type"]
     for panel in board["panels"]:
         assert panel["type"] in ("stat", "table", "timeseries")
         assert panel["fieldConfig"]["defaults"]["unit"] in ("short", "s", "percentunit", "currencyUSD", "suffix:×")

@@ -97,7 +97,7 @@ def notifications(stack, task_type):
 
 
 def with_variables(query, rate_interval):
-    values = {"$job": ".*", "$task_type": ".*", "$__rate_interval": rate_interval, "$__range": "1h"}
+    values = {"$job": ".*", "$service": ".*", "$task_type": ".*", "$__rate_interval": rate_interval, "$__range": "1h"}
     return re.sub(r"\$[a-z_]+", lambda match: values[match[0]], query)
 
 
@@ -110,7 +110,7 @@ def test_the_first_loop_of_a_process_leaves_a_ticket_though_it_fits_between_two_
     trace = loop(16, "short & cheap")
     stack.host.play(trace)
     (ticket,) = until(lambda: notified(stack, "/ticket", "short & cheap"))
-    assert ticket["labels"]["alertname"] == "SpinwatchLoopSeen"
+    assert (ticket["labels"]["alertname"], ticket["labels"]["service"]) == ("SpinwatchLoopSeen", "shop")
     assert ticket["annotations"]["dashboard_url"].endswith("var-task_type=short+%26+cheap")
     assert not notifications(stack, "short & cheap")
     examples = stack.ask('spinwatch_findings_total{task_type="short & cheap"}', "query_exemplars")

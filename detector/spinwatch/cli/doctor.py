@@ -25,11 +25,16 @@ def doctor(files: Inputs, as_json: AsJson = False, config: Config = None) -> Non
         for run in replay:
             summary.add(run)
     counters = replay.engine.counters
-    task_types = Counter({name: task.runs for name, task in counters.tasks.items() if task.runs})
+    runs_by_task_type: Counter[str] = Counter()
+    for key, task in counters.tasks.items():
+        runs_by_task_type[key.task_type] += task.runs
+    task_types = +runs_by_task_type
     abilities = summary.coverage(counters) if summary.runs else []
     notes = summary.notes(counters) if summary.runs else [remedy("no_steps")]
     notes += [
-        f"the setting tasks.{name} matches no task type here" for name in settings.tasks if name not in counters.tasks
+        f"the setting tasks.{name} matches no task type here"
+        for name in settings.tasks
+        if name not in runs_by_task_type
     ]
     if as_json:
         found = {"spans": replay.spans, "runs": summary.runs, "dialects": counters.dialects, "task_types": task_types}

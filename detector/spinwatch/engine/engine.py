@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from spinwatch.engine.baselines import Baselines
 from spinwatch.engine.calls import CallMerger
-from spinwatch.engine.publishing import Counters, Events, Publisher, Snapshot, ToStore
+from spinwatch.engine.publishing import Counters, Events, Publisher, Snapshot, TaskKey, ToStore
 from spinwatch.engine.publishing.snapshot import take_snapshot
 from spinwatch.engine.routing import Router, RunTable
 from spinwatch.engine.run import Guarded, Run, RunContext, Transcript
@@ -126,9 +126,9 @@ class Engine:
 
     def snapshot(self) -> Snapshot:
         self._runs.update_board()
-        open_task_types = [run.task_type for run in self._runs.known_to_be_open()]
+        open_runs = [TaskKey(run.service, run.task_type) for run in self._runs.known_to_be_open()]
         context = self.context
-        return take_snapshot(self._publisher, open_task_types, context.settings, context.settings_for, self._runs.now)
+        return take_snapshot(self._publisher, open_runs, context.settings, context.settings_for, self._runs.now)
 
     def _forget(self, run: Run) -> None:
         if not self._runs.has_trace(run.trace_id):

@@ -198,7 +198,7 @@ class Detector:
             for evaluation in written.matched:
                 self.engine.early_evaluations.found(evaluation)
             for event in written.handed_over.events:
-                task = counters.task(event.task_type)
+                task = counters.task(event.service, event.task_type)
                 task.decisions[event.data.get("reason", "admitted")] += 1
                 task.withdrawals += event.name != REFLECTION_ENTRY
             counters.drops += Counter(unmatched_evaluation=written.handed_over.unmatched_verdicts)

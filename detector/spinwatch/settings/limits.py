@@ -19,7 +19,7 @@ class Limits(Section, frozen=True):
     # The spans that wait for the worker, in number and in bytes.
     queue_size: Count = 16_384
     queue_bytes: Count = 134_217_728
-    # Each task type adds about fifty series to a scrape.
+    # A task type adds about fifty series to a scrape, for each service that has it.
     max_task_types: Count = 100
     max_baselines: Count = 2_000
     # Past this the oldest events go, except those that a record or the webhook still needs.

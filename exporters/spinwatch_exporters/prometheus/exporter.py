@@ -16,7 +16,7 @@ from prometheus_client.registry import Collector
 
 from spinwatch import Event, Settings
 from spinwatch.bounded import BoundedDict
-from spinwatch.engine.publishing import Snapshot
+from spinwatch.engine.publishing import Snapshot, TaskKey
 from spinwatch.error_log import ErrorLog
 from spinwatch.model.events import LOOP_DETECTED, LOOP_RESOLVED
 from spinwatch.report.prices import cost_of, dollars
@@ -61,7 +61,7 @@ class PrometheusExporter(Collector):
         self._started = time.time()
         self._pid = os.getpid()
         # Runaways that ended, by trace: when, their task type and their waste.
-        self._ended: BoundedDict[str, tuple[float, str, int]] = BoundedDict(_ENDED_RUNAWAYS)
+        self._ended: BoundedDict[str, tuple[float, TaskKey, int]] = BoundedDict(_ENDED_RUNAWAYS)
         if (known := _registered.get(self.registry)) and (earlier := known()):
             self.registry.unregister(earlier)
         self.registry.register(self)
@@ -109,7 +109,8 @@ class PrometheusExporter(Collector):
         if event.name == LOOP_DETECTED:
             self._fingerprints.add(event)
         elif event.name == LOOP_RESOLVED and data["severity"] == "critical" and data["reason"] != "progress":
-            self._ended.put(event.trace_id, (time.monotonic(), event.task_type, data["wasted_tokens"]))
+            task = TaskKey(event.service, event.task_type)
+            self._ended.put(event.trace_id, (time.monotonic(), task, data["wasted_tokens"]))
 
     def shutdown(self) -> None:
         if self._server is not None:
@@ -135,7 +136,7 @@ class PrometheusExporter(Collector):
             evictions={**snapshot.evictions, "fingerprint": self._fingerprints.lost},
         )
         since = time.monotonic() - self._linger
-        ended = [(task_type, waste) for when, task_type, waste in list(self._ended.values()) if when > since]
+        ended = [(task, waste) for when, task, waste in list(self._ended.values()) if when > since]
         own = snapshot.settings.prices
         # If the price package is broken, the other metrics still hold.
         priced = partial(self._errors.attempt, "prices")

@@ -1,11 +1,11 @@
 """The metrics of task types and of the detector, made from a snapshot.
 
-Each series exists from its task type's first step, at zero.
+Each series exists from the first step of its service's task type, at zero.
 """
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import product
 from typing import get_args
@@ -14,12 +14,14 @@ from prometheus_client import Metric
 from prometheus_client.samples import Exemplar
 
 from spinwatch import __version__
-from spinwatch.engine.publishing import Snapshot, TaskCounters, counters
+from spinwatch.engine.publishing import Snapshot, TaskCounters, TaskKey, counters
 from spinwatch.model.findings import Severity
 from spinwatch.model.gate import Reason
 from spinwatch.model.spans import trace_hex
 from spinwatch.signals import SIGNALS
 from spinwatch_exporters.prometheus.samples import Row, metric
+
+_Tasks = Mapping[TaskKey, TaskCounters]
 
 _SEVERITIES = get_args(Severity)
 # These series exist from the start, since a counter that is first scraped at 1 shows no increase, and so no alert.
@@ -27,7 +29,7 @@ _EVICTIONS = (*counters.EVICTIONS, "action", "fingerprint")
 _FAULTS = (*counters.FAULTS, "guard", "metrics", "prices", "settings", "view")
 
 
-def families(snapshot: Snapshot, ended_runaways: Sequence[tuple[str, int]], started: float) -> Iterator[Metric]:
+def families(snapshot: Snapshot, ended_runaways: Sequence[tuple[TaskKey, int]], started: float) -> Iterator[Metric]:
     yield from _runs(snapshot, ended_runaways)
     yield from _findings(snapshot.tasks)
     yield from _cost(snapshot)
@@ -35,61 +37,67 @@ def families(snapshot: Snapshot, ended_runaways: Sequence[tuple[str, int]], star
     yield from _health(snapshot, started)
 
 
-def _each(tasks: Mapping[str, TaskCounters], value: Callable[[TaskCounters], float], **labels: str) -> list[Row]:
-    return [({"task_type": name, **labels}, value(task)) for name, task in tasks.items()]
+def _each(tasks: _Tasks, value: Callable[[TaskCounters], float], **labels: str) -> list[Row]:
+    return [(key._asdict() | labels, value(task)) for key, task in tasks.items()]
+
+
+def _by_task(values: Mapping[TaskKey, float]) -> list[Row]:
+    return [(key._asdict(), value) for key, value in values.items()]
 
 
 def _by(label: str, known: Iterable[str], counts: Mapping[str, int]) -> list[Row]:
     return [({label: key}, counts.get(key, 0)) for key in dict.fromkeys((*known, *counts))]
 
 
-def _runs(snapshot: Snapshot, ended_runaways: Sequence[tuple[str, int]]) -> Iterator[Metric]:
+def _runs(snapshot: Snapshot, ended_runaways: Sequence[tuple[TaskKey, int]]) -> Iterator[Metric]:
     tasks = snapshot.tasks
-    looping = Counter((snapshot.label(each.run.task_type), each.severity) for each in snapshot.looping)
+    looping: Counter[tuple[TaskKey, Severity]] = Counter()
     seconds = dict.fromkeys(tasks, 0.0)
     waste = dict.fromkeys(tasks, 0.0)
     for each in snapshot.looping:
+        key = snapshot.key(each.run.service, each.run.task_type)
+        looping[key, each.severity] += 1
         if each.critical:
-            label = snapshot.label(each.run.task_type)
-            seconds[label] = max(seconds.get(label, 0), each.critical_seconds)
-            waste[label] = max(waste.get(label, 0), each.run.stalled_tokens)
-    for task_type, tokens in ended_runaways:
-        label = snapshot.label(task_type)
-        waste[label] = max(waste.get(label, 0), tokens)
+            seconds[key] = max(seconds.get(key, 0), each.critical_seconds)
+            waste[key] = max(waste.get(key, 0), each.run.stalled_tokens)
+    for names, tokens in ended_runaways:
+        key = snapshot.key(*names)
+        waste[key] = max(waste.get(key, 0), tokens)
+    open_runs = dict.fromkeys(tasks, 0) | dict(snapshot.open_runs)
     yield metric("runs_total", "Runs that ended.", _each(tasks, lambda task: task.runs))
     yield metric("runs_flagged_total", "Runs that had a finding.", _each(tasks, lambda task: task.flagged_runs))
-    yield metric("runs_open", "Runs that are going now.", _by("task_type", tasks, snapshot.open_runs))
+    yield metric("runs_open", "Runs that are going now.", _by_task(open_runs))
     yield metric(
         "runs_looping",
         "Open runs with a finding that still holds, by their highest severity.",
-        (({"task_type": name, "severity": level}, looping[name, level]) for name, level in product(tasks, _SEVERITIES)),
+        ((key._asdict() | {"severity": level}, looping[key, level]) for key, level in product(tasks, _SEVERITIES)),
     )
     yield metric(
         "critical_run_duration_seconds",
         "The longest time that an open run has gone on taking steps since it became critical.",
-        (({"task_type": name}, value) for name, value in seconds.items()),
+        _by_task(seconds),
     )
     yield metric(
         "critical_run_wasted_tokens",
         "The most tokens without progress in one critical run that is open or has just ended.",
-        (({"task_type": name}, value) for name, value in waste.items()),
+        _by_task(waste),
     )
     models = _each(tasks, lambda t: t.model_calls, kind="model")
     tools = _each(tasks, lambda t: t.tool_calls, kind="tool")
     yield metric("steps_total", "Model calls and tool calls, each counted once.", models + tools)
 
 
-def _findings(tasks: Mapping[str, TaskCounters]) -> Iterator[Metric]:
+def _findings(tasks: _Tasks) -> Iterator[Metric]:
     total = metric("findings_total", "Findings raised. An escalation counts again, as critical.")
     last = metric("last_finding_timestamp_seconds", "When the latest finding was raised.")
-    for (name, task), key in product(tasks.items(), product(SIGNALS, _SEVERITIES)):
-        labels = {"signal": key[0], "severity": key[1], "task_type": name}
+    for (key, task), signal, severity in product(tasks.items(), SIGNALS, _SEVERITIES):
+        labels = key._asdict() | {"signal": signal, "severity": severity}
         example = None
-        if key in task.latest:
-            when, trace_id = task.latest[key]
+        if (signal, severity) in task.latest:
+            when, trace_id = task.latest[signal, severity]
             example = Exemplar({"trace_id": trace_hex(trace_id)}, 1, when)
             last.add_sample(last.name, labels, when)
-        total.add_sample(f"{total.name}_total", labels, task.findings[key], exemplar=example)
+        total.add_sample(f"{total.name}_total", labels, task.findings[signal, severity], exemplar=example)
     yield total
     yield last
 
@@ -113,11 +121,11 @@ def _cost(snapshot: Snapshot) -> Iterator[Metric]:
     yield metric("baseline_ready", "1 if the median is in use, 0 while it is warming up.", ready)
 
 
-def _ratios(tasks: Mapping[str, TaskCounters]) -> Metric:
+def _ratios(tasks: _Tasks) -> Metric:
     name = "spinwatch_run_cost_ratio"
     family = Metric(name, "A finished run's tokens over its task type's median.", "histogram")
-    for task_type, task in tasks.items():
-        labels = {"task_type": task_type}
+    for key, task in tasks.items():
+        labels = key._asdict()
         count = 0
         for bucket, bound in enumerate((*map(str, counters.RATIO_BUCKETS), "+Inf")):
             count += task.ratios[bucket]
@@ -129,13 +137,13 @@ def _ratios(tasks: Mapping[str, TaskCounters]) -> Metric:
     return family
 
 
-def _gate(tasks: Mapping[str, TaskCounters]) -> Iterator[Metric]:
+def _gate(tasks: _Tasks) -> Iterator[Metric]:
     yield metric(
         "gate_decisions_total",
         "Decisions of the reflection gate. A late verdict that changes one counts again.",
         (
-            ({"task_type": name, "reason": reason}, task.decisions[reason])
-            for (name, task), reason in product(tasks.items(), get_args(Reason))
+            (key._asdict() | {"reason": reason}, task.decisions[reason])
+            for (key, task), reason in product(tasks.items(), get_args(Reason))
         ),
     )
     withdrawals = _each(tasks, lambda t: t.withdrawals)
@@ -148,9 +156,22 @@ def _gate(tasks: Mapping[str, TaskCounters]) -> Iterator[Metric]:
     )
 
 
+def _blind_spots(snapshot: Snapshot) -> Metric:
+    """Those of the whole process, such as a sampler, have an empty service, which to Prometheus is none."""
+    by_service: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    by_service[""].update(snapshot.blind)
+    for key, task in snapshot.tasks.items():
+        by_service[key.service].update(task.blind)
+        by_service[""].subtract(task.blind)
+    rows = (
+        ({"service": service, "reason": reason}, counts[reason])
+        for (service, counts), reason in product(by_service.items(), counters.BLIND_SPOTS)
+    )
+    return metric("blind_spots_total", "Steps that lacked what a signal needs; samplers that drop spans.", rows)
+
+
 def _health(snapshot: Snapshot, started: float) -> Iterator[Metric]:
-    blind = _by("reason", counters.BLIND_SPOTS, snapshot.blind)
-    yield metric("blind_spots_total", "Steps that lacked what a signal needs; samplers that drop spans.", blind)
+    yield _blind_spots(snapshot)
     drops = _by("reason", counters.DROPS, snapshot.drops)
     yield metric("dropped_total", "Spans and evaluations that were lost before they were judged.", drops)
     evictions = _by("kind", _EVICTIONS, snapshot.evictions)

@@ -22,6 +22,7 @@ _SHOWN_SECONDS = 3_600
 class _LatestFinding(Struct, frozen=True, kw_only=True):
     """The latest finding with one fingerprint and severity."""
 
+    service: str
     task_type: str
     signal: str
     subject: str
@@ -41,7 +42,11 @@ class Fingerprints:
     def add(self, detected: Event) -> None:
         data = detected.data
         finding = _LatestFinding(
-            task_type=detected.task_type, signal=data["signal"], subject=data["evidence"]["subject"], time=time.time()
+            service=detected.service,
+            task_type=detected.task_type,
+            signal=data["signal"],
+            subject=data["evidence"]["subject"],
+            time=time.time(),
         )
         key = (data["fingerprint"], data["severity"])
         self._latest.pop(key, None)
@@ -57,7 +62,8 @@ class Fingerprints:
         rows = []
         for (fingerprint, severity), seen in dict(self._latest).items():
             labels = {
-                "task_type": snapshot.label(seen.task_type),
+                "service": seen.service,
+                "task_type": snapshot.key(seen.service, seen.task_type).task_type,
                 "signal": seen.signal,
                 "subject": seen.subject,
                 "fingerprint": fingerprint,

@@ -28,7 +28,7 @@ def runaway_families(snapshot: Snapshot, cost_of: Callable[[RunRecord], Dollars 
             "run": str(runaway.id),
             "trace_id": trace_hex(run.trace_id),
             "service": run.service,
-            "task_type": snapshot.label(critical.task_type),
+            "task_type": snapshot.key(run.service, critical.task_type).task_type,
             "signal": critical.finding.signal,
             "subject": critical.finding.evidence.subject,
             "fingerprint": critical.finding.fingerprint,

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from msgspec import Struct
 from prometheus_client import Metric
 
-from spinwatch.engine.publishing import TaskCounters
+from spinwatch.engine.publishing import TaskCounters, TaskKey
 from spinwatch.model.costs import BilledModel
 from spinwatch.model.steps import Usage
 from spinwatch_exporters.prometheus.samples import metric
@@ -34,27 +34,27 @@ class Spending:
 
     def __init__(self) -> None:
         # By task type and model, both of which the engine's counters cap.
-        self._scraped: dict[tuple[str, str], _Scraped] = {}
+        self._scraped: dict[tuple[TaskKey, str], _Scraped] = {}
 
-    def families(self, tasks: Mapping[str, TaskCounters], dollars: Pricing) -> Iterator[Metric]:
-        spent: defaultdict[tuple[str, str], float] = defaultdict(float)
+    def families(self, tasks: Mapping[TaskKey, TaskCounters], dollars: Pricing) -> Iterator[Metric]:
+        spent: defaultdict[tuple[TaskKey, str], float] = defaultdict(float)
         unpriced = dict.fromkeys(tasks, 0)
-        for task_type, task in tasks.items():
+        for key, task in tasks.items():
             for model, usage in task.by_model.items():
-                now = _with_new_tokens(self._scraped.get((task_type, model), _Scraped()), model, usage, dollars)
-                self._scraped[task_type, model] = now
-                unpriced[task_type] += now.unpriced_tokens
+                now = _with_new_tokens(self._scraped.get((key, model), _Scraped()), model, usage, dollars)
+                self._scraped[key, model] = now
+                unpriced[key] += now.unpriced_tokens
                 if now.usd is not None:
-                    spent[task_type, BilledModel.from_key(model).name] += now.usd
+                    spent[key, BilledModel.from_key(model).name] += now.usd
         yield metric(
             "spend_usd_total",
             "US dollars, at the user's prices or genai-prices' list prices. A model with no known price has no series.",
-            (({"task_type": task_type, "model": model}, usd) for (task_type, model), usd in spent.items()),
+            ((key._asdict() | {"model": model}, usd) for (key, model), usd in spent.items()),
         )
         yield metric(
             "unpriced_tokens_total",
             "Tokens of models with no known price. While it rises, spinwatch_spend_usd_total is only a part.",
-            (({"task_type": task_type}, tokens) for task_type, tokens in unpriced.items()),
+            ((key._asdict(), tokens) for key, tokens in unpriced.items()),
         )
 
 

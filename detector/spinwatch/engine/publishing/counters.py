@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import Counter
 from copy import copy
+from typing import NamedTuple
 
 from msgspec import Struct, field
 from msgspec.structs import asdict, replace
@@ -14,9 +15,11 @@ from spinwatch.model.findings import Finding
 from spinwatch.model.steps import Usage
 
 OTHER = "__other__"
-"""The label of every task type, and every model, beyond the cap."""
+"""The label of every service, task type and model beyond its cap."""
 RATIO_BUCKETS = (0.5, 1.0, 2.0, 3.0, 5.0, 10.0, 30.0)
 _MODELS_PER_TASK = 16
+# On average. One task type may have far more services, while others have one.
+_SERVICES_PER_TASK_TYPE = 5
 
 BLIND_SPOTS = (
     "no_content",
@@ -40,8 +43,15 @@ EVICTIONS = ("run", "agent", "baseline", "history")
 FAULTS = ("processor", "engine", "state")
 
 
+class TaskKey(NamedTuple):
+    """The labels that a run is counted under."""
+
+    service: str
+    task_type: str
+
+
 class TaskCounters(Struct):
-    """The totals of one task type."""
+    """The totals of one service's task type."""
 
     runs: int = 0
     flagged_runs: int = 0
@@ -54,6 +64,7 @@ class TaskCounters(Struct):
     findings: Counter[tuple[str, str]] = field(default_factory=Counter)
     # By signal and severity: the latest finding's time by the detector's clock, and its trace.
     latest: dict[tuple[str, str], tuple[float, int]] = {}
+    blind: Counter[str] = field(default_factory=Counter)
     decisions: Counter[str] = field(default_factory=Counter)
     withdrawals: int = 0
     # Runs with a finding or a failing verdict that no independent evaluator judged.
@@ -88,11 +99,12 @@ class TaskCounters(Struct):
 
 
 class Counters:
-    """The totals of one engine, with a bounded number of task types."""
+    """The totals of one engine, with a bounded number of task types and services."""
 
     def __init__(self, max_task_types: int) -> None:
         self._max_task_types = max_task_types
-        self.tasks: dict[str, TaskCounters] = {}
+        self._task_types: set[str] = set()
+        self.tasks: dict[TaskKey, TaskCounters] = {}
         # Every span that was seen, an agent's or not.
         self.spans = 0
         self.steps = 0
@@ -115,13 +127,22 @@ class Counters:
 
     def add_decision(self, result: GateResult) -> None:
         run = result.run
-        task = self.task(run.task_type)
+        task = self.task(run.service, run.task_type)
         task.decisions[run.decision.reason] += run.decision.reason != result.reason_before
         task.unconfirmed += result.reason_before is None and run.unconfirmed
         task.withdrawals += result.event is not None and not run.has_entry
 
-    def label(self, task_type: str) -> str:
-        return task_type if task_type in self.tasks or len(self.tasks) < self._max_task_types else OTHER
+    def key(self, service: str, task_type: str) -> TaskKey:
+        """The two have a cap each, so that a flood of services costs no task type its name."""
+        if task_type not in self._task_types and len(self._task_types) >= self._max_task_types:
+            task_type = OTHER
+        key = TaskKey(service, task_type)
+        has_room = key in self.tasks or len(self.tasks) < _SERVICES_PER_TASK_TYPE * self._max_task_types
+        return key if has_room else TaskKey(OTHER, task_type)
 
-    def task(self, task_type: str) -> TaskCounters:
-        return self.tasks.get(task_type) or self.tasks.setdefault(self.label(task_type), TaskCounters())
+    def task(self, service: str, task_type: str) -> TaskCounters:
+        key = self.key(service, task_type)
+        if key not in self.tasks:
+            self._task_types.add(key.task_type)
+            self.tasks[key] = TaskCounters()
+        return self.tasks[key]

@@ -34,7 +34,8 @@ class Publisher:
     def findings_changed(self, run: RunRecord, changes: Sequence[Change]) -> None:
         for change in changes:
             if change.reason is None:
-                self.counters.task(run.task_type).add_finding(change.finding, self.events.wall_time(run.end))
+                task = self.counters.task(run.service, run.task_type)
+                task.add_finding(change.finding, self.events.wall_time(run.end))
                 self.events.detected(run, change.finding)
             else:
                 self.events.resolved(run, change.finding, change.reason)
@@ -55,7 +56,7 @@ class Publisher:
         if not (run.cost and run.task_type_certain):
             return False
         if run.median:
-            self.counters.task(run.task_type).add_cost_ratio(run.cost / run.median, run.trace_id)
+            self.counters.task(run.service, run.task_type).add_cost_ratio(run.cost / run.median, run.trace_id)
         if run.finished_cleanly:
             weight = RUNAWAY_WEIGHT if run.severity == "critical" else 1.0
             self.counters.evictions["baseline"] += self.baselines.learn((run.service, run.task_type), run.cost, weight)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from msgspec import Struct
 
 from spinwatch.engine.publishing.board import Looping
-from spinwatch.engine.publishing.counters import OTHER, TaskCounters
+from spinwatch.engine.publishing.counters import OTHER, TaskCounters, TaskKey
 from spinwatch.engine.publishing.publisher import Publisher
 from spinwatch.settings import Settings
 
@@ -27,8 +27,8 @@ class Snapshot(Struct, frozen=True):
     """The detector's state at one moment. It shares nothing with the running engine."""
 
     settings: Settings
-    tasks: Mapping[str, TaskCounters]
-    open_runs: Mapping[str, int]
+    tasks: Mapping[TaskKey, TaskCounters]
+    open_runs: Mapping[TaskKey, int]
     looping: tuple[Looping, ...]
     # Those among them that may page.
     runaways: tuple[Looping, ...]
@@ -46,14 +46,15 @@ class Snapshot(Struct, frozen=True):
     # A receiver's requests, by transport and outcome.
     requests: Mapping[tuple[str, str], int] = {}
 
-    def label(self, task_type: str) -> str:
-        """The name under which a task type is counted."""
-        return task_type if task_type in self.tasks else OTHER
+    def key(self, service: str, task_type: str) -> TaskKey:
+        """The labels under which a service's task type was counted."""
+        keys = TaskKey(service, task_type), TaskKey(OTHER, task_type), TaskKey(service, OTHER)
+        return next((key for key in keys if key in self.tasks), TaskKey(OTHER, OTHER))
 
 
 def take_snapshot(
     publisher: Publisher,
-    open_task_types: Iterable[str],
+    open_runs: Iterable[TaskKey],
     settings: Settings,
     settings_for: Callable[[str], Settings],
     now: float,
@@ -62,8 +63,8 @@ def take_snapshot(
     board = publisher.board
     return Snapshot(
         settings=settings,
-        tasks={label: task.copy() for label, task in counters.tasks.items()},
-        open_runs=Counter(map(counters.label, open_task_types)),
+        tasks={key: task.copy() for key, task in counters.tasks.items()},
+        open_runs=Counter(counters.key(*run) for run in open_runs),
         looping=tuple(board.looping()),
         runaways=tuple(board.runaways(now, settings.prometheus.slow_step_seconds)),
         baselines=tuple(_baselines(publisher, settings_for))[-settings.limits.max_task_types :],
@@ -77,7 +78,7 @@ def take_snapshot(
 
 def _baselines(publisher: Publisher, settings_for: Callable[[str], Settings]) -> Iterator[Baseline]:
     for (service, task_type), sketch in publisher.baselines.items():
-        if publisher.counters.label(task_type) != OTHER:
+        if publisher.counters.key(service, task_type).task_type != OTHER:
             usual = sketch.usual
             warm = usual.is_warm(settings_for(task_type).cost.min_runs)
             yield Baseline(service, task_type, usual.runs, usual.median if warm else None)

@@ -260,7 +260,7 @@ class RunTable:
     def _count(self, run: Run) -> None:
         """Count a run once. Learn its cost once too, and only if it was seen whole."""
         tracking = self._tracking[run]
-        self._context.counters.task(run.task_type).runs += not tracking.counted
+        self._context.counters.task(run.service, run.task_type).runs += not tracking.counted
         tracking.counted = True
         if run.finished and tracking.whole and not tracking.taught:
             tracking.taught = self._publisher.learn_cost(run.record())

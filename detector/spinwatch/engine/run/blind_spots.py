@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from spinwatch.engine.merged import ModelNews, Source, ToolNews
 from spinwatch.engine.publishing import Counters
+from spinwatch.engine.run.names import Names
 from spinwatch.model.steps import Role, Step
 
 # What a record lacks may still come: in another record of the call, or in the next call's history.
@@ -29,12 +30,13 @@ class BlindSpots:
     """Counts the steps of one run that lacked what a signal needs."""
 
     __slots__ = (
-        "_counters", "_counts", "_doubts", "_has_arguments", "_has_model_calls", "_since_tool", "_tool_calls",
-        "_wants_tools",
+        "_counters", "_counts", "_doubts", "_has_arguments", "_has_model_calls", "_names", "_since_tool",
+        "_tool_calls", "_wants_tools",
     )  # fmt: skip
 
-    def __init__(self, counters: Counters) -> None:
+    def __init__(self, counters: Counters, names: Names) -> None:
         self._counters = counters
+        self._names = names
         self._counts: dict[str, int] = {}
         self._doubts: list[_Doubt] = []
         self._has_model_calls = False
@@ -136,6 +138,7 @@ class BlindSpots:
     def _count(self, reason: str, dialect: str | None) -> None:
         self._counts[reason] = self._counts.get(reason, 0) + 1
         self._counters.add_blind_spot(reason, dialect)
+        self._counters.task(self._names.service, self._names.task_type).blind[reason] += 1
 
     def _doubt(self, reason: str, step: Step, still_lacking: Callable[[], bool]) -> None:
         self._doubts.append(_Doubt(reason, step.dialect, still_lacking))

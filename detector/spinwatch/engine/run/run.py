@@ -70,7 +70,7 @@ class Run:
         self._whole = whole
         self._names = Names(first.service, context.misleading_names)
         self._lifetime = Lifetime(first)
-        self._blind_spots = BlindSpots(context.counters)
+        self._blind_spots = BlindSpots(context.counters, self._names)
         self._signals = RunSignals(lead, context.signals)
         # The settings as they were last seen, and the same with the task type's overrides.
         self._in_force = context.settings
@@ -192,6 +192,10 @@ class Run:
     @property
     def job_id(self) -> int:
         return self._job_id
+
+    @property
+    def service(self) -> str:
+        return self._names.service
 
     @property
     def task_type(self) -> str:
@@ -511,7 +515,7 @@ class Run:
     def _task_counters(self) -> TaskCounters:
         """They are made only when there is something to count, since the first names may be a guess."""
         if self._task is None:
-            self._task = self._context.counters.task(self._names.task_type)
+            self._task = self._context.counters.task(self.service, self.task_type)
         return self._task
 
     def _observation(
