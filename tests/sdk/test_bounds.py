@@ -137,7 +137,7 @@ def test_each_score_on_an_open_span_is_read_and_counted_once(max_events, monkeyp
     provider.force_flush()
     (report,) = worker_of(processor).detector.engine.records(root.get_span_context().trace_id)
     provider.shutdown()
-    assert report.evaluations == 400
+    assert report.totals.evaluations == 400
     assert not memory.events
 
 

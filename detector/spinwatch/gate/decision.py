@@ -232,7 +232,7 @@ class RunGate:
         return Decision("passed", f"the latest independent verdict of {current[-1].name} is a pass")
 
     def _add_tool(self, call: ToolCall, settings: Settings) -> None:
-        if self._workspace.may_be_written or may_write(call, settings):
+        if not self._may_have_written and (self._workspace.may_be_written or may_write(call, settings)):
             self.add_possible_write()
 
     def _add_worker(self, model: str | None) -> None:

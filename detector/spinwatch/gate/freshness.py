@@ -36,12 +36,12 @@ class Freshness:
         if not (call.requests_tools or call.failed):
             self._replies = _last_two([*self._replies, reply_of(call, end)])
         for requested in call.requested:
-            if requested.arguments is not None or not is_final_answer(requested):
+            if requested.arguments is not None or not is_final_answer(requested.name):
                 self.add_tool_call(requested, start, end, settings)
 
     def add_tool_call(self, call: ToolCall, start: float, end: float, settings: Settings) -> None:
         self.first_start = min(self.first_start, start)
-        if is_final_answer(call):
+        if is_final_answer(call.name):
             self._add_final_answer(call, end)
         elif not is_declared_read_only(call, settings):
             self.add_work(end)

@@ -39,9 +39,10 @@ class Workspace:
         self.runs = 0
 
 
-def is_final_answer(call: ToolCall) -> bool:
+@lru_cache(maxsize=512)
+def is_final_answer(tool: str) -> bool:
     """Whether a tool only carries the agent's answer."""
-    return _FINAL_ANSWER.fullmatch(call.name) is not None
+    return _FINAL_ANSWER.fullmatch(tool) is not None
 
 
 def is_declared_read_only(call: ToolCall, settings: Settings) -> bool:
@@ -51,7 +52,7 @@ def is_declared_read_only(call: ToolCall, settings: Settings) -> bool:
 
 def may_write(call: ToolCall, settings: Settings) -> bool:
     """Whether a tool could write files or run code, by its name and its arguments' keys."""
-    if is_declared_read_only(call, settings) or is_final_answer(call):
+    if is_declared_read_only(call, settings) or is_final_answer(call.name):
         return False
     if not _is_named_for_reading(call.name):
         return True

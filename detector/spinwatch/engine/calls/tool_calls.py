@@ -6,12 +6,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from spinwatch.bounded import BoundedDict
-from spinwatch.engine.attribution import Attribution, owns_steps
+from spinwatch.engine.attribution import Attribution
 from spinwatch.engine.calls.recent_calls import RecentCalls
 from spinwatch.engine.calls.records import Outline, filled, is_same_call, is_same_tool, outline_of
 from spinwatch.engine.merged import ModelNews, Recorded, Source, ToolNews
 from spinwatch.engine.publishing import Counters
-from spinwatch.model.steps import UNNAMED_TOOL, Step, ToolCall
+from spinwatch.model.steps import UNNAMED_TOOL, Ancestor, Role, Step, ToolCall
 from spinwatch.text.basics import digest
 
 _RECENT_TOOLS = 16
@@ -52,8 +52,8 @@ class ToolCalls:
         outline = outline_of(step)
         if call.arguments is None:
             call = self._with_requested_arguments(call, attribution.owner)
-        elif self._requested:
-            self.shorten_requests()
+        else:
+            self._answer_request(call, attribution.owner)
         is_first = False
         if (inner := self._inner_record(step, call)) is not None:
             # The inner record was a step of this tool's own, so the agent has yet to see the call.
@@ -72,7 +72,8 @@ class ToolCalls:
             self._recent.add_tool_call(outline)
         known.recorded.output = known.recorded.output or call.has_result
         known.failed = known.failed or call.failed
-        self._last = _span_around(step, attribution), _shortened(call)
+        around = _tool_span_around(step, attribution)
+        self._last = (around, _shortened(call)) if around else None
         return (ToolNews(call, is_first, known.recorded, Source.SPAN),)
 
     def add_model_call(self, step: Step, news: ModelNews, owner: int) -> tuple[ToolNews, ...]:
@@ -94,6 +95,14 @@ class ToolCalls:
         """Let go of long arguments that no record is likely to lack."""
         for owner, requested in self._requested.items():
             self._requested[owner] = tuple(map(_shortened, requested))
+
+    def _answer_request(self, call: ToolCall, owner: int) -> None:
+        """A request is needed no more once its only call has been recorded whole."""
+        requested = self._requested.get(owner, ())
+        if len(requested) == 1 and call.has_result and requested[0].call_id == call.call_id:
+            del self._requested[owner]
+        elif self._requested:
+            self.shorten_requests()
 
     def _inner_record(self, step: Step, call: ToolCall) -> ToolCall | None:
         if self._last is None:
@@ -166,12 +175,15 @@ class ToolCalls:
         return replace(call, name=name, arguments=same[0].arguments)
 
 
-def _span_around(step: Step, attribution: Attribution) -> int:
-    """The nearest span that may be a tool's. It may be in another service, above what looks like a root."""
-    top = attribution.ancestors[-1] if attribution.ancestors else step
-    if attribution.owner == top.span_id and (top is step or not owns_steps(top)):
-        return top.parent_id
-    return attribution.owner
+def _tool_span_around(step: Step, attribution: Attribution) -> int:
+    """The nearest span above that may be a tool's, or 0. It may be in another service, above what looks like a root."""
+    top: Step | Ancestor = step
+    for top in attribution.ancestors:
+        if top.identity.role is Role.TOOL:
+            return top.span_id
+        if top.identity.role is Role.AGENT:
+            return 0
+    return top.parent_id
 
 
 def _shortened(call: ToolCall) -> ToolCall:

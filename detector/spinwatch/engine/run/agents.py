@@ -91,12 +91,14 @@ class Agent:
 class Agents:
     """The agents of one run that have not ended, by the span that owns their steps."""
 
-    __slots__ = ("_agents", "lead")
+    __slots__ = ("_agents", "_branches", "lead")
 
     def __init__(self, lead: Agent | None = None) -> None:
         # The agent that takes the run's first step.
         self.lead = lead or Agent()
         self._agents: dict[AgentKey, Agent] = {}
+        # By owner: the keys of its agents, so that a span which owns none costs no search when it ends.
+        self._branches: dict[int, list[AgentKey]] = {}
 
     def __iter__(self) -> Iterator[Agent]:
         return iter(self._agents.values())
@@ -108,16 +110,25 @@ class Agents:
         return self._agents.get(key)
 
     def add(self, key: AgentKey, agent: Agent) -> None:
+        if key not in self._agents:
+            self._branches.setdefault(key[0], []).append(key)
         self._agents[key] = agent
+
+    def has_owner(self, span_id: int) -> bool:
+        return span_id in self._branches
 
     def evict(self, seed: int) -> Agent:
         """Forget one agent, but not the newest. Taking the oldest would lose every one of many that take turns."""
         keys = list(self._agents)[:-1]
-        return self._agents.pop(keys[hash((seed, len(keys))) % len(keys)])
+        key = keys[hash((seed, len(keys))) % len(keys)]
+        self._branches[key[0]].remove(key)
+        if not self._branches[key[0]]:
+            del self._branches[key[0]]
+        return self._agents.pop(key)
 
     def close(self, owner: int) -> list[Agent]:
         """Forget the agents of a span that has ended."""
-        return [self._agents.pop(key) for key in self._keys_of(owner)]
+        return [self._agents.pop(key) for key in self._branches.pop(owner, ())]
 
     def unwrap(self, wrapper: int, owner: int) -> list[tuple[Agent, Agent]]:
         """Hand the agents of a span that was only a wrapper to the span above it.
@@ -125,18 +136,15 @@ class Agents:
         Returns those whose place there was taken, each with the agent that must now observe its turn.
         """
         merged = []
-        for key in self._keys_of(wrapper):
+        for key in self._branches.pop(wrapper, ()):
             inner = self._agents.pop(key)
             outer_key = owner, key[1]
             outer = self._agents.get(outer_key)
             if outer is None or inner.turn is None:
-                self._agents[outer_key] = inner
+                self.add(outer_key, inner)
             else:
                 merged.append((inner, outer))
         return merged
 
     def owned_by_others(self, span_id: int) -> list[Agent]:
         return [agent for (owner, _), agent in self._agents.items() if owner != span_id]
-
-    def _keys_of(self, owner: int) -> list[AgentKey]:
-        return [key for key in self._agents if key[0] == owner]

@@ -76,6 +76,8 @@ class BlindSpots:
             self._doubt("no_content", step, lambda: not self._tool_calls)
             return
         recorded = news.recorded
+        if recorded.output and recorded.prompt:
+            return
         in_a_row = self._since_tool >= _CALLS_WITHOUT_TOOLS
         needs_prompt = step.root or in_a_row
         # Tool calls tell enough, unless a lone call needs its content to be joined to the next.

@@ -71,7 +71,7 @@ class Run:
         self._names = Names(first.service, context.misleading_names)
         self._lifetime = Lifetime(first)
         self._blind_spots = BlindSpots(context.counters, self._names)
-        self._signals = RunSignals(lead, context.signals)
+        self._signals = RunSignals(lead, context.signals, context.counters)
         # The settings as they were last seen, and the same with the task type's overrides.
         self._in_force = context.settings
         self._settings = context.settings_for(self._names.task_type)
@@ -94,7 +94,7 @@ class Run:
         self._follow_reload()
         if self._awaited is not None and step.identity.role is not Role.MODEL:
             self._judge_awaited()
-        self._learn_names(step, attribution)
+        renamed = self._learn_names(step, attribution)
         self._add_enclosing_evaluations(attribution.ancestors, guards, until=step.start)
         self._add_span(merged, guards)
         if step.identity.role is Role.TOOL:
@@ -107,7 +107,7 @@ class Run:
             self._add_own_evaluations(merged, guards, early)
         if step.root and step.identity.role is not Role.MODEL:
             self._end_root(step)
-        return self._review()
+        return self._review(totals_changed=renamed or step.identity.role is not Role.TOOL)
 
     def evaluate(self, evaluation: Evaluation, guards: Guards = ()) -> list[Change] | None:
         """Take in an evaluation that came apart from its span. Returns None if it was not new to the run."""
@@ -300,14 +300,15 @@ class Run:
         self._learn_median()
         self._signals.reconsider(self._observation(None, self.end, self.end, self._settings))
 
-    def _learn_names(self, step: Step, attribution: Attribution) -> None:
-        ancestors = attribution.ancestors
-        if not attribution.evaluating and self._names.learn(step, ancestors):
+    def _learn_names(self, step: Step, attribution: Attribution) -> bool:
+        """Returns whether they may have changed."""
+        renamed = not attribution.evaluating and self._names.learn(step, attribution.ancestors)
+        if renamed:
             self._settings = self._context.settings_for(self._names.task_type)
             self._task = None
+        if renamed or step.model is not None:
             self._learn_median()
-        elif step.model is not None:
-            self._learn_median()
+        return renamed
 
     def _learn_median(self) -> None:
         """The learned median counts once it is warm, and until then the configured one."""
@@ -324,7 +325,7 @@ class Run:
         self._median = self._usual.median if self._usual.is_warm(cost.min_runs) else cost.median
 
     def _add_enclosing_evaluations(self, ancestors: Sequence[Ancestor], guards: Guards, until: float) -> None:
-        if ancestors and ancestors[-1].root:
+        if ancestors and ancestors[-1].root and not self._whole.spans.root_id:
             self._whole.note_root(ancestors[-1].span_id)
         for ancestor in ancestors:
             if not ancestor.evaluations:
@@ -387,12 +388,14 @@ class Run:
         whole_run = self._observation(None, root.start, root.end, self._settings)
         self._signals.root_ended(self._names.service, self._names.task_type, whole_run)
 
-    def _review(self) -> list[Change]:
+    def _review(self, *, totals_changed: bool = True) -> list[Change]:
         findings = self._signals.findings
         wasted_before = findings.wasted_tokens
         flagged_before = bool(findings.raised)
-        end = self._lifetime.end
-        changes = self._signals.review(self._observation(None, end, end, self._settings), self._finding)
+        if totals_changed:
+            end = self._lifetime.end
+            self._signals.observe_whole(self._observation(None, end, end, self._settings))
+        changes = self._signals.review(self._finding, self._whole.tokens.total)
         if findings.raised:
             task = self._task_counters()
             task.wasted_tokens += findings.wasted_tokens - wasted_before
@@ -474,10 +477,7 @@ class Run:
         return True
 
     def _agent_of(self, merged: Merged) -> Agent:
-        agent = self._signals.agent_of(merged.step, merged.attribution)
-        if self._signals.keep_within(self._settings.limits.max_agents, seed=merged.step.span_id):
-            self._context.counters.evictions["agent"] += 1
-        return agent
+        return self._signals.agent_of(merged.step, merged.attribution, self._settings.limits.max_agents)
 
     def _judge_awaited(self) -> None:
         awaited = self._awaited

@@ -8,6 +8,7 @@ from itertools import takewhile
 from msgspec.structs import replace
 
 from spinwatch.engine.attribution import Attribution
+from spinwatch.engine.publishing import Counters
 from spinwatch.engine.run.agents import Agent, Agents
 from spinwatch.engine.run.findings import Findings, Reading
 from spinwatch.engine.run.signal_context import SignalContext
@@ -24,6 +25,7 @@ class RunSignals:
         "_agents",
         "_changes",
         "_context",
+        "_counters",
         "_ended",
         "_evidence",
         "_latest",
@@ -33,9 +35,10 @@ class RunSignals:
         "findings",
     )
 
-    def __init__(self, lead: Agent | None, context: SignalContext) -> None:
+    def __init__(self, lead: Agent | None, context: SignalContext, counters: Counters) -> None:
         self.findings = Findings()
         self._context = context
+        self._counters = counters
         # The trace and span of the latest step.
         self._span = 0, 0
         # The sub-agent that ended last, until the next step shows whether a sibling goes on from it.
@@ -63,7 +66,7 @@ class RunSignals:
             return None
         return self._latest or self._agents.lead
 
-    def agent_of(self, step: Step, attribution: Attribution) -> Agent:
+    def agent_of(self, step: Step, attribution: Attribution, max_agents: int) -> Agent:
         key = attribution.owner, step.identity.branch
         agent = self.agents.find(key)
         if agent is None:
@@ -76,6 +79,9 @@ class RunSignals:
             # The lead is the first, so it has nobody to hand a turn to.
             agent.turn = [] if attribution.provisional and agent is not self.agents.lead else None
             self.agents.add(key, agent)
+            if len(self.agents) > max_agents:
+                self._changes += self.findings.resolve("evicted", [self.agents.evict(seed=step.span_id)])
+                self._counters.evictions["agent"] += 1
         if self._ended is not None and step.identity.role is not Role.AGENT:
             self._changes += self.findings.resolve("ended", [self._ended])
             self._ended = None
@@ -93,14 +99,15 @@ class RunSignals:
 
     def close_agent(self, span_id: int) -> int | None:
         """Forget the agent of a span that has ended, and return a digest of the path that it took."""
-        closed = [] if self._agents is None else self._agents.close(span_id)
-        if closed:
-            self._changes += self.findings.resolve("ended", [*filter(None, [self._ended]), *closed[:-1]])
-            self._ended = closed[-1]
+        if self._agents is None or not self._agents.has_owner(span_id):
+            return None
+        closed = self._agents.close(span_id)
+        self._changes += self.findings.resolve("ended", [*filter(None, [self._ended]), *closed[:-1]])
+        self._ended = closed[-1]
         return closed[0].repetition.path.with_answer if len(closed) == 1 else None
 
     def unwrap(self, span_id: int, attribution: Attribution) -> None:
-        if self._agents is None:
+        if self._agents is None or not self._agents.has_owner(span_id):
             return
         for inner, outer in self._agents.unwrap(span_id, attribution.owner):
             self.findings.hand_over(inner, outer)
@@ -123,25 +130,22 @@ class RunSignals:
             agent.reconsider(whole_run)
             if agent not in self._touched:
                 self._touched.append(agent)
-        self._observe_whole(whole_run)
+        self.observe_whole(whole_run)
         self._changes += self.findings.resolve_unfounded(self._readings())
 
-    def keep_within(self, max_agents: int, seed: int) -> bool:
-        """Returns whether an agent had to be let go."""
-        if self._agents is None or len(self._agents) <= max_agents:
-            return False
-        self._changes += self.findings.resolve("evicted", [self._agents.evict(seed)])
-        return True
+    def observe_whole(self, whole_run: Observation) -> None:
+        """Show the run's totals to the signals that watch the whole."""
+        for name, signal in self._signals.items():
+            self._evidence[name] = signal.observe(whole_run)
 
-    def review(self, whole_run: Observation, make: Callable[[str, Severity, Evidence], Finding]) -> list[Change]:
+    def review(self, make: Callable[[str, Severity, Evidence], Finding], tokens: int) -> list[Change]:
         """Judge the run as it now stands, and return what has changed since the last review."""
-        self._observe_whole(whole_run)
         anything_holds = self.findings.severity is not None or any(self._evidence.values())
         for agent in self._touched:
             anything_holds = anything_holds or any(agent.evidence.values())
         changes = self._changes
         if anything_holds:
-            changes += self.findings.review(self._readings(), make, whole_run.tokens)
+            changes += self.findings.review(self._readings(), make, tokens)
         self._touched.clear()
         self._changes = []
         return changes
@@ -175,10 +179,6 @@ class RunSignals:
         if before is self._ended:
             self.findings.hand_over(before, heir)
         return heir
-
-    def _observe_whole(self, whole_run: Observation) -> None:
-        for name, signal in self._signals.items():
-            self._evidence[name] = signal.observe(whole_run)
 
     def _readings(self) -> list[Reading]:
         return [*(reading for agent in self._touched for reading in readings_of(agent)), *self.readings_of_whole()]

@@ -67,11 +67,16 @@ class TokenCounter:
         else:
             self._last = self.calls, usage
             self._first = self._first or self._last
+        is_up_to_date = self._published is self.usage
         self._add(call.billed_as, usage)
-        if task is not None:
-            task.model_calls += 1
-            if call.usage is not None or step.root:
-                self.publish(task)
+        if task is None:
+            return
+        task.model_calls += 1
+        if is_up_to_date and call.usage is not None:
+            task.add_usage(call.billed_as, usage)
+            self._published = self.usage
+        elif call.usage is not None or step.root:
+            self.publish(task)
 
     def correct(self, correction: UsageCorrection) -> bool:
         """Take the count that another record had. Returns False if it replaces an estimate that is not here."""
