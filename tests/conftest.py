@@ -4,6 +4,8 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+pytest_plugins = ["tests.support.browser"]
+
 # `--hypothesis-profile=thorough` searches longer, with new seeds.
 settings.register_profile("thorough", max_examples=3_000, deadline=None, suppress_health_check=list(HealthCheck))
 settings.register_profile("quick", settings.get_profile("thorough"), max_examples=120, derandomize=True, database=None)

@@ -4,7 +4,6 @@ import pytest
 from msgspec.structs import replace
 
 from tests.support import otlp
-from tests.support.browser import chromium, tab
 from tests.support.programs import spinwatch
 from tests.support.traces import Trace, history, loop
 
@@ -40,17 +39,29 @@ def test_the_page_is_self_contained_sorted_by_waste_and_free_of_secrets(report):
         assert part in source
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
+def test_the_dearest_runs_keep_their_text_and_the_others_say_that_theirs_is_left_out(tmp_path):
+    traces = [Trace() for _ in range(12)]
+    for tokens, trace in enumerate(traces, 100):
+        for chapter in range(18):
+            trace.call("open_book", {"chapter": chapter}, f"Chapter {chapter}. " + f"word{chapter} " * 3_000)
+        for _ in range(6):
+            trace.call("read", "page 1", LONG, tokens=tokens)
+    spinwatch("scan", otlp.write(tmp_path / "t", *traces), "--html", tmp_path / "page")
+    cards = (tmp_path / "page").read_text("utf-8").split("<article")[1:]
+    has_every_step = ["Every step" in card for card in cards]
+    assert has_every_step == sorted(has_every_step, reverse=True)
+    assert (has_every_step[0], has_every_step[-1], sum(map(len, cards)) < 3_000_000) == (True, False, True)
+    assert ["text is left out for all but" not in card for card in cards] == has_every_step
+    assert "long texts is left out" in cards[0]
+    for card in cards:
+        linked = re.search('href="#(step-[^"]+)', card)[1]
+        assert f'id="{linked}"' in card
 
 
 @pytest.fixture
-def page(browser, report):
-    with tab(browser, viewport={"width": 360, "height": 740}) as opened:
-        opened.goto(report.as_uri())
-        yield opened
+def page(screen, report):
+    screen.goto(report.as_uri())
+    return screen
 
 
 def shown(page):
@@ -72,7 +83,9 @@ def test_in_a_browser_markup_from_spans_stays_text(page):
 @pytest.mark.integration
 def test_runs_are_searched_and_sorted(page):
     trace_id = page.inner_text("article header code")
-    for search, expected in {"Chat-7": ["50"], "open_book": ["50"], "reader": ["50"], trace_id: ["39,900"]}.items():
+    assert page.locator("#search").bounding_box()["y"] < 100
+    found = {"Chat-7": ["50"], "called:open_b": ["50"], "stuck:open_b": [], "eade": ["50"], trace_id: ["39,900"]}
+    for search, expected in (found | {"verifier": ["5,400", "5,400"]}).items():
         page.fill("#search", search)
         assert shown(page) == expected
     page.fill("#search", "")
@@ -83,10 +96,20 @@ def test_runs_are_searched_and_sorted(page):
 
 
 @pytest.mark.integration
-def test_a_steps_full_text_opens_and_stands_on_the_page_once(page):
+def test_the_symptoms_add_up_and_each_leads_to_its_runs(page):
+    amounts = [int(text.replace(",", "")) for text in page.locator(".symptoms td b").all_text_contents()]
+    assert f"{sum(amounts):,}" == page.inner_text("#wasted-tokens") == "51,450"
+    page.click(".symptoms >> text=search repeats")
+    assert shown(page) == ["39,900", "700"]
+    page.click("#clear")
+    assert len(shown(page)) == 5
+
+
+@pytest.mark.integration
+def test_a_finding_leads_to_its_steps_whole_text_which_stands_on_the_page_once(page):
     page.fill("#search", "reader")
-    page.click("text=Every step >> visible=true")
     assert "Its last words" not in page.inner_text("main")
-    page.click(".full summary >> visible=true")
-    assert page.inner_text("main").count("Its last words, with [redacted]") == 1
-    assert page.inner_text("main").count("(as in step 4)") == 5
+    page.click("article:visible dt:text-is('repetition') + dd .step-link")
+    assert "Its last words, with [redacted]" in page.inner_text("tr:target")
+    assert page.inner_text("main").count("Its last words") == 1
+    assert page.inner_text("main").count("as in step 14") == 5

@@ -2,10 +2,15 @@
 
 from contextlib import contextmanager
 
+import pytest
+
 from tests.support.programs import needs, program
 
 _QUIET = ("background-networking", "component-update", "domain-reliability", "quic", "sync")
 _ONLY_LOOPBACK = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
+
+PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True}
+DESKTOP = {"viewport": {"width": 1280, "height": 800}}
 
 
 @contextmanager
@@ -30,6 +35,19 @@ def tab(browser, **options):
         page.on("console", lambda message: "Security Policy" in message.text and problems.append(message.text))
         yield page
     assert not problems
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Playwright keeps an event loop running, which must be gone before another module's tests start theirs."""
+    with chromium() as started:
+        yield started
+
+
+@pytest.fixture(params=[PHONE, DESKTOP], ids=["phone", "desktop"])
+def screen(browser, request):
+    with tab(browser, **request.param) as page:
+        yield page
 
 
 def sign_in(page, token, name="Ana"):

@@ -6,7 +6,7 @@ from urllib.parse import quote
 import pytest
 from msgspec.structs import replace
 
-from tests.support.browser import chromium, sign_in, tab
+from tests.support.browser import PHONE, sign_in, tab
 from tests.support.live_view import BOTH_TOKENS, TOKEN, behind_otlp, id_of, in_process
 from tests.support.traces import Trace, loop
 
@@ -14,13 +14,6 @@ pytestmark = pytest.mark.integration
 # Its quotes follow letters, since a tool's name is cut where a quotation begins.
 MARKUP = "a\"b'></svg><h6 onclick=x>&amp;<script>document.title=1</script>{{7*7}}"
 CONTROLS = "\x1b[31m\x07\u202e\u2066\x00"
-PHONE = {"viewport": {"width": 360, "height": 740}}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
 
 
 def hostile(*, scored=True):

@@ -1,4 +1,4 @@
-"""Group findings across runs by what is stuck, so that one outage reads as one line."""
+"""Group a scan's runs by their symptom and by the result that they keep getting, so that one outage is one line."""
 
 from __future__ import annotations
 
@@ -8,8 +8,10 @@ from collections.abc import Callable, Mapping, Sequence
 
 from msgspec import Struct
 
-from spinwatch.model.findings import Finding
-from spinwatch.model.runs import RunRecord
+from spinwatch.model.findings import Evidence
+from spinwatch.model.runs import RunRecord, Totals
+from spinwatch.model.steps import Usage
+from spinwatch.model.waste import Symptom, usage_by_model, waste_by_symptom
 from spinwatch.text.arguments import echoes
 from spinwatch.text.basics import clip, ends, plural
 from spinwatch.text.masking import mask
@@ -23,46 +25,53 @@ _MAX_DISTANCE = 0.35
 _STATUS_CODE = re.compile(r"(?<![\w.:/-])[45]\d\d(?![\w.]\w)")
 
 
-class Incident(Struct, frozen=True):
-    """Runs that are stuck in the same way."""
+class Incident(Struct, frozen=True, kw_only=True):
+    """Runs with one symptom that keep getting much the same result."""
 
     sentence: str
     fingerprint: str
-    trace_ids: tuple[int, ...]
+    # That result, redacted. It is empty if the symptom has none.
+    quote: str
+    runs: int
     wasted_tokens: int
+    wasted_by_model: Mapping[str, Usage]
 
 
-class _RunFinding(Struct, frozen=True):
-    """One run's finding."""
+class _StuckRun(Struct, frozen=True):
+    """One run's part in a symptom."""
 
-    trace_id: int
-    task_type: str
-    finding: Finding
+    symptom: Symptom
+    evidence: Evidence
     # What keeps coming back, without what is particular to the run.
     text: str
+    wasted: Totals
 
 
 class Incidents:
-    """Collects the findings of a scan, and groups them."""
+    """Collects the findings of a scan, and groups them. Each token counts once, as in the overview."""
 
     def __init__(self, redact: Callable[[str], str]) -> None:
         self._redact = redact
-        self._groups: defaultdict[tuple[str, tuple[str, ...]], list[_RunFinding]] = defaultdict(list)
+        self._groups: defaultdict[tuple[str, tuple[str, ...]], list[_StuckRun]] = defaultdict(list)
         self._room = _MAX_FINDINGS
 
     def add(self, run: RunRecord) -> None:
-        for finding in {each.last.fingerprint: each.last for each in run.episodes}.values():
-            if self._room:
-                self._room -= 1
-                text = _generalised(finding.evidence.content)
-                # A 403 and a 500 are different incidents, however alike the rest of the reply is.
-                codes = tuple(_STATUS_CODE.findall(text)[:1]) if finding.signal == "repetition" else ()
-                self._groups[finding.fingerprint, codes].append(_RunFinding(run.trace_id, run.task_type, finding, text))
+        evidence_of = {episode.last.fingerprint: episode.last.evidence for episode in run.episodes}
+        for symptom, tokens in waste_by_symptom(run).items():
+            evidence = evidence_of.get(symptom.fingerprint)
+            if evidence is None or not self._room:
+                continue
+            self._room -= 1
+            text = _generalised(evidence.content)
+            # A 403 and a 500 are different incidents, however alike the rest of the reply is.
+            codes = tuple(_STATUS_CODE.findall(text)[:1]) if symptom.signal == "repetition" else ()
+            wasted = Totals(wasted_tokens=tokens, by_model=usage_by_model(run, tokens))
+            self._groups[symptom.fingerprint, codes].append(_StuckRun(symptom, evidence, text, wasted))
 
     def grouped(self) -> list[Incident]:
-        """The groups of two runs or more, the most wasteful first."""
+        """The most wasteful first."""
         clusters = (cluster for group in self._groups.values() for cluster in _clusters(group))
-        incidents = [_incident(cluster, self._redact) for cluster in clusters if len(cluster) > 1]
+        incidents = [_incident(cluster, self._redact) for cluster in clusters]
         return sorted(incidents, key=lambda incident: -incident.wasted_tokens)
 
 
@@ -73,7 +82,7 @@ def _generalised(content: Mapping[str, str]) -> str:
     return ends(" ".join(text.split()), _COMPARED_CHARS)
 
 
-def _clusters(group: Sequence[_RunFinding]) -> list[list[_RunFinding]]:
+def _clusters(group: Sequence[_StuckRun]) -> list[list[_StuckRun]]:
     texts = [text for text, _ in Counter(mask(each.text) for each in group if each.text).most_common(_MAX_CLUSTERED)]
     labels: dict[str, object] = {}
     if len(texts) > 1:
@@ -95,24 +104,26 @@ def _clusters(group: Sequence[_RunFinding]) -> list[list[_RunFinding]]:
     return list(clusters.values())
 
 
-def _incident(cluster: Sequence[_RunFinding], redact: Callable[[str], str]) -> Incident:
-    first = cluster[0]
-    evidence = first.finding.evidence
+def _incident(cluster: Sequence[_StuckRun], redact: Callable[[str], str]) -> Incident:
+    symptom = cluster[0].symptom
     commonest = Counter(each.text for each in cluster).most_common(1)[0][0]
-    content = next(each.finding.evidence.content for each in cluster if each.text == commonest)
+    evidence = next(each.evidence for each in cluster if each.text == commonest)
     # Secrets go first: one that has been cut, or has lost its label, would not be recognised.
-    quote = clip(_generalised({name: redact(text) for name, text in content.items()}), _QUOTED_CHARS)
-    if first.finding.signal == "cost":
+    quote = clip(_generalised({name: redact(text) for name, text in evidence.content.items()}), _QUOTED_CHARS)
+    if symptom.signal == "cost":
         what = "cost far more than the task type's median or cap"
-    elif first.finding.signal == "verifier":
-        what = f"stall on {evidence.subject}" + (f" with the same objection: {quote}" if quote else "")
+    elif symptom.signal == "verifier":
+        what = f"stall on {symptom.subject}" + (f" with the same objection: {quote}" if quote else "")
     elif evidence.kind == "restated_text":
         what = f"keep saying: {quote}"
     else:
-        what = f"repeat {evidence.subject}" + (f" with the same result: {quote}" if quote else "")
+        what = f"repeat {symptom.subject}" + (f" with the same result: {quote}" if quote else "")
+    wasted = sum((each.wasted for each in cluster), Totals())
     return Incident(
-        f"{plural(len(cluster), 'run')} of {first.task_type} {what}",
-        first.finding.fingerprint,
-        tuple(each.trace_id for each in cluster),
-        sum(each.finding.wasted_tokens for each in cluster),
+        sentence=f"{plural(len(cluster), 'run')} of {symptom.task_type} {what}",
+        fingerprint=symptom.fingerprint,
+        quote=quote,
+        runs=len(cluster),
+        wasted_tokens=wasted.wasted_tokens,
+        wasted_by_model=wasted.by_model,
     )

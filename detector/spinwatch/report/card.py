@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -11,6 +12,7 @@ from spinwatch.model.events import iso_time
 from spinwatch.model.findings import Finding, Severity, most_severe_first
 from spinwatch.model.runs import Redact, RunRecord
 from spinwatch.model.spans import trace_hex
+from spinwatch.model.timeline import TimelineStep, TranscriptStep
 from spinwatch.report.prices import Dollars, cost_of
 from spinwatch.settings import Settings
 
@@ -31,6 +33,16 @@ class ShownFinding(Struct, frozen=True):
     last: Finding
     raised_at_step: int
     holds: bool
+
+    def example_among(self, steps: Sequence[TimelineStep | TranscriptStep]) -> int | None:
+        """The step that shows it best: its tool's latest repeat, or else the nearest to where it was raised."""
+        evidence = self.last.evidence
+        last_tokens = evidence.since_tokens + self.last.wasted_tokens
+        during = [each for each in steps if each.number >= evidence.since_step and each.tokens <= last_tokens]
+        repeats = [each for each in during if each.repeat_weight and self.last.signal == "repetition"]
+        if own := [each for each in repeats if each.tool == evidence.subject] or repeats:
+            return own[-1].number
+        return min((each.number for each in during), key=lambda step: abs(step - self.raised_at_step), default=None)
 
     def to_dict(self) -> dict[str, Any]:
         return {**self.last.to_dict_with_content(), "raised_at_step": self.raised_at_step, "holds": self.holds}
@@ -64,6 +76,10 @@ class Card(Struct, frozen=True):
             steps = (each.step for each in run.findings if each.signal == finding.signal and each.step >= since)
             shown.append(ShownFinding(finding, min(steps, default=finding.step), holds=run.open))
         return shown + [ShownFinding(each.last, each.first.step, holds=False) for each in run.episodes]
+
+    @property
+    def headline(self) -> ShownFinding | None:
+        return next((each for each in self.findings if each.last == self.run.headline), None)
 
     @property
     def alarms(self) -> dict[int, Severity]:

@@ -1,14 +1,20 @@
-"""A run's charts of tokens and scores, in the units of an SVG view box."""
+"""The geometry of the charts: a run's lines in the units of an SVG view box, and the overview's bars in per cent."""
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, datetime
+from operator import attrgetter
 
 from msgspec import Struct
 
 from spinwatch.model.timeline import TimelineScore, TimelineStep, TranscriptStep
+from spinwatch.model.waste import DAY
 from spinwatch.report.card import Card
+from spinwatch.report.overview import Overview, Row, Spend, Window
+from spinwatch.report.prices import money
 
 WIDTH = 400
 HEIGHT = 150
@@ -17,6 +23,9 @@ RIGHT = 392
 TOP = 18
 BOTTOM = 128
 _SCORE_CHARTS = 3
+COLOURS = 5
+"""So many of the overview's rows have a colour of their own, and the rest share one."""
+_TICKS = 4
 
 Point = tuple[float, float]
 
@@ -40,6 +49,100 @@ class Chart(Struct, frozen=True):
     first: str
     last: str
     dots: bool
+
+
+class Block(Struct, frozen=True):
+    """One symptom's part of a bar. Its place is in per cent of the chart, from the top left."""
+
+    x: float
+    y: float
+    width: float
+    height: float
+    colour: int
+    title: str
+
+
+class BarChart(Struct, frozen=True):
+    """Stacked bars over time."""
+
+    title: str
+    blocks: list[Block]
+    rules: list[ReferenceLine]
+    # The labels below it, each at the middle of its bar.
+    ticks: list[tuple[float, str]]
+
+
+def of_overview(overview: Overview) -> list[BarChart]:
+    charts = [_bar_chart("Tokens", overview, attrgetter("tokens"), short)]
+    if overview.wasted.usd:
+        unit = "Known dollars" if overview.wasted.unpriced else "Dollars"
+        charts.append(_bar_chart(unit, overview, attrgetter("usd"), _short_money))
+    return charts
+
+
+def sparkline(row: Row, window: Window) -> list[Block]:
+    """One symptom over time, on a scale of its own."""
+    most = max(each.tokens for each in row.over_time.values()) or 1
+    heights = {bar: 15 + 85 * each.tokens / most for bar, each in row.over_time.items()}
+    return [_block(window, bar, 0, height) for bar, height in heights.items()]
+
+
+def _bar_chart(
+    unit: str, overview: Overview, value: Callable[[Spend], float], label: Callable[[float], str]
+) -> BarChart:
+    window = overview.window
+    layers = [(f"{row.title}, in {row.symptom.task_type}", [row]) for row in overview.rows[:COLOURS]]
+    layers.append(("Other symptoms", list(overview.rows[COLOURS:])))
+    stacks = [
+        [sum(value(row.over_time[bar]) for row in rows if bar in row.over_time) for _, rows in layers]
+        for bar in range(window.bars)
+    ]
+    top = _round_up(max(map(sum, stacks)))
+    blocks = []
+    for bar, stack in enumerate(stacks):
+        for colour, amount in enumerate(stack):
+            if amount:
+                title = f"{_bar_name(window, bar)}: {label(amount)}. {layers[colour][0]}"
+                blocks.append(_block(window, bar, 100 * sum(stack[:colour]) / top, 100 * amount / top, colour, title))
+    every = math.ceil(window.bars / _TICKS)
+    ticks = [(round(100 * (bar + 0.5) / window.bars, 2), _bar_name(window, bar)) for bar in range(window.bars)]
+    rules = [ReferenceLine(0, label(top)), ReferenceLine(50, label(top / 2)), ReferenceLine(100, "0")]
+    return BarChart(f"{unit} without progress, per {_bar_length(window)} (UTC)", blocks, rules, ticks[::every])
+
+
+def _block(window: Window, bar: int, base: float, height: float, colour: int = 0, title: str = "") -> Block:
+    slot = 100 / window.bars
+    place = (slot * (bar + 0.12), 100 - base - height, slot * 0.76, height)
+    x, y, width, height = (round(each, 2) for each in place)
+    return Block(x, y, width, height, colour, title)
+
+
+def _bar_name(window: Window, bar: int) -> str:
+    start = datetime.fromtimestamp(window.starts[bar], UTC)
+    seconds = window.bars * window.bar_seconds
+    if seconds <= DAY:
+        return f"{start:%H:%M}"
+    if window.bar_seconds < DAY:
+        return f"{start.day} {start:%b %H}h"
+    return f"{start:%b %Y}" if seconds > 365 * DAY else f"{start.day} {start:%b}"
+
+
+def _bar_length(window: Window) -> str:
+    seconds = window.bar_seconds
+    count, unit = (seconds // DAY, "day") if seconds >= DAY else (24 * seconds // DAY, "hour")
+    return unit if count == 1 else f"{count} {unit}s"
+
+
+def _round_up(value: float) -> float:
+    """The next round number, whose half is round too."""
+    if value <= 0:
+        return 1
+    power = 10.0 ** math.floor(math.log10(value))
+    return next(step * power for step in (1, 1.2, 1.6, 2, 3, 4, 5, 6, 8, 10, 12) if step * power >= value)
+
+
+def _short_money(usd: float) -> str:
+    return f"${short(usd)}" if usd >= 10 else money(usd)
 
 
 def of_run(card: Card, steps: Sequence[TimelineStep | TranscriptStep], scores: Sequence[TimelineScore]) -> list[Chart]:
@@ -102,7 +205,7 @@ def chart(
 
 
 def short(number: float) -> str:
-    for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+    for size, suffix in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
         if abs(number) >= size * 0.9995:
             return f"{number / size:.3g}{suffix}"
     return f"{number:.3g}"

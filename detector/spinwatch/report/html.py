@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
@@ -11,6 +12,7 @@ from spinwatch.analysis.incidents import Incident
 from spinwatch.engine.publishing import Counters
 from spinwatch.model.runs import RunRecord
 from spinwatch.model.timeline import TimelineScore, TranscriptStep
+from spinwatch.model.waste import waste_by_symptom
 from spinwatch.report.card import Card
 from spinwatch.report.summary import Summary
 from spinwatch.report.templating import render
@@ -22,19 +24,24 @@ _EXCERPT_CHARS = 240
 _FULL_CHARS = 20_000
 # More than is shown, so that a secret at the cut is still recognised.
 TRANSCRIPT_CHARS = _FULL_CHARS + 500
-# Of full texts in all, which go to the most wasteful runs first. With more, a browser is slow to open the page.
-_PAGE_CHARS = 10_000_000
 _RUNS = 200
-_INCIDENTS = 20
+# The room for tables of steps, which goes to the most wasteful runs first. With more, a page is slow to open and send.
+_PAGE_CHARS = 2_500_000
+# The room for one run's whole texts, so that one wordy run does not take it all.
+_RUN_CHARS = 250_000
+# What a row of that table takes without its texts.
+_ROW_CHARS = 120
+# Of the steps that its findings name, for a run that has no room left.
+_EXAMPLE_CHARS = 4_000
 
 
 class StepText(Struct, frozen=True):
     """A step's arguments or its result."""
 
-    excerpt: str
+    excerpt: str = ""
     # The whole text, if it is longer and the page has room for it.
     full: str | None = None
-    # Instead of that, an earlier step that had the same text.
+    # Instead of both, another step that shows the same text.
     same_as: int | None = None
 
 
@@ -44,9 +51,11 @@ class Section(Struct, frozen=True, kw_only=True):
     card: Card
     steps: Sequence[TranscriptStep]
     scores: Sequence[TimelineScore]
-    # For each step, its arguments and its result.
-    texts: Sequence[tuple[StepText, StepText]]
-    trace_url: str | None
+    fingerprints: Sequence[str]
+    # By step: its arguments and its result. If the page had no room, only the steps that findings name are here.
+    texts: Mapping[int, Sequence[StepText]]
+    # How many long texts have only their start, for lack of room.
+    shortened: int
 
 
 class HtmlReport:
@@ -54,13 +63,8 @@ class HtmlReport:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        content = settings.content
-        # A page gets passed around, so secrets are taken out.
-        self._excerpt = Redactor(Content(max_chars=_EXCERPT_CHARS, redact=content.redact))
-        self._full = Redactor(Content(max_chars=_FULL_CHARS, redact=content.redact))
         self._worst: list[tuple[int, int, RunRecord]] = []
         self._flagged = 0
-        self._room = _PAGE_CHARS
 
     def add(self, run: RunRecord) -> None:
         if run.findings:
@@ -69,43 +73,77 @@ class HtmlReport:
             push(self._worst, (run.totals.wasted_tokens, -self._flagged, run))
 
     def render(self, summary: Summary, counters: Counters, incidents: Sequence[Incident]) -> str:
-        runs = [run for _, _, run in sorted(self._worst, reverse=True)]
-        sections = [self._section(run) for run in runs]
+        writer = _SectionWriter(self._settings)
+        sections = [writer.section(run) for _, _, run in sorted(self._worst, reverse=True)]
+        results = defaultdict(list)
+        for incident in incidents:
+            if incident.quote:
+                results[incident.fingerprint].append(incident)
         return render(
             "scan.html",
             summary=summary,
+            overview=summary.overview(),
+            results=results,
+            dearest={each: section.card.run.id for section in reversed(sections) for each in section.fingerprints},
             abilities=[each for each in summary.coverage(counters) if each.works != "yes"] if summary.runs else [],
             notes=summary.notes(counters),
-            incidents=incidents[:_INCIDENTS],
-            shown={run.trace_id: run.id for run in reversed(runs)},
             sections=sections,
-            left_out=self._flagged - len(runs),
-            texts_left_out=self._room <= 0,
-        )
-
-    def _section(self, run: RunRecord) -> Section:
-        first_step_with: dict[str, int] = {}
-        texts = [
-            (
-                self._text(step.arguments or "", step.number, first_step_with),
-                self._text(step.output or "", step.number, first_step_with),
-            )
-            for step in run.transcript
-        ]
-        return Section(
-            card=Card.of(run, self._settings.for_task(run.task_type), self._excerpt),
-            steps=run.transcript,
-            scores=[score for step in run.transcript for score in step.scores],
-            texts=texts,
+            left_out=self._flagged - len(sections),
             trace_url=self._settings.view.trace_url,
         )
 
-    def _text(self, text: str, step: int, first_step_with: dict[str, int]) -> StepText:
-        if len(text) <= _EXCERPT_CHARS or self._room <= 0:
-            return StepText(self._excerpt(text))
-        if text in first_step_with:
-            return StepText(self._excerpt(text), same_as=first_step_with[text])
-        first_step_with[text] = step
-        full = self._full(text)
-        self._room -= len(full)
-        return StepText(clip(full, _EXCERPT_CHARS), full)
+
+class _SectionWriter:
+    """Makes sections, and gives the page's room for text to the runs that it is given first."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        # A page gets passed around, so secrets are taken out.
+        self._excerpt, self._example, self._full = (
+            Redactor(Content(max_chars=size, redact=settings.content.redact))
+            for size in (_EXCERPT_CHARS, _EXAMPLE_CHARS, _FULL_CHARS)
+        )
+        self._room = _PAGE_CHARS
+
+    def section(self, run: RunRecord) -> Section:
+        card = Card.of(run, self._settings.for_task(run.task_type), self._excerpt)
+        examples = {finding.example_among(run.transcript) for finding in card.findings}
+        steps = sorted(run.transcript, key=lambda step: (step.number not in examples, not step.repeat_weight))
+        if self._room > 0:
+            texts, shortened = self._texts(steps, self._full, _RUN_CHARS)
+        else:
+            texts, shortened = self._texts(steps[: len(examples - {None})], self._example, 2 * _EXAMPLE_CHARS)
+        return Section(
+            card=card,
+            steps=run.transcript,
+            scores=[score for step in run.transcript for score in step.scores],
+            fingerprints=[symptom.fingerprint for symptom in waste_by_symptom(run)],
+            texts=texts,
+            shortened=shortened,
+        )
+
+    def _texts(
+        self, steps: Sequence[TranscriptStep], redact: Redactor, room: int
+    ) -> tuple[dict[int, list[StepText]], int]:
+        """The steps' texts, which are whole as far as `room` goes, and the number of those that are not."""
+        texts: dict[int, list[StepText]] = {step.number: [] for step in steps}
+        shown_at: dict[str, int] = {}
+        shortened = 0
+        for step in steps:
+            for text in (step.arguments or "", step.output or ""):
+                if len(text) <= _EXCERPT_CHARS:
+                    shown = StepText(self._excerpt(text))
+                elif text in shown_at:
+                    shown = StepText(same_as=shown_at[text])
+                elif room > 0:
+                    full = redact(text)
+                    room -= len(full)
+                    shown = StepText(clip(full, _EXCERPT_CHARS), full)
+                else:
+                    shortened += 1
+                    shown = StepText(self._excerpt(text))
+                shown_at.setdefault(text, step.number)
+                texts[step.number].append(shown)
+                self._room -= len(shown.excerpt) + len(shown.full or "")
+            self._room -= _ROW_CHARS
+        return texts, shortened

@@ -1,18 +1,22 @@
-"""Which signals could work on some telemetry, and why the others could not."""
+"""What the runs of a scan add up to, which signals could work on them, and why the others could not."""
 
 from __future__ import annotations
 
 from collections import Counter
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from spinwatch.analysis.job_sizes import JobSizes
 from spinwatch.dialects.remedies import remedy
 from spinwatch.engine.publishing import Counters
 from spinwatch.model.runs import RunRecord
-from spinwatch.report.bill import Bill
+from spinwatch.model.waste import HOUR, Symptom, Tally, tallies_of
+from spinwatch.report.overview import Overview, Window
 from spinwatch.settings import Settings
 from spinwatch.text.basics import plural
+
+_MAX_TALLIES = 100_000
 
 
 class Coverage(Struct, frozen=True):
@@ -29,12 +33,11 @@ class Summary:
 
     def __init__(self, settings: Settings) -> None:
         self.runs = 0
-        self.tokens = 0
-        self.wasted_tokens = 0
         self.estimated_tokens = 0
-        self.bill = Bill(settings)
+        self.prices = settings.prices
         self.flagged: Counter[str] = Counter()
         self.decisions: Counter[str] = Counter()
+        self._tallies: dict[tuple[int, Symptom, str], Tally] = {}
         self._lacking: Counter[str] = Counter()
         self._min_runs = settings.cost.min_runs
         self._sizes = JobSizes(settings)
@@ -47,10 +50,9 @@ class Summary:
 
     def add(self, run: RunRecord) -> None:
         self.runs += 1
-        self.tokens += run.tokens.total
-        self.wasted_tokens += run.totals.wasted_tokens
         self.estimated_tokens += run.tokens.estimated
-        self.bill.add(run)
+        for tally in tallies_of(run):
+            self._add_tally(tally)
         self._sizes.add(run)
         self.decisions[run.decision.reason] += 1
         if run.peak_severity:
@@ -64,6 +66,10 @@ class Summary:
         if reason := _why_unseen(run):
             self._unseen[reason] += 1
         self._lacking.update(name for name, lacking in lacks.items() if lacking)
+
+    def overview(self) -> Overview:
+        window = Window.around([start for start, _, _ in self._tallies], HOUR)
+        return Overview.of(self._tallies.values(), window, self.prices)
 
     def coverage(self, counters: Counters) -> list[Coverage]:
         lacking = self._lacking
@@ -93,6 +99,13 @@ class Summary:
         if unmatched := counters.drops["unmatched_evaluation"]:
             notes.append(f"{plural(unmatched, 'evaluation')} named no run in the input")
         return notes
+
+    def _add_tally(self, tally: Tally) -> None:
+        if len(self._tallies) >= _MAX_TALLIES and (tally.start, tally.symptom, tally.model) not in self._tallies:
+            # It loses its name, and still counts.
+            tally = replace(tally, symptom=Symptom("", fingerprint=tally.symptom.fingerprint and "other"))
+        key = tally.start, tally.symptom, tally.model
+        self._tallies[key] = self._tallies[key] + tally if key in self._tallies else tally
 
     def _cost_coverage(self) -> Coverage:
         lacking = self._lacking

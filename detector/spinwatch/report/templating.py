@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from spinwatch.model.events import iso_time
 from spinwatch.report import charts
+from spinwatch.report.overview import trend, wasted_in
 from spinwatch.text.basics import plural, printable
 
 if TYPE_CHECKING:
@@ -60,6 +61,9 @@ def _environment() -> Environment:
         "ago": ago,
         "moment": moment,
         "iso": iso_time,
+        "short": charts.short,
+        "trend": trend,
+        "wasted_in": wasted_in,
     }
     environment.globals |= {"asset": _asset, "asset_hash": _asset_hash, "charts": charts}
     return environment

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from rich.console import Console
 from rich.padding import Padding
@@ -16,7 +16,7 @@ from spinwatch.model.runs import Redact, RunRecord
 from spinwatch.model.spans import trace_hex
 from spinwatch.report.prices import Dollars, cost_of
 from spinwatch.report.summary import Summary
-from spinwatch.settings import Settings
+from spinwatch.settings import Price, Settings
 from spinwatch.text.basics import clip, plural, printable
 
 _BARS = "▁▂▃▄▅▆▇█"
@@ -115,19 +115,15 @@ def print_summary(console: Console, summary: Summary, counters: Counters, incide
     if not summary.runs:
         console.print(plain(f"No agent runs: {remedy('no_steps')}. Try spinwatch doctor on the same input."))
         return
-    if incidents:
-        console.print("Incidents", style="bold")
-        shown = incidents[:_INCIDENTS_SHOWN]
-        costs = [priced(f"{each.wasted_tokens:,} tokens", summary.bill.of_incident(each)) for each in shown]
-        print_rows(console, [(cost, each.sentence) for cost, each in zip(costs, shown, strict=True)])
-        console.print()
+    overview = summary.overview()
+    _print_incidents(console, incidents, overview.wasted.tokens, summary.prices)
     flagged = summary.flagged
     console.print("Summary", style="bold")
     runs = f"{summary.runs:,}, of which {flagged.total():,} flagged ({flagged['critical']:,} critical)"
     if summary.unseen_runs:
         runs += f" and {summary.unseen_runs:,} could not be checked for repetition"
-    tokens = priced(f"{summary.tokens:,}", summary.bill.total)
-    wasted = priced(f"{summary.wasted_tokens:,}", summary.bill.wasted)
+    tokens = priced(f"{overview.spent.tokens:,}", overview.spent.dollars)
+    wasted = priced(f"{overview.wasted.tokens:,}", overview.wasted.dollars)
     rows = [
         ("runs", runs),
         ("tokens", f"{tokens}, of which {wasted} without progress"),
@@ -136,3 +132,19 @@ def print_summary(console: Console, summary: Summary, counters: Counters, incide
     limited = [each for each in summary.coverage(counters) if each.works != "yes" and each.name != "gate"]
     rows += [(each.name, f"{'could not work' if each.works == 'no' else 'limited'}: {each.why}") for each in limited]
     print_rows(console, [*rows, *(("note", note) for note in summary.notes(counters))])
+
+
+def _print_incidents(console: Console, incidents: Sequence[Incident], wasted: int, prices: Mapping[str, Price]) -> None:
+    """Those of two runs or more, and a line for what is left of the wasted tokens."""
+    shown = [each for each in incidents if each.runs > 1][:_INCIDENTS_SHOWN]
+    if not shown:
+        return
+    rows = [
+        (priced(plural(each.wasted_tokens, "token"), cost_of(each.wasted_by_model, prices)), each.sentence)
+        for each in shown
+    ]
+    if rest := wasted - sum(each.wasted_tokens for each in shown):
+        rows.append((plural(rest, "token"), "in single runs and smaller incidents; --html lists every symptom"))
+    console.print("Incidents", style="bold")
+    print_rows(console, rows)
+    console.print()
