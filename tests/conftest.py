@@ -24,6 +24,12 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 os.environ["OMP_NUM_THREADS"] = "1"
 
 
+@pytest.hookimpl(wrapper=True, optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since at any time some test waits for a server or the disk."""
+    return (yield) + 1
+
+
 def pytest_collection_finish():
     """What was imported stays, so the collector need not walk over it again in every test."""
     gc.freeze()
