@@ -134,5 +134,5 @@ def app(environ, start):
         workers = {fetch(f"http://{address}/")[2] for _ in range(8)}
     assert (len(workers) >= 4, server.returncode) == (True, 0)
     assert Counter(event["event"] for event in json_lines(events.read_text()))["spinwatch.loop.detected"] == 8
-    assert "spinwatch serve" in log.read_text()
+    assert "spinwatch:" not in log.read_text()
     assert "Traceback" not in log.read_text()

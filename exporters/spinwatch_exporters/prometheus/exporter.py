@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import sys
 import time
 import weakref
 from collections.abc import Callable, Iterator
@@ -21,13 +22,16 @@ from spinwatch.error_log import ErrorLog
 from spinwatch.model.events import LOOP_DETECTED, LOOP_RESOLVED
 from spinwatch.report.prices import cost_of, dollars
 from spinwatch.runtime.detector import Detector
+from spinwatch.settings import split_address
 from spinwatch.web.actions import RunActions
 from spinwatch.web.app import LiveView
 from spinwatch_exporters.prometheus.families import families
 from spinwatch_exporters.prometheus.fingerprints import Fingerprints
+from spinwatch_exporters.prometheus.group import WorkerGroup
 from spinwatch_exporters.prometheus.runaways import runaway_families
-from spinwatch_exporters.prometheus.server import MetricsServer
+from spinwatch_exporters.prometheus.server import Port
 from spinwatch_exporters.prometheus.spending import Spending
+from spinwatch_exporters.prometheus.workers import SharedPort
 
 _ENDED_RUNAWAYS = 1_024
 _log = logging.getLogger("spinwatch")
@@ -60,19 +64,22 @@ class PrometheusExporter(Collector):
         self._spending = Spending()
         self._started = time.time()
         self._pid = os.getpid()
+        self._is_forked = False
         # Runaways that ended, by trace: when, their task type and their waste.
         self._ended: BoundedDict[str, tuple[float, TaskKey, int]] = BoundedDict(_ENDED_RUNAWAYS)
         if (known := _registered.get(self.registry)) and (earlier := known()):
             self.registry.unregister(earlier)
         self.registry.register(self)
         _registered[self.registry] = weakref.ref(self)
-        # Until a detector is attached, the port serves only what the user's own registry holds.
-        self._server = None if address is None else MetricsServer.listen(address, make_wsgi_app(self.registry))
+        self._port: Port | None = None
+        self._shared: SharedPort | None = None
+        if address is not None:
+            self._new_port(address).open()
 
     @property
     def port(self) -> int | None:
         """The port that is being served, if any."""
-        return self._server.server_address[1] if self._server else None
+        return self._port.number if self._port else None
 
     def render(self, accept: str = "") -> tuple[bytes, str]:
         """A scrape's body and content type, for a request's Accept header."""
@@ -80,26 +87,22 @@ class PrometheusExporter(Collector):
         return encode(self.registry), content_type
 
     def attach(self, detector: Detector) -> None:
-        if self._server is not None:
-            self._server.set_app(LiveView(detector, self.render))
+        if self._port is not None:
+            self._port.app = LiveView(detector, self.render)
         self._actions = RunActions(detector)
 
     def watch(self, snapshot: Callable[[], Snapshot]) -> None:
         self._snapshot = snapshot
         if self._pid != os.getpid():
-            self._started = time.time()
-            self._ended.clear()
-            self._fingerprints = Fingerprints()
-            self._spending = Spending()
-            if self._server is not None:
-                self._server.socket.close()
+            self._restart_in_child()
 
     def start(self) -> None:
-        if self._server is not None and self._pid != os.getpid():
-            self._server = None
+        if self._shared is not None:
+            self._shared.start()
+        elif self._port is not None and self._is_forked:
             _log.warning(
                 "spinwatch: this forked process is missing from its parent's /metrics; "
-                "a pre-fork server should send its spans to `spinwatch serve`"
+                "let install() open the port, or send the spans to `spinwatch serve`"
             )
         if self._actions is not None:
             self._actions.restore()
@@ -113,9 +116,10 @@ class PrometheusExporter(Collector):
             self._ended.put(event.trace_id, (time.monotonic(), task, data["wasted_tokens"]))
 
     def shutdown(self) -> None:
-        if self._server is not None:
-            self._server.close()
-            self._server = None
+        if self._shared is not None:
+            self._shared.close()
+        elif self._port is not None:
+            self._port.close()
 
     def describe(self) -> list[Metric]:
         """Keeps the registry from collecting before there is a detector."""
@@ -124,12 +128,48 @@ class PrometheusExporter(Collector):
     def collect(self) -> Iterator[Metric]:
         """Never raises, since in the user's registry that would fail the host's own scrape."""
         try:
-            if self._snapshot is not None:
-                yield from self._families(self._snapshot())
+            yield from self._own_metrics() if self._shared is None else self._shared.merged()
         except Exception as error:  # noqa: BLE001 - this is the host's scrape
             self._errors.caught("metrics", error)
 
-    def _families(self, snapshot: Snapshot) -> Iterator[Metric]:
+    def _new_port(self, address: str) -> Port:
+        """Until a detector is attached, the port serves only what the user's own registry holds."""
+        self._port = Port(address, make_wsgi_app(self.registry))
+        return self._port
+
+    def _share_port(self, settings: Settings) -> None:
+        """Serve with the program's other workers, or failing that alone."""
+        given = settings.prometheus
+        port = self._new_port(given.address)
+        try:
+            self._shared = SharedPort(
+                WorkerGroup(settings), port, self._own_metrics, self._errors, given.slow_step_seconds
+            )
+        except OSError as error:
+            _log.warning(
+                "spinwatch: %s will show this process alone, and no other worker (%s); set TMPDIR to a writable folder",
+                given.address,
+                error,
+            )
+            port.open()
+
+    def _restart_in_child(self) -> None:
+        self._pid = os.getpid()
+        self._is_forked = True
+        self._started = time.time()
+        self._errors.counts.clear()
+        self._ended.clear()
+        self._fingerprints = Fingerprints()
+        self._spending = Spending()
+        if self._port is not None:
+            self._port.drop()
+        if self._shared is not None:
+            self._shared.restart_in_child()
+
+    def _own_metrics(self) -> Iterator[Metric]:
+        if self._snapshot is None:
+            return
+        snapshot = self._snapshot()
         snapshot = replace(
             snapshot,
             faults={**snapshot.faults, **self._errors.counts},
@@ -148,5 +188,11 @@ class PrometheusExporter(Collector):
 
 def from_settings(settings: Settings) -> PrometheusExporter:
     given = settings.prometheus
-    address = None if given.address == "off" else given.address
-    return PrometheusExporter(address=address, linger_seconds=given.linger_seconds)
+    if given.address == "off":
+        return PrometheusExporter(linger_seconds=given.linger_seconds)
+    # With port 0 each process gets a port of its own, and Windows has no flock.
+    if split_address(given.address)[1] == 0 or sys.platform == "win32":
+        return PrometheusExporter(address=given.address, linger_seconds=given.linger_seconds)
+    exporter = PrometheusExporter(linger_seconds=given.linger_seconds)
+    exporter._share_port(settings)  # noqa: SLF001 - for install(), and no promise to users
+    return exporter

@@ -14,9 +14,10 @@ from spinwatch import Event
 from spinwatch.engine.publishing import Snapshot
 from spinwatch_exporters.prometheus.samples import metric
 
+METRIC = "spinwatch_fingerprint_timestamp_seconds"
 _SERIES = 256
 # As long as a ticket stays open.
-_SHOWN_SECONDS = 3_600
+SHOWN_SECONDS = 3_600
 
 
 class _LatestFinding(Struct, frozen=True, kw_only=True):
@@ -58,7 +59,7 @@ class Fingerprints:
 
     def family(self, snapshot: Snapshot) -> Metric:
         self._scraped_at = time.time()
-        since = self._scraped_at - _SHOWN_SECONDS
+        since = self._scraped_at - SHOWN_SECONDS
         rows = []
         for (fingerprint, severity), seen in dict(self._latest).items():
             labels = {

@@ -18,7 +18,50 @@ _CONNECTIONS = 32
 _log = logging.getLogger("spinwatch")
 
 
-class MetricsServer(socketserver.ThreadingMixIn, WSGIServer):
+class Port:
+    """An address, what is to be served there, and the server while this process has it."""
+
+    def __init__(self, address: str, app: WSGIApplication) -> None:
+        self.app = app
+        self._address = address
+        self._server: _Server | None = None
+        self._has_complained = False
+
+    @property
+    def number(self) -> int | None:
+        return self._server.server_address[1] if self._server else None
+
+    def open(self, *, quietly: bool = False) -> None:
+        """Start serving unless it has, or log once why that is not possible."""
+        if self._server is not None:
+            return
+        try:
+            server = self._server = _Server(self._address, lambda *request: self.app(*request))
+        except OSError as error:
+            if not (quietly or self._has_complained):
+                self._has_complained = True
+                _log.error(
+                    "spinwatch: cannot serve /metrics on %s (%s), so no alert can fire; detection goes on. "
+                    "Set SPINWATCH_PROMETHEUS_ADDRESS to a free port",
+                    self._address,
+                    error.strerror,
+                )
+            return
+        threading.Thread(target=server.serve_forever, args=[0.1], name="spinwatch-metrics", daemon=True).start()
+
+    def close(self) -> None:
+        if self._server is not None:
+            self._server.shutdown()
+        self.drop()
+
+    def drop(self) -> None:
+        """Close the socket. That is all there is to do in a forked child, which has none of the threads."""
+        if self._server is not None:
+            self._server.socket.close()
+            self._server = None
+
+
+class _Server(socketserver.ThreadingMixIn, WSGIServer):
     """Serves a WSGI application on a bounded number of daemon threads."""
 
     daemon_threads = True
@@ -31,26 +74,6 @@ class MetricsServer(socketserver.ThreadingMixIn, WSGIServer):
         self._slots = threading.BoundedSemaphore(_CONNECTIONS)
         super().__init__((host, port), _QuietHandler)
         self.set_app(app)
-
-    @classmethod
-    def listen(cls, address: str, app: WSGIApplication) -> MetricsServer | None:
-        """Start serving, or log why that is not possible."""
-        try:
-            server = cls(address, app)
-        except OSError as error:
-            _log.error(
-                "spinwatch: cannot serve /metrics on %s (%s), so no alert can fire; detection goes on. "
-                "Set SPINWATCH_PROMETHEUS_ADDRESS to a free port",
-                address,
-                error.strerror,
-            )
-            return None
-        threading.Thread(target=server.serve_forever, args=[0.1], name="spinwatch-metrics", daemon=True).start()
-        return server
-
-    def close(self) -> None:
-        self.shutdown()
-        self.server_close()
 
     def server_bind(self) -> None:
         """As the base class does, but without its DNS lookup, which could stall the host's start."""

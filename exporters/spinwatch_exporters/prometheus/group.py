@@ -1,0 +1,116 @@
+"""Where the worker processes of one program meet: a private temporary folder, which ends with the last of them.
+
+Everything rests on `flock`, since the kernel lets such a lock go when its holder dies, however it dies.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+import stat
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+
+from spinwatch import Settings, __version__
+
+if sys.platform != "win32":
+    import fcntl
+
+# Joining can meet another process that is removing the folder.
+_JOIN_ATTEMPTS = 100
+_JOIN_PAUSE_SECONDS = 0.01
+
+
+class WorkerGroup:
+    """This process's membership, which is a shared lock on the folder. A forked child inherits it.
+
+    Raises OSError if there is no folder that only this user can open.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        self.folder = _private_folder() / _group_name(settings)
+        _remove_ended_groups(self.folder.parent)
+        for _ in range(_JOIN_ATTEMPTS):
+            with suppress(BlockingIOError, FileNotFoundError):
+                self.folder.mkdir(stat.S_IRWXU, exist_ok=True)
+                self._membership: int | None = _lock_folder(self.folder, fcntl.LOCK_SH)
+                return
+            time.sleep(_JOIN_PAUSE_SECONDS)
+        raise TimeoutError(f"{self.folder} stays locked")
+
+    def leave(self) -> None:
+        if self._membership is not None:
+            os.close(self._membership)
+            self._membership = None
+            _remove_ended_groups(self.folder.parent)
+
+
+def create(path: Path) -> BinaryIO:
+    """Open a file for writing, which only this user can read."""
+    return open(path, "wb", opener=partial(os.open, mode=stat.S_IRUSR | stat.S_IWUSR))
+
+
+def try_lock(descriptor: int) -> bool:
+    """Take an exclusive lock, unless anyone else has one. It holds until the file is closed."""
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _lock_folder(folder: Path, kind: int) -> int:
+    """Its descriptor. Raises BlockingIOError, or FileNotFoundError if the folder was removed meanwhile."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+        if not os.path.samestat(os.fstat(descriptor), folder.stat()):
+            raise FileNotFoundError
+    except OSError:
+        os.close(descriptor)
+        raise
+    return descriptor
+
+
+def _remove_ended_groups(parent: Path) -> None:
+    """A group that was killed has left its folder behind."""
+    for folder in parent.glob("*"):
+        with suppress(OSError):
+            descriptor = _lock_folder(folder, fcntl.LOCK_EX)
+            shutil.rmtree(folder, ignore_errors=True)
+            os.close(descriptor)
+
+
+def _private_folder() -> Path:
+    """Its name can be guessed, so another user may have made it first."""
+    folder = Path(tempfile.gettempdir(), f"spinwatch-{os.geteuid()}")
+    folder.mkdir(stat.S_IRWXU, exist_ok=True)
+    found = folder.lstat()
+    is_private = found.st_uid == os.geteuid() and not found.st_mode & (stat.S_IRWXG | stat.S_IRWXO)
+    if not (stat.S_ISDIR(found.st_mode) and is_private):
+        raise PermissionError(f"{folder} is not this user's private folder")
+    return folder
+
+
+def _group_name(settings: Settings) -> str:
+    """Processes with one address are a group if they were given one store, or were started in the same way."""
+    program = settings.state_dir or (sys.prefix, os.getcwd(), _command(), os.environ.get("OTEL_SERVICE_NAME"))
+    traits = __version__, settings.prometheus.address, program
+    return hashlib.sha256(ascii(traits).encode()).hexdigest()[:32]
+
+
+def _command() -> object:
+    """What tells this program from others. multiprocessing gives a spawned worker its parent's `sys.argv`."""
+    match sys.argv:
+        case [] | ["" | "-", *_]:  # read from standard input
+            return os.getpid()
+        case ["-c" | "-m", *_]:
+            return os.getppid() if "--multiprocessing-fork" in sys.orig_argv else sys.orig_argv
+        case _:
+            return sys.argv
