@@ -4,7 +4,7 @@ from spinwatch.gate.verdicts import passed
 from spinwatch.model.steps import Evaluation
 from spinwatch.settings import Gate
 from tests.support.judging import judge
-from tests.support.traces import Trace, healthy, loop
+from tests.support.traces import Trace, healthy, history, loop
 
 FAIL = {"label": "fail", "by": "deterministic", "authored": False}
 PASS = {"label": "pass", "by": "deterministic", "authored": False}
@@ -187,6 +187,15 @@ def test_a_setting_can_require_a_finding():
     trace = loop()
     trace.score_run(**FAIL)
     assert decide(trace, gate={"require_finding": True}) == "admitted"
+
+
+def test_an_entrys_symptom_is_the_finding_that_it_is_grouped_by():
+    trace = loop(40)
+    trace.score_run("unit_tests", **FAIL)
+    (entry,) = judge(*history(tokens=300), trace).named("entry")
+    assert entry["findings"][-1]["signal"] == "cost"
+    grouped_by = [each["summary"] for each in entry["findings"] if each["fingerprint"] == entry["fingerprint"]]
+    assert entry["symptom"].removeprefix("unit_tests failed; ") in grouped_by
 
 
 def test_an_entry_holds_observations_and_no_content():

@@ -95,5 +95,5 @@ def _symptom(run: RunRecord) -> str:
         score = "" if basis.score is None else f" with a score of {basis.score:g}"
         parts.append(f"{basis.name} failed{score}")
     if run.findings:
-        parts.append(run.findings[-1].summary)
+        parts.append(leading(run.findings).summary)
     return "; ".join(parts)
