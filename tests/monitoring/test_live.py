@@ -143,6 +143,7 @@ def test_a_guarded_agent_in_another_process_runs_away_and_the_link_in_its_page_s
         sign_in(page, TOKEN)
         assert all(part in page.inner_text("main") for part in (trace_id, "worker-7", "has a guard in another process"))
         page.click("#stop")
+        page.click("#stop-now")
         page.wait_for_selector("text=The guard picked up the stop")
         assert agent.wait(60) == 0
         page.wait_for_selector("#state >> text=finished, stopped")

@@ -1,5 +1,6 @@
 """Who may read and who may act. Every request goes to the test's own server on loopback."""
 
+import itertools
 import json
 import socket
 import time
@@ -176,7 +177,7 @@ def test_a_token_for_actions_keeps_senders_from_acting_and_alone_leaves_reading_
 
 @pytest.mark.parametrize("port", PORTS)
 @pytest.mark.parametrize("view", [{}, {"token": TOKEN}])
-def test_the_senders_token_serves_a_guard_and_neither_acts_nor_signs_in_nor_reads_content(port, view, tmp_path):
+def test_the_senders_token_serves_a_guard_and_signs_in_to_read_but_neither_acts_nor_reads_content(port, view, tmp_path):
     trace = loop()
     run = id_of(trace)
     with port(tmp_path, server={"token": SENDERS_TOKEN}, view=view, content={"capture": True}) as served:
@@ -185,11 +186,11 @@ def test_the_senders_token_serves_a_guard_and_neither_acts_nor_signs_in_nor_read
         sender = {"Authorization": f"Bearer {SENDERS_TOKEN}"}
         for kind in ("stop", "acknowledge", "false_alarm", "confirm", "reopen"):
             assert served.act(run, kind, sender)[0] in (401, 403)
-        assert "Set-Cookie" not in signed_in(served, token=SENDERS_TOKEN)[1]
-        for path in ("/runs", f"/runs/{run}", f"/api/runs/{run}"):
-            status, _, text = served.request(path, headers=sender)
-            assert (status, "refund" in text) == (200, False)
+        reader = {"Origin": served.url, **cookie(served, token=SENDERS_TOKEN)}
+        assert served.request(f"/runs/{run}/stop", "", reader, anonymous=True)[0] in (401, 403)
+        for path, headers in itertools.product(("/runs", f"/runs/{run}", f"/api/runs/{run}"), (sender, reader)):
+            status, _, text = served.request(path, headers=headers, anonymous=True)
+            assert (status, "refund" in text, "formaction" in text) == (200, False, False)
         assert ("refund" in served.page("/runs")) == bool(view)
         check = json.dumps({"trace_id": run, "span_id": "1" * 16})
         assert served.request("/api/guards/check", check, sender)[0] == 200
-        assert ("SPINWATCH_VIEW_TOKEN" in served.request("/", headers=PAGE, anonymous=True)[2]) == (not view)

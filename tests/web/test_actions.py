@@ -63,6 +63,7 @@ def test_labels_are_what_people_said_last():
         ("false_alarm", "acknowledge"): "healthy",
         ("acknowledge",): None,
         ("confirm", "reopen"): None,
+        ("stop", "false_alarm", "reopen"): "stuck",
     }
     expected = {}
     with in_process(**BOTH_TOKENS) as served:

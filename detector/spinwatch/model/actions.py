@@ -67,5 +67,7 @@ def was_stuck(actions: Iterable[Action]) -> bool | None:
     says = {"stop": True, "confirm": True, "false_alarm": False, "reopen": None}
     stuck = None
     for action in actions:
+        if action.kind == "stop":
+            says["reopen"] = True  # a stop cannot be taken back
         stuck = says.get(action.kind, stuck)
     return stuck

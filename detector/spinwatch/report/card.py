@@ -11,7 +11,7 @@ from msgspec import Struct
 from spinwatch.model.events import iso_time
 from spinwatch.model.findings import Finding, Severity, most_severe_first
 from spinwatch.model.runs import Redact, RunRecord
-from spinwatch.model.spans import trace_hex
+from spinwatch.model.spans import span_hex, trace_hex
 from spinwatch.model.timeline import TimelineStep, TranscriptStep
 from spinwatch.report.prices import Dollars, cost_of
 from spinwatch.settings import Settings
@@ -102,6 +102,12 @@ class Card(Struct, frozen=True):
     @property
     def wasted_dollars(self) -> Dollars | None:
         return self.dollars and self.dollars.share(self.run.totals.wasted_tokens, self.run.tokens.total)
+
+    def link_to_trace(self, template: str) -> str:
+        """Fill in `view.trace_url`. The span is the one at which the leading finding was raised, or else the root."""
+        headline = self.run.headline
+        span_id = headline.span_id if headline else self.run.root_id
+        return template.replace("{trace_id}", self.trace_id).replace("{span_id}", span_hex(span_id))
 
     def to_dict(self, *, timeline: bool) -> dict[str, Any]:
         run = self.run

@@ -22,7 +22,7 @@ class View(Section, frozen=True):
     hosts: tuple[str, ...] = ()
     # For actions, content and verdicts that are posted to a receiver. Agents must not have it.
     token: Annotated[str, Meta(min_length=1)] | None = None
-    # The page of a trace in the user's own backend, with `{trace_id}` in it.
+    # The page of a trace in the user's own backend, with `{trace_id}` in it. `{span_id}` stands for a finding's span.
     trace_url: Annotated[str, Meta(pattern=r"^https?://\S+$")] | None = None
 
     def __post_init__(self) -> None:

@@ -28,6 +28,11 @@ class Repeat(Struct, frozen=True):
     # From 0 for no repeat to 1 for a plain one.
     weight: float
 
+    @property
+    def failed(self) -> bool:
+        """Whether its result reports a failure, whatever its span's status says."""
+        return False
+
 
 class Round(Struct, frozen=True):
     """One piece of work that fell short, and one evaluator's answer to it."""

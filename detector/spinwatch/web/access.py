@@ -1,7 +1,7 @@
 """Who may read the live view and act in it.
 
 Every agent holds the senders' token, `server.token`, so it reads no content and takes no action. Those take
-`view.token`. A program sends it. A person gives it once, with a name, and gets a signed cookie.
+`view.token`. A program sends a token. A person gives one once, with a name, and gets a cookie that is signed with it.
 
 A browser sends that cookie for any site that asks, so two more checks keep other sites out: where a request comes from,
 and by what name it calls this server. Without the second, a site could point its own name at this machine.
@@ -12,6 +12,7 @@ from __future__ import annotations
 import hashlib
 import hmac
 import ipaddress
+import secrets
 import socket
 from fnmatch import fnmatchcase
 from functools import cache
@@ -19,6 +20,7 @@ from http import HTTPStatus
 from urllib.parse import urlsplit
 
 from itsdangerous import BadData, URLSafeTimedSerializer
+from msgspec import Struct
 from werkzeug import Request, Response
 
 from spinwatch.settings import Settings
@@ -27,13 +29,22 @@ from spinwatch.web.protocol import RequestError
 
 # A week on call.
 _SESSION_SECONDS = 7 * 86_400
-ACTIONS_ARE_OFF = "signing in and actions are off; start the detector with SPINWATCH_VIEW_TOKEN set"
+_ACTIONS_ARE_OFF = "actions are off; start the detector with SPINWATCH_VIEW_TOKEN set"
 _UNAUTHORIZED = "send the header Authorization: Bearer <token>"
 
 
 def bears_token(authorization: str | bytes | None, token: str) -> bool:
     scheme, _, given = str(authorization or "").partition(" ")
     return scheme.lower() == "bearer" and hmac.compare_digest(encode(given.strip()), encode(token))
+
+
+class Session(Struct, frozen=True):
+    """A person who has signed in."""
+
+    id: str
+    person: str
+    # False if they gave the senders' token.
+    may_act: bool
 
 
 class Access:
@@ -43,9 +54,7 @@ class Access:
         self._port_is_trusted = port_is_trusted
         self._senders_token = settings.server.token
         self._token = settings.view.token
-        self._sessions = URLSafeTimedSerializer(
-            encode(self._token or ""), salt="spinwatch session", signer_kwargs={"digest_method": hashlib.sha256}
-        )
+        self._signers = {token: _signer(token) for token in (self._token, self._senders_token) if token is not None}
         public = urlsplit(settings.view.url or "")
         self._public_origin = f"{public.scheme}://{public.netloc}".lower()
         bound = _without_port(settings.prometheus.address)
@@ -56,8 +65,8 @@ class Access:
     def actions_on(self) -> bool:
         return self._token is not None
 
-    def is_view_token(self, given: str) -> bool:
-        return self._token is not None and bears_token(f"Bearer {given}", self._token)
+    def is_token(self, given: str) -> bool:
+        return any(hmac.compare_digest(encode(given), encode(token)) for token in self._signers)
 
     def may_read_content(self, request: Request) -> bool:
         if self._token is None and self._senders_token is None:
@@ -68,20 +77,22 @@ class Access:
         """Either token or a session, if there is a senders' token at all."""
         if self._senders_token is None:
             return
-        if not (_bears(request, self._senders_token) or self._may_act(request)):
+        if not (any(_bears(request, token) for token in self._signers) or self.session(request)):
             raise RequestError(HTTPStatus.UNAUTHORIZED, _UNAUTHORIZED)
 
     def require_reader(self, request: Request) -> None:
         self._require_own_host(request)
         self.require_token(request)
 
-    def require_actions_on(self, request: Request) -> None:
+    def require_sign_in_on(self, request: Request) -> None:
         self._require_own_host(request)
-        if not self.actions_on:
-            raise RequestError(HTTPStatus.FORBIDDEN, ACTIONS_ARE_OFF)
+        if not self._signers:
+            raise RequestError(HTTPStatus.FORBIDDEN, f"there is no token to sign in with, and {_ACTIONS_ARE_OFF}")
 
     def require_actor(self, request: Request) -> None:
-        self.require_actions_on(request)
+        self._require_own_host(request)
+        if not self.actions_on:
+            raise RequestError(HTTPStatus.FORBIDDEN, _ACTIONS_ARE_OFF)
         if not self._may_act(request):
             raise RequestError(HTTPStatus.UNAUTHORIZED, _UNAUTHORIZED)
         # A browser names the origin of every form that it posts.
@@ -95,19 +106,21 @@ class Access:
             message = "the request comes from another site; behind a proxy, set view.url to the address that people use"
             raise RequestError(HTTPStatus.FORBIDDEN, message)
 
-    def person(self, request: Request) -> str | None:
-        """The name in the request's session cookie, if this server signed it and it has not expired."""
-        if not self.actions_on:
-            return None
-        try:
-            return str(self._sessions.loads(request.cookies.get(_cookie_name(request), ""), max_age=_SESSION_SECONDS))
-        except BadData:
-            return None
+    def session(self, request: Request) -> Session | None:
+        """That of the request's cookie, if it was signed with one of the tokens and has not expired."""
+        cookie = request.cookies.get(_cookie_name(request), "")
+        for token, signer in self._signers.items():
+            try:
+                session_id, person = signer.loads(cookie, max_age=_SESSION_SECONDS)
+            except BadData:
+                continue
+            return Session(str(session_id), str(person), may_act=token == self._token)
+        return None
 
-    def start_session(self, request: Request, response: Response, person: str) -> None:
+    def start_session(self, request: Request, response: Response, person: str, token: str) -> None:
         response.set_cookie(
             _cookie_name(request),
-            self._sessions.dumps(person),
+            self._signers[token].dumps([secrets.token_hex(16), person]),
             max_age=_SESSION_SECONDS,
             secure=request.headers.get("Origin", "").startswith("https:"),
             httponly=True,
@@ -118,7 +131,8 @@ class Access:
         response.delete_cookie(_cookie_name(request))
 
     def _may_act(self, request: Request) -> bool:
-        return _bears(request, self._token) or self.person(request) is not None
+        session = self.session(request)
+        return _bears(request, self._token) or (session is not None and session.may_act)
 
     def _require_own_host(self, request: Request) -> None:
         if not self._is_own_host(request):
@@ -134,6 +148,12 @@ class Access:
         except ValueError:
             return any(fnmatchcase(name, known) for known in self._hosts) or name == _full_name()
         return True
+
+
+def _signer(token: str) -> URLSafeTimedSerializer:
+    return URLSafeTimedSerializer(
+        encode(token), salt="spinwatch session 2", signer_kwargs={"digest_method": hashlib.sha256}
+    )
 
 
 def _bears(request: Request, token: str | None) -> bool:

@@ -12,9 +12,12 @@ from spinwatch.model.actions import Action, first_of, standing_mark
 from spinwatch.model.events import iso_time
 from spinwatch.report.card import Card
 from spinwatch.report.templating import ago, duration
+from spinwatch.text.basics import plural
 
 _MARK_TEXTS = {"acknowledge": "acknowledged", "false_alarm": "false alarm", "confirm": "real loop"}
 _ORCHESTRATOR = "cancel it in your orchestrator, by its trace id"
+# A guard's caller may take a step or two to pass the handoff on.
+_STEPS_TO_WIND_UP = 2
 
 
 class Row(Struct, frozen=True):
@@ -37,10 +40,25 @@ class Row(Struct, frozen=True):
         return standing_mark(self.actions)
 
     @property
+    def overrun(self) -> str | None:
+        """What the run went on to spend after its guard had picked up a stop, if it went on."""
+        if self.picked_up is None:
+            return None
+        run = self.card.run
+        seconds = self.picked_up.time + run.gate.clock_lead - run.start
+        later = [step for step in run.timeline.steps() if step.seconds > seconds]
+        if len(later) <= _STEPS_TO_WIND_UP:
+            return None
+        steps = run.totals.steps - later[0].number + 1
+        return f"{plural(steps, 'step')} and at least {plural(run.tokens.total - later[0].tokens, 'token')}"
+
+    @property
     def status(self) -> str:
         """What was done about it, in a few words."""
         words = []
-        if self.picked_up:
+        if self.overrun:
+            words.append("STILL SPENDING after its stop" if self.card.run.open else "ran on after its stop")
+        elif self.picked_up:
             words.append("stopped")
         elif self.stop:
             words.append("stop requested")
@@ -76,6 +94,8 @@ class Detail(Row, frozen=True):
     @property
     def needs_person(self) -> bool:
         """Whether the run is stuck or should stop, and nothing here can stop it."""
+        if self.overrun:
+            return self.card.run.open
         should_stop = self.card.run.looping or self.stop is not None
         return should_stop and self.card.run.state == "open" and not (self.guard_is_checking or self.picked_up)
 
@@ -83,7 +103,7 @@ class Detail(Row, frozen=True):
     def stopping(self) -> str:
         """Whether the run can be stopped, or how far a stop has got."""
         if picked_up := self.picked_up:
-            return f"The guard picked up the stop {ago(self.now - picked_up.time)}, and gave its caller a handoff."
+            return self._after_pick_up(f"The guard picked up the stop {ago(self.now - picked_up.time)}")
         if self.card.run.state == "finished":
             return "The run ended before a guard picked up the stop." if self.stop else "The run is over."
         if self.card.run.state == "cut_off":
@@ -93,6 +113,16 @@ class Detail(Row, frozen=True):
         if self.stop:
             return f"The stop went out as an event, but this run has no guard to pick it up: {_ORCHESTRATOR}."
         return f"This run has no guard that Spinwatch knows of. A stop only goes out as an event: {_ORCHESTRATOR}."
+
+    def _after_pick_up(self, picked_up: str) -> str:
+        if not self.overrun:
+            return f"{picked_up}, and gave its caller a handoff."
+        if self.card.run.open:
+            return (
+                f"The stop did not work. {picked_up}, but the run has spent {self.overrun} since. "
+                f"Its caller may have started it again, or work outside the guard: {_ORCHESTRATOR}."
+            )
+        return f"{picked_up}, but the run spent {self.overrun} more before it ended."
 
     def _stopping_by(self, guard: GuardSeen) -> str:
         where = "in another process" if guard.remote else "in this process"

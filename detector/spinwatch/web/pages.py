@@ -15,7 +15,7 @@ from spinwatch.report.card import ACTION_TEXTS
 from spinwatch.report.templating import render
 from spinwatch.runtime.detector import Detector
 from spinwatch.text.basics import printable
-from spinwatch.web.access import ACTIONS_ARE_OFF, Access
+from spinwatch.web.access import Access
 from spinwatch.web.api import Api
 from spinwatch.web.protocol import RUN_ID_PATTERN, ActionRequest
 from spinwatch.web.query import ListQuery
@@ -49,11 +49,13 @@ class Pages:
             has_journal=self._detector.journal is not None,
             unstored="unstored" in request.args,
             trace_url=settings.view.trace_url,
-            content_withheld=settings.content.capture and not self._access.may_read_content(request),
+            captures_content=settings.content.capture,
+            may_read_content=self._access.may_read_content(request),
         )
 
     def act(self, request: Request, run_id: RunId, kind: ActionKind) -> Response:
-        asked = ActionRequest.checked(self._access.person(request) or "", request.form.get("note", ""))
+        session = self._access.session(request)
+        asked = ActionRequest.checked(session.person if session else "", request.form.get("note", ""))
         stored = self._api.take_action(run_id, kind, asked)
         return redirect(f"../{run_id}" if stored else f"../{run_id}?unstored=1", HTTPStatus.SEE_OTHER)
 
@@ -64,11 +66,12 @@ class Pages:
         goal = request.form.get("next", "")
         goal = goal if _NEXT.fullmatch(goal) else ""
         name = printable(request.form.get("name", "")).strip()
-        if not self._access.is_view_token(request.form.get("token", "")):
-            problem = "That is not the token of the view.token setting."
+        token = request.form.get("token", "").strip()
+        if not self._access.is_token(token):
+            problem = "That is not the token of the view.token setting, nor that of server.token."
             return _sign_in_page(request, HTTPStatus.UNAUTHORIZED, goal, name, problem)
         response = redirect(f"./{goal}", HTTPStatus.SEE_OTHER)
-        self._access.start_session(request, response, ActionRequest.checked(name).by)
+        self._access.start_session(request, response, ActionRequest.checked(name).by, token)
         return response
 
     def sign_out(self, request: Request) -> Response:
@@ -78,9 +81,7 @@ class Pages:
 
     def refusal(self, request: Request, status: HTTPStatus, message: str) -> Response:
         """An error as a page. Where signing in would help, it is the sign-in form."""
-        if status == HTTPStatus.UNAUTHORIZED and not self._access.actions_on:
-            message = ACTIONS_ARE_OFF
-        elif status == HTTPStatus.UNAUTHORIZED:
+        if status == HTTPStatus.UNAUTHORIZED:
             # After an action by someone whose session expired, signing in leads back to the run's page.
             goal = _NEXT.match(request.full_path.removeprefix("/"))
             return _sign_in_page(request, status, goal[0] if goal else "")
@@ -90,7 +91,7 @@ class Pages:
         """A page that refreshes itself, under the header with the search box and the person's name."""
         now = time.time()
         silent_before = now - self._detector.settings.prometheus.slow_step_seconds
-        header = {"updates": True, "person": self._access.person(request)}
+        header = {"updates": True, "session": self._access.session(request)}
         return _page(request, template, HTTPStatus.OK, now=now, silent_before=silent_before, **header, **values)
 
 

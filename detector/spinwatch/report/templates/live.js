@@ -75,6 +75,11 @@ if (pause) {
   setTimeout(keepUpdating, PERIOD_MS);
 }
 
+// A link to a step opens the table that it is in.
+document.addEventListener("click", (event) => {
+  if (event.target.matches(".step-link[href^='#']")) document.getElementById("steps").open = true;
+});
+
 document.addEventListener("keydown", (event) => {
   const search = document.getElementById("search");
   if (search && event.key === "/" && !event.target.matches("input")) {

@@ -8,7 +8,7 @@ from importlib.resources import files
 
 from spinwatch.settings import Settings
 from spinwatch.signals.base import Repeat
-from spinwatch.signals.repetition.features import Features
+from spinwatch.signals.repetition.features import CallFeatures, Features
 from spinwatch.signals.repetition.terms import PLAIN_REPEAT, patience_for, terms_of
 
 Weights = Mapping[str, float]
@@ -29,6 +29,10 @@ class Attempt(Repeat, frozen=True):
     features: Features
     # The share of the level that fades before it.
     fade: float
+
+    @property
+    def failed(self) -> bool:
+        return isinstance(self.features, CallFeatures) and self.features.failed
 
 
 def weigh(features: Features, settings: Settings, weights: Weights) -> Attempt:
