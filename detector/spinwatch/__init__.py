@@ -2,9 +2,11 @@
 
 from spinwatch import testing
 from spinwatch.errors import GuardError, SettingsError
-from spinwatch.guard.frameworks import arun_guarded, run_guarded
-from spinwatch.guard.guard import Guard, Ruling
+from spinwatch.guard.guard import Guard
 from spinwatch.guard.handoff import Handoff
+from spinwatch.guard.ladder import Ruling
+from spinwatch.middleware.carrier import RunStoppedError
+from spinwatch.middleware.run_guarded import arun_guarded, run_guarded
 from spinwatch.model.events import Event, Exporter
 from spinwatch.reflections.assessment import assess_reflection
 from spinwatch.reflections.in_force import Lesson, lessons
@@ -25,6 +27,7 @@ __all__ = [
     "LoopDetectorProcessor",
     "RecordAll",
     "Ruling",
+    "RunStoppedError",
     "Settings",
     "SettingsError",
     "arun_guarded",

@@ -65,7 +65,8 @@ def test_three_failed_rounds_spend_the_budget_and_the_handoff_is_complete(app):
         app.agent.say("Draft C")
         record_evaluation("quality", score=0.6, pass_mark=0.9, evaluator_type="human")
         handoff = guard.check(account="I fixed everything.").handoff
-    assert (first.warning, second.warning[:22]) == (None, "You have 1 round left.")
+    assert (first.warning, second.rung, second.signal) == (None, "nudge", "budget")
+    assert "You have 1 round left." in second.warning
     assert (handoff.reason, handoff.task, handoff.cost["model_calls"]) == ("budget", "Write the reply.", 3)
     assert [(each.output, each.reviews[0].score) for each in handoff.attempts] == [
         ("Draft A", 0.5),
@@ -191,15 +192,15 @@ def test_time_is_a_budget(app, monkeypatch):
         assert guard.check().reason == "budget"
 
 
-@pytest.mark.parametrize(("stop_on", "calls"), [("warning", 4), ("critical", 16)])
-def test_no_progress_stops_at_the_chosen_severity_after_a_warning(app, stop_on, calls):
+@pytest.mark.parametrize(("stop_on", "calls", "nudges"), [("warning", 4, 0), ("critical", 16, 1)])
+def test_no_progress_stops_at_the_chosen_severity(app, stop_on, calls, nudges):
     rulings = []
     with app.guard(stop_on=stop_on) as guard:
         while not (rulings and rulings[-1].stop):
             app.agent.use(search, query="refunds")
             rulings.append(guard.check())
     assert (len(rulings), rulings[-1].reason) == (calls, "no_progress")
-    assert "different approach" in rulings[-2].warning
+    assert sum(each.warning is not None for each in rulings) == nudges
     assert rulings[-1].handoff.findings[0]["signal"] == "repetition"
 
 

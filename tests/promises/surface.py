@@ -13,8 +13,8 @@ import typer
 
 import spinwatch
 from spinwatch.cli.main import app
-from spinwatch.guard.frameworks import Guarded
-from spinwatch.guard.handoff import Attempt, Review
+from spinwatch.middleware.run_guarded import Guarded
+from spinwatch.model.handoffs import Attempt, Review
 from spinwatch.reflections.assessment import Assessment
 from spinwatch.sdk.processor import worker_of
 from spinwatch.settings.sources import leaves

@@ -19,7 +19,11 @@ class Agent:
 
     def __init__(self, tracer: Tracer, request: str) -> None:
         self._tracer = tracer
-        self._history: list[dict[str, Any]] = [{"role": "user", "parts": [{"type": "text", "content": request}]}]
+        self._history: list[dict[str, Any]] = []
+        self.hear(request)
+
+    def hear(self, text: str) -> None:
+        self._history.append({"role": "user", "parts": [{"type": "text", "content": text}]})
 
     def say(self, text: str) -> None:
         self._model({"type": "text", "content": text})

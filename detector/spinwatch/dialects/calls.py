@@ -14,6 +14,7 @@ from spinwatch.dialects.messages.media import lacks_media
 from spinwatch.dialects.messages.message import Message
 from spinwatch.dialects.messages.response import finish_reason, tool_calls
 from spinwatch.dialects.values import as_text
+from spinwatch.model.rulings import is_refusal, without_notices
 from spinwatch.model.spans import Span
 from spinwatch.model.steps import UNNAMED_TOOL, ModelCall, Prompt, ToolCall
 from spinwatch.text.basics import label
@@ -63,7 +64,7 @@ def tool_call(span: Span, dialect: Dialect, fields: Fields[Any], clean: NameClea
     arguments = arguments_text(fields.arguments, limit)
     result = result_text(fields.result, limit)
     if result:
-        result = None if lacks_media(result) else dialect.without_noise(result)
+        result = None if lacks_media(result) else _tools_own_words(result, dialect)
     said_nothing = fields.result is None or result == ""
     # Without the arguments content is off, and equal error messages say too little.
     if failed and said_nothing and arguments is not None:
@@ -121,7 +122,13 @@ def _prompt(
 
 
 def _without_noise(calls: tuple[ToolCall, ...], dialect: Dialect) -> tuple[ToolCall, ...]:
-    return tuple(replace(call, result=call.result and dialect.without_noise(call.result)) for call in calls)
+    ran = [call for call in calls if not is_refusal(call.result)]
+    return tuple(replace(call, result=call.result and _tools_own_words(call.result, dialect)) for call in ran)
+
+
+def _tools_own_words(result: str, dialect: Dialect) -> str:
+    """A guard's nudge may have been added to a result. Its refusal is left for the reader to find."""
+    return result if is_refusal(result) else dialect.without_noise(without_notices(result))
 
 
 def _with_clean_names(calls: tuple[ToolCall, ...], clean: NameCleaner) -> tuple[ToolCall, ...]:

@@ -9,15 +9,17 @@ from typing import Any
 from msgspec.structs import replace
 
 from spinwatch.bounded import BoundedDict, BoundedLists
-from spinwatch.dialects import calls, evaluations, lookalikes, phoenix
+from spinwatch.dialects import calls, evaluations, guards, lookalikes, phoenix
 from spinwatch.dialects.base import Dialect, Fields
 from spinwatch.dialects.genai import CONTENT_EVENTS
 from spinwatch.dialects.identity import identify, sender_of
 from spinwatch.dialects.layout import MARKERS, Layout, layout_of
 from spinwatch.dialects.openinference import OpenInference
+from spinwatch.model.rulings import RecordedRuling, is_refusal
 from spinwatch.model.spans import Attributes, LogRecord, Span, SpanEvent
-from spinwatch.model.steps import Ancestor, Evaluation, Role, Step
+from spinwatch.model.steps import UNNAMED_TOOL, Ancestor, Evaluation, Identity, Role, Step
 from spinwatch.settings import Settings
+from spinwatch.text.basics import label
 from spinwatch.text.names import NameCleaner
 
 LOG_EVENTS = frozenset({evaluations.EVENT, *CONTENT_EVENTS})
@@ -28,6 +30,7 @@ _SPANS_WITH_LOGS = 2_000
 _LOGS_PER_SPAN = 64
 _LOGGED_BYTES = 32 * 2**20
 _MAX_LINKS = 8
+_MARKERS = MARKERS | evaluations.EVALUATOR_MARKERS | lookalikes.COMMON_KEYS | {guards.RUNG}
 
 
 class Reader:
@@ -49,7 +52,7 @@ class Reader:
         # Spans in a row nearly always share their resource.
         self._resource: Attributes = {}
         self._sender = sender_of({}, self._clean)
-        self.markers = MARKERS | evaluations.EVALUATOR_MARKERS | lookalikes.COMMON_KEYS | self._renames.keys()
+        self.markers = _MARKERS | self._renames.keys()
         """A span with none of these attributes, and no event, is not an agent's."""
 
     def log(self, record: LogRecord) -> Evaluation | None:
@@ -87,16 +90,22 @@ class Reader:
         clean = self._clean
         identity = identify(span, dialect, fields, self._sender, clean)
         role = identity.role
+        if span.name == guards.RULING_SPAN:
+            return self._guards_own(span, identity, guards.read_ruling(span.attributes, clean))
         model = None
         tool = None
         agent_model = None
         receipt = None
         unread = False
         if role is Role.MODEL:
+            if fields.model is None and guards.was_not_sent(span.attributes):
+                return self._guards_own(span, identity)
             with_results = not self._results_in_spans.get(span.trace_id)
             model = calls.model_call(span, dialect, fields, clean, with_results=with_results)
         elif role is Role.TOOL:
             tool = calls.tool_call(span, dialect, fields, clean)
+            if is_refusal(tool.result):
+                return self._guards_own(span, identity)
             has_result = tool.result is not None
             if not identity.evaluating and self._results_in_spans.get(span.trace_id) is not has_result:
                 self._results_in_spans.put(span.trace_id, has_result)
@@ -135,6 +144,25 @@ class Reader:
             unread=unread,
             instance=self._sender.instance,
             linked_traces=_linked_traces(span) if span.links else (),
+        )
+
+    def tool_name(self, given: str) -> str:
+        """A tool's name as its steps have it."""
+        return self._clean.callee(label(given) or UNNAMED_TOOL)
+
+    def _guards_own(self, span: Span, identity: Identity, ruling: RecordedRuling | None = None) -> Step:
+        """A ruling, or a call that a guard kept from being made. Neither is work that the agent did."""
+        return Step(
+            trace_id=span.trace_id,
+            span_id=span.span_id,
+            parent_id=span.parent_id,
+            root=span.root,
+            start=span.start,
+            end=span.end,
+            service=self._sender.service,
+            identity=replace(identity, role=Role.OTHER),
+            local_parent=span.local_parent,
+            ruling=ruling,
         )
 
     def _prepare(self, span: Span) -> tuple[Span, Layout, Fields[Any]]:

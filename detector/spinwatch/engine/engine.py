@@ -104,10 +104,9 @@ class Engine:
         self._router.guards[span.span_id] = guard
         return guard
 
-    def check_guard(self, guard: Guarded, ancestors: Sequence[Ancestor]) -> RunRecord:
-        """The record of the steps below a guard, with the evaluations that are on these open spans by now."""
+    def catch_up(self, guard: Guarded, ancestors: Sequence[Ancestor]) -> None:
+        """Have a guard take in the evaluations that are on these open spans by now."""
         self._router.catch_up(guard, ancestors)
-        return guard.record()
 
     def close_guard(self, span_id: int) -> None:
         self._router.guards.pop(span_id, None)

@@ -1,100 +1,35 @@
-"""What a person needs in order to take over from a stopped agent."""
+"""The handoff that a guard gives its caller, and how it reads."""
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
 from spinwatch.model.events import SCHEMA_VERSION
+from spinwatch.model.handoffs import Attempt, HandoffData
 from spinwatch.report.prices import Dollars
 from spinwatch.text.basics import plural, printable
 
 
 @dataclass(frozen=True, slots=True)
-class Review:
-    """One evaluation of an attempt."""
-
-    name: str
-    score: float | None
-    pass_mark: float | None
-    passed: bool | None
-    independent: bool
-    objection: str | None
-
-
-@dataclass(frozen=True, slots=True)
-class Attempt:
-    """One piece of work, and what the evaluators said of it."""
-
-    number: int
-    output: str | None
-    reviews: tuple[Review, ...]
-    repeat: bool
-
-
-@dataclass(frozen=True, slots=True)
-class Handoff:
+class Handoff(HandoffData):
     """A stopped run, for the person who takes over.
 
     It holds content as it was recorded, unredacted, and stays with the caller.
     """
 
-    trace_id: str
-    task_type: str
-    # "budget", "no_progress" or "requested".
-    reason: str
-    explanation: str
-    task: str | None
-    attempts: tuple[Attempt, ...]
-    # None if no attempt was evaluated.
-    best: Attempt | None
-    last: Attempt | None
-    cost: Mapping[str, float]
-    findings: tuple[Mapping[str, Any], ...]
-    # What the agent says about its own work. Nobody has verified it.
-    account: str | None
-    notes: tuple[str, ...]
-    left_out: tuple[str, ...]
-
     def to_dict(self) -> dict[str, Any]:
-        return {"schema_version": SCHEMA_VERSION, **as_data(self, lambda text: text)}
+        return {"schema_version": SCHEMA_VERSION, **self.fields()}
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict(), indent=2)
 
     def to_markdown(self) -> str:
         return "\n\n".join(_markdown(self)) + "\n"
-
-
-def as_data(handoff: Handoff, show: Callable[[str], str | None]) -> dict[str, Any]:
-    """The handoff as JSON, with all content passed through `show`."""
-
-    def shown(text: str | None) -> str | None:
-        return text and show(text)
-
-    def attempt(each: Attempt) -> dict[str, Any]:
-        reviews = [{**asdict(review), "objection": shown(review.objection)} for review in each.reviews]
-        return {"number": each.number, "output": shown(each.output), "reviews": reviews, "repeat": each.repeat}
-
-    return {
-        "trace_id": handoff.trace_id,
-        "task_type": handoff.task_type,
-        "reason": handoff.reason,
-        "explanation": handoff.explanation,
-        "task": shown(handoff.task),
-        "attempts": [attempt(each) for each in handoff.attempts],
-        "best": handoff.best and attempt(handoff.best),
-        "last": handoff.last and attempt(handoff.last),
-        "cost": dict(handoff.cost),
-        "findings": [dict(each) for each in handoff.findings],
-        "account": handoff.account and {"text": shown(handoff.account), "verified": False},
-        "notes": list(handoff.notes),
-        "left_out": list(handoff.left_out),
-    }
 
 
 def _markdown(handoff: Handoff) -> Iterator[str]:

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from spinwatch.error_log import ErrorLog
 from spinwatch.gate.families import families
 from spinwatch.gate.independence import independence
 from spinwatch.gate.verdicts import evaluator_of
 from spinwatch.guard.attempts import Attempts, Work
-from spinwatch.guard.handoff import Attempt, Handoff, Review
+from spinwatch.guard.handoff import Handoff
 from spinwatch.model.findings import most_severe_first
+from spinwatch.model.handoffs import Attempt, Review
 from spinwatch.model.runs import RunRecord
 from spinwatch.model.spans import trace_hex
-from spinwatch.report.prices import Dollars
+from spinwatch.report.prices import Dollars, cost_of
 from spinwatch.settings import Settings
 from spinwatch.signals.base import Score
 from spinwatch.text.basics import clip, plural
@@ -32,15 +34,14 @@ class Stop:
     account: str | None
 
 
-def write_handoff(
-    stop: Stop, run: RunRecord, attempts: Attempts, settings: Settings, dollars: Dollars | None
-) -> Handoff:
+def write_handoff(stop: Stop, run: RunRecord, attempts: Attempts, settings: Settings, errors: ErrorLog) -> Handoff:
+    dollars = errors.attempt("prices", cost_of, run.totals.by_model, settings.prices)
     shown, count = attempts.shown()
     task = stop.task or attempts.task
     account = stop.account or _last_remark(run, shown)
     best = max(reversed(shown), key=lambda work: work.merit) if attempts.rounds else None
     findings = [*(episode.last for episode in run.episodes), *most_severe_first(run.active)]
-    notes = shared_family_notes(run, attempts, settings)
+    notes = shared_family_notes(run.gate.workers, attempts, settings)
     if attempts.latest and all(score.passed is None for score in attempts.latest.values()):
         notes += (_NO_VERDICT,)
     return Handoff(
@@ -63,16 +64,16 @@ def write_handoff(
             **(_dollar_fields(dollars) if dollars else {}),
         },
         findings=tuple(finding.to_dict() for finding in findings),
-        account=account and clip(account, attempts.max_chars),
+        account=clip(account, attempts.max_chars) if account else None,
         notes=notes,
         left_out=tuple(_left_out(run, attempts, hidden=count - len(shown), texts=(task, account))),
     )
 
 
-def shared_family_notes(run: RunRecord, attempts: Attempts, settings: Settings) -> tuple[str, ...]:
+def shared_family_notes(workers: Iterable[str | None], attempts: Attempts, settings: Settings) -> tuple[str, ...]:
     """A warning for each family of models that both did the work and judged it."""
 
-    def families_of(models: Sequence[str | None]) -> set[str]:
+    def families_of(models: Iterable[str | None]) -> set[str]:
         declared = settings.gate.model_families
         return {family for model in models if model for family in families(model, declared) or {model}}
 
@@ -80,7 +81,7 @@ def shared_family_notes(run: RunRecord, attempts: Attempts, settings: Settings) 
     return tuple(
         f"the generator and the verifier are of one model family ({family}) and share its blind spots; "
         "verify with another family or with a program"
-        for family in sorted(families_of(judges) & families_of(list(run.gate.workers)))
+        for family in sorted(families_of(judges) & families_of(workers))
     )
 
 

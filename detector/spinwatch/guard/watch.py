@@ -1,16 +1,14 @@
-"""What one guard knows. It lives on the worker's thread."""
+"""What one guard knows. It belongs to whoever holds the detector's lock."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 from spinwatch.guard.attempts import Attempts, Reviews
-from spinwatch.guard.handoff import Handoff, as_data
+from spinwatch.guard.handoff import Handoff
 from spinwatch.guard.handoff_writer import Stop, shared_family_notes, write_handoff
-from spinwatch.model.events import HANDOFF
-from spinwatch.model.findings import Finding, most_severe_first
+from spinwatch.guard.ladder import Situation, Spending
 from spinwatch.model.steps import Ancestor, Step
-from spinwatch.report.prices import cost_of
 from spinwatch.runtime.detector import Detector
 from spinwatch.settings import Settings
 
@@ -26,48 +24,49 @@ class Watch:
 
     def __init__(self, detector: Detector, span: Step, ancestors: Sequence[Ancestor], reviews: Reviews) -> None:
         self._detector = detector
-        self._span = span
         self._checks = 0
         self.attempts = Attempts(reviews)
         self._guarded = detector.engine.open_guard(span, ancestors, self.attempts)
-        # As they were at the latest check: the spans around the guard and its latest step, and the steps below it.
+        self._section = self._guarded.section
+        # The spans around the guard and its latest step, as of the latest check.
         self.enclosing = self._guarded.above
-        self.record = self._guarded.record()
 
     def catch_up(self, ancestors: Sequence[Ancestor]) -> None:
-        """Take in the evaluations on the open spans, and bring the record up to date."""
-        self.record = self._detector.engine.check_guard(self._guarded, ancestors)
-        self.attempts.asked = True
+        """Take in the evaluations on the open spans."""
+        self._detector.engine.catch_up(self._guarded, ancestors)
         around = (*self._guarded.around_latest_step, *ancestors)
-        self.enclosing = list(dict.fromkeys(each.span_id for each in around))
+        self.enclosing = list({each.span_id: None for each in around})
         self._checks += 1
-        if self._checks == _BLIND_CHECKS and not (self.record.totals.steps or self.record.totals.evaluations):
+        if self._checks == _BLIND_CHECKS and not (self._section.steps or self.attempts.rounds):
             self._detector.errors.once("blind guard", _BLIND)
-        for note in shared_family_notes(self.record, self.attempts, self._settings):
-            self._detector.errors.once(note, note)
+        if self.attempts.rounds and not self.attempts.asked:
+            for note in shared_family_notes(self._section.gate.saved().workers, self.attempts, self._settings):
+                self._detector.errors.once(note, note)
+        self.attempts.asked = True
+
+    @property
+    def tokens(self) -> int:
+        return self._section.tokens.total
 
     @property
     def passed(self) -> bool:
-        """Whether the last round passed, no evaluator still objects, and no work has followed."""
+        """Whether the last round was of some work and passed, no evaluator still objects, and no work has followed."""
         rounds = self.attempts.rounds
-        if not (rounds and rounds[-1].passed) or any(each.passed is False for each in self.attempts.latest.values()):
+        if not (rounds and rounds[-1].passed and rounds[-1].is_known):
             return False
-        return all(self._guarded.section.gate.is_current(each.evaluation) for each in rounds[-1].scores)
+        if any(each.passed is False for each in self.attempts.latest.values()):
+            return False
+        return all(self._section.gate.is_current(each.evaluation) for each in rounds[-1].scores)
 
-    @property
-    def findings(self) -> list[Finding]:
-        """Those that hold now, the most severe first."""
-        return most_severe_first(self.record.active)
+    def situation(self, spending: Sequence[Spending], stop_request: str | None) -> Situation:
+        section = self._section
+        return Situation(self._guarded.findings(), section.repeats, section.tokens.calls, spending, stop_request)
 
-    def hand_off(self, stop: Stop) -> Handoff:
-        """Make the handoff, and emit its event."""
-        dollars = self._detector.errors.attempt("prices", cost_of, self.record.totals.by_model, self._settings.prices)
-        handoff = write_handoff(stop, self.record, self.attempts, self._settings, dollars)
-        events = self._detector.engine.events
-        data = as_data(handoff, events.redact or (lambda _: None))
-        events.emit(HANDOFF, self.record, (self._span.span_id,), {**data, "scope": self.record.scope})
-        return handoff
+    def hand_off(self, stop: Stop) -> tuple[Handoff, str]:
+        """The handoff, and its scope."""
+        record = self._guarded.record()
+        return write_handoff(stop, record, self.attempts, self._settings, self._detector.errors), record.scope
 
     @property
     def _settings(self) -> Settings:
-        return self._detector.engine.context.settings_for(self.record.task_type)
+        return self._detector.engine.context.settings_for(self._guarded.task_type)

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from spinwatch.model.actions import RunId
 from spinwatch.model.findings import Episode, Finding, Severity, highest, leading
 from spinwatch.model.gate import UNDECIDED, Decision, GateState, Verdict
+from spinwatch.model.rulings import RUNGS, Intervention, Outcome, Rung
 from spinwatch.model.steps import Usage
 from spinwatch.model.timeline import Timeline, TranscriptStep
 
@@ -117,6 +118,8 @@ class RunRecord(Struct, frozen=True, kw_only=True, omit_defaults=True):
     active: tuple[Finding, ...] = ()
     episodes: tuple[Episode, ...] = ()
     timeline: Timeline = Timeline()
+    # What guards did about it.
+    interventions: tuple[Intervention, ...] = ()
     # The steps with their texts, for a scan's report and a guard's handoff. It is never stored.
     transcript: tuple[TranscriptStep, ...] = ()
 
@@ -185,6 +188,22 @@ class RunRecord(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def _suspect(self) -> bool:
         """Whether it was flagged, or judged itself to have failed."""
         return bool(self.findings) or any(not (each.passed or each.independent) for each in self.verdicts)
+
+    def outcome_of(self, rung: Rung) -> Outcome | None:
+        """What followed the last time that a finished run was nudged, or blocked. None if it never was.
+
+        It went on if a higher rung followed, or if it repeated itself again and ended with the finding still in force.
+        """
+        rungs = [each.rung for each in self.interventions]
+        if rung not in rungs:
+            return None
+        last, *later = self.interventions[len(rungs) - 1 - rungs[::-1].index(rung) :]
+        if any(RUNGS.index(each.rung) > RUNGS.index(rung) for each in later):
+            return "went_on"
+        repeated = any(step.number > last.step and step.tool and step.repeat_weight for step in self.timeline.steps())
+        failed = any(score.step > last.step and score.passed is False for score in self.timeline.scores())
+        still_holds = any(finding.signal == last.signal for finding in self.active)
+        return "went_on" if still_holds and (repeated or failed) else "recovered"
 
     def redacted(self, redact: Redact | None) -> RunRecord:
         """The record with its findings' content redacted, or without `redact` left out."""

@@ -7,6 +7,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from spinwatch.model.rulings import RecordedRuling
+
 
 class Role(StrEnum):
     """What kind of work a span records."""
@@ -220,3 +222,5 @@ class Step(Struct, frozen=True, gc=False):
     instance: str | None = None
     # The other traces that it links to.
     linked_traces: tuple[int, ...] = ()
+    # On the span in which a guard recorded one.
+    ruling: RecordedRuling | None = None

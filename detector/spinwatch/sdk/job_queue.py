@@ -22,7 +22,7 @@ class GuardedTrace:
 
 
 class JobQueue(Generic[J]):
-    """Any thread may put, and one thread takes."""
+    """Any thread may put, and whoever holds the detector's lock takes."""
 
     def __init__(self, max_jobs: int, max_bytes: int) -> None:
         self._max_jobs = max_jobs

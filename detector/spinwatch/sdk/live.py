@@ -1,4 +1,4 @@
-"""Read the SDK's spans, open ones too. Called on the worker's thread."""
+"""Read the SDK's spans, open ones too. Called under the detector's lock."""
 
 from __future__ import annotations
 

@@ -23,6 +23,8 @@ Job = Ended | Callable[[], object]
 _POLL_SECONDS = 0.1
 _WAKE_AT = 1 / 16
 _JOBS_PER_LOCK = 128
+# So many a guard judges on its own thread, which may be an event loop's.
+_FEW_JOBS = 16
 # For how long the worker keeps the interpreter before it lets the host's threads have a turn.
 _SLICE_SECONDS = 0.0005
 # A busy host keeps the interpreter for 5 ms at each turn, so a worker that is this far behind gives none.
@@ -46,6 +48,7 @@ class Worker:
         self._wake = threading.Event()
         # Whether a caller is waiting for the queue to be emptied.
         self._awaited = False
+        self._started = False
         self._stopping = False
         self._judge_until = math.inf
         self._slice_end = 0.0
@@ -98,6 +101,23 @@ class Worker:
             raise TimeoutError
         return answers[0]  # type: ignore[no-any-return]
 
+    def ask_at_once(self, question: Callable[[], T]) -> T | None:
+        """The same on the caller's thread, which is far cheaper than waking another. None if that would take long."""
+        lock = self.detector.lock
+        if not (self._started and lock.acquire(blocking=False)):
+            return None
+        slice_end = self._slice_end
+        try:
+            is_behind = len(self.queue) > _FEW_JOBS or self.queue.fullness >= _WAKE_AT
+            if is_behind or self._stopping or self.detector.backlogged:
+                return None
+            self._slice_end = math.inf
+            self._do_batch()  # also if it is empty, since open spans are read anew only in a new batch
+            return self.detector.errors.attempt("guard", question)
+        finally:
+            self._slice_end = slice_end
+            lock.release()
+
     def stop(self) -> None:
         """Never blocks: the garbage collector may call it."""
         self._stopping = True
@@ -127,6 +147,7 @@ class Worker:
 
     def _run(self) -> None:
         self._attempt(self.detector.start)
+        self._started = True
         while not self._stopping:
             self._wake.wait(_POLL_SECONDS)
             self._wake.clear()

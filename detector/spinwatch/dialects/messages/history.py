@@ -19,6 +19,7 @@ from spinwatch.dialects.messages.media import shows_its_content
 from spinwatch.dialects.messages.message import ASSISTANT, SYSTEM, USER, Message, joined, read_message
 from spinwatch.dialects.messages.parts import answered_call, call_id, call_name, is_run_by_provider, result_value
 from spinwatch.dialects.values import as_structure, as_text, dig, first, is_table, raw_fields
+from spinwatch.model.rulings import without_notices
 from spinwatch.model.steps import Prompt, ToolCall
 from spinwatch.text.basics import parse_json
 
@@ -99,7 +100,7 @@ def read_prompt(request: Request, tail: Tail, span_id: int, *, with_results: boo
     if tail.reply is None and not tail.new_messages:
         return Prompt(characters=request.characters, has_gaps=tail.has_gaps)
     asked = _new_user_message(tail)
-    user_text = asked.text or None
+    user_text = without_notices(asked.text or "") or None
     attachments = _attachments_digest(asked.attachments, span_id)
     calls = [call for call in tail.reply.calls if not is_run_by_provider(call)] if tail.reply else []
     result_ids = tuple(call_id(result) for message in tail.new_messages for result in message.results)

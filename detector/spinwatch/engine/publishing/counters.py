@@ -67,6 +67,9 @@ class TaskCounters(Struct):
     blind: Counter[str] = field(default_factory=Counter)
     decisions: Counter[str] = field(default_factory=Counter)
     withdrawals: int = 0
+    # What guards did, by rung, and the finished runs by rung and by what followed it.
+    rulings: Counter[str] = field(default_factory=Counter)
+    outcomes: Counter[tuple[str, str]] = field(default_factory=Counter)
     # Runs with a finding or a failing verdict that no independent evaluator judged.
     unconfirmed: int = 0
     # Finished runs by cost against the median, and the latest run in each bucket.

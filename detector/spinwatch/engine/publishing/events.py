@@ -8,9 +8,12 @@ from typing import Any
 from spinwatch.model import events
 from spinwatch.model.events import Event, event_about
 from spinwatch.model.findings import Finding
+from spinwatch.model.handoffs import HandoffData
 from spinwatch.model.runs import RunRecord
+from spinwatch.model.spans import span_hex, trace_hex
+from spinwatch.model.steps import Step
 from spinwatch.settings import Content
-from spinwatch.text.basics import stable_id
+from spinwatch.text.basics import label, stable_id
 from spinwatch.text.redaction import Redactor
 
 
@@ -49,6 +52,24 @@ class Events:
             "wasted_tokens": run.totals.wasted_tokens,
         }
         self.emit(events.LOOP_RESOLVED, run, (finding.signal, finding.span_id, finding.step), data)
+
+    def handed_off(self, span: Step, handoff: HandoffData, scope: str | None) -> None:
+        """`span` is that of the guard's ruling. Its sender may capture more content than this detector does."""
+        task_type = label(handoff.task_type) or span.service
+        trace_id = trace_hex(span.trace_id)
+        data = {**handoff.redacted(self.redact).fields(), "trace_id": trace_id, "task_type": task_type, "scope": scope}
+        self.send(
+            Event(
+                name=events.HANDOFF,
+                id=stable_id(events.HANDOFF, span.trace_id, span.span_id),
+                time=span.end,
+                trace_id=trace_id,
+                span_id=span_hex(span.span_id),
+                service=span.service,
+                task_type=task_type,
+                data=data,
+            )
+        )
 
     def emit(self, name: str, run: RunRecord, key: tuple[object, ...], data: Mapping[str, Any]) -> None:
         """`key` tells the event from the trace's other events of that name."""

@@ -13,8 +13,10 @@ from spinwatch.gate.review import RootEnd
 from spinwatch.gate.stored import storable
 from spinwatch.model.findings import Change
 from spinwatch.model.gate import Reason
+from spinwatch.model.rulings import RUNGS, RecordedRuling
 from spinwatch.model.runs import RunRecord
-from spinwatch.model.steps import Evaluation
+from spinwatch.model.steps import Evaluation, Step
+from spinwatch.text.basics import label
 
 ToStore = Callable[[RunRecord | RootEnd | Evaluation], None]
 """Hands the store a run that is over, or a root or an evaluation whose run only the store may have."""
@@ -50,6 +52,19 @@ class Publisher:
         announced = {finding.signal: finding for finding in run.findings}
         for finding in run.active:
             self.events.detected(run, announced[finding.signal])
+
+    def guard_ruled(self, span: Step, ruling: RecordedRuling, task_type: str | None) -> None:
+        """`task_type` is that of the guard's run, if it has one."""
+        handoff = ruling.handoff
+        if handoff is not None:
+            self.events.handed_off(span, handoff, ruling.scope)
+            task_type = task_type or label(handoff.task_type)
+        self.counters.task(span.service, task_type or span.service).rulings[ruling.intervention.rung] += 1
+
+    def count_outcomes(self, run: RunRecord) -> None:
+        for rung in RUNGS[:-1]:
+            if (outcome := run.outcome_of(rung)) is not None:
+                self.counters.task(run.service, run.task_type).outcomes[rung, outcome] += 1
 
     def learn_cost(self, run: RunRecord) -> bool:
         """Take the cost of a finished run, and return whether it had one. Only a clean run teaches the median."""

@@ -16,6 +16,7 @@ from spinwatch.engine.routing.early_evaluations import EarlyEvaluations
 from spinwatch.engine.routing.run_table import RunTable
 from spinwatch.engine.routing.unread import UnreadSpans
 from spinwatch.engine.run import Agent, Guarded, Run, RunContext, Section, Transcript
+from spinwatch.model.rulings import RecordedRuling
 from spinwatch.model.steps import Ancestor, Evaluation, ModelCall, Step
 
 
@@ -30,6 +31,7 @@ class Router:
         self.guards: dict[int, Guarded] = {}
         self._context = context
         self._runs = runs
+        self._publisher = publisher
         self._wall_time = publisher.events.wall_time
         self._transcript_chars = transcript_chars
         self._boundaries = Boundaries(runs)
@@ -37,6 +39,8 @@ class Router:
         # Each client loop's latest run, and for each lone call's trace the first trace of its run.
         self._client_loops: BoundedDict[int, Predecessor] = BoundedDict(limits.max_runs)
         self._first_traces: BoundedDict[int, int] = BoundedDict(limits.max_runs)
+        # The spans of the latest rulings, by which a resent one is known.
+        self._rulings: BoundedDict[tuple[int, int], None] = BoundedDict(limits.max_runs)
 
     def add(self, merged: Merged) -> None:
         if merged.lone is not None and not self._runs.has_trace(merged.step.trace_id):
@@ -46,6 +50,10 @@ class Router:
         guards = self._guards_among(ancestors) if self.guards else ()
         merged, job_id = self._boundaries.locate(merged)
         step = merged.step
+        if step.ruling is not None:
+            guarded_run = guards[0].run if guards else None
+            self.add_ruling(step, step.ruling, guarded_run or self.find(step.trace_id, job_id))
+            return
         run = None
         if not merged.beside_lone_call:
             run = self.find(step.trace_id, job_id) or self._start_if_due(merged, job_id)
@@ -61,6 +69,17 @@ class Router:
                 guard.after_step(step, run)
             if step.root:
                 self._conversations.add_ending(step.service, run)
+
+    def add_ruling(self, span: Step, ruling: RecordedRuling, run: Run | None) -> None:
+        """A guard may have no run, as when its agent makes only evaluations."""
+        if (span.trace_id, span.span_id) in self._rulings:
+            self._context.counters.duplicates += 1
+            return
+        self._rulings.put((span.trace_id, span.span_id), None)
+        if run is not None:
+            run.add_intervention(ruling.intervention)
+            self._runs.after_evaluation(run, ())
+        self._publisher.guard_ruled(span, ruling, None if run is None else run.task_type)
 
     def correct_usage(self, correction: UsageCorrection) -> None:
         if (run := self.run_of_span(correction.trace_id, correction.span_id)) is not None:
@@ -87,7 +106,7 @@ class Router:
     def catch_up(self, guard: Guarded, ancestors: Sequence[Ancestor]) -> None:
         """Take in the evaluations that are by now on the open spans around a guard's check."""
         run = guard.run
-        if run is not None and self._runs.is_open(run):
+        if run is not None and self._runs.is_open(run) and any(each.evaluations for each in ancestors):
             sections = [each.section for each in self._guards_among(ancestors)]
             if changes := run.catch_up(_within(run, ancestors), sections):
                 self._runs.after_evaluation(run, changes)

@@ -260,7 +260,10 @@ class RunTable:
     def _count(self, run: Run) -> None:
         """Count a run once. Learn its cost once too, and only if it was seen whole."""
         tracking = self._tracking[run]
-        self._context.counters.task(run.service, run.task_type).runs += not tracking.counted
+        if not tracking.counted:
+            self._context.counters.task(run.service, run.task_type).runs += 1
+            if run.finished and run.has_interventions:
+                self._publisher.count_outcomes(run.record())
         tracking.counted = True
         if run.finished and tracking.whole and not tracking.taught:
             tracking.taught = self._publisher.learn_cost(run.record())

@@ -107,6 +107,11 @@ class BlindSpots:
         elif not call.has_result and step.model is not None and step.model.text is None:
             self._count("no_content", step.dialect)
 
+    def add_refused_call(self) -> None:
+        """A guard kept a call from running, so no result of it is missing."""
+        self._since_tool = 0
+        self._wants_tools = 0
+
     def add_unread(self, step: Step) -> None:
         """Hear of a span that shows work. Beside calls that were read, it is only a wrapper or a detail."""
         is_answer_without_order = step.tool and step.tool.result is not None and step.tool.arguments is None

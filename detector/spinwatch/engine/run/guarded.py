@@ -8,9 +8,11 @@ from msgspec.structs import replace
 
 from spinwatch.engine.merged import Merged, UsageCorrection
 from spinwatch.engine.run.context import RunContext
+from spinwatch.engine.run.findings import Reading
 from spinwatch.engine.run.run import Guards, Run
 from spinwatch.engine.run.section import Section
 from spinwatch.engine.run.transcript import Transcript
+from spinwatch.model.findings import Finding
 from spinwatch.model.runs import RunRecord
 from spinwatch.model.steps import Ancestor, Evaluation, Step
 
@@ -57,20 +59,38 @@ class Guarded:
             self._stand_in.evaluate(evaluation)
 
     def correct_usage(self, correction: UsageCorrection) -> None:
-        """Every guard hears of every correction, and only an estimate shows that its call was below this one."""
-        if not correction.is_addition:
+        """Every guard hears of every correction."""
+        if correction.span_id in self.section.spans:
             self.section.tokens.correct(correction)
 
     def catch_up(self, ancestors: Sequence[Ancestor]) -> None:
         """Take in the evaluations on these open spans that no run has added to the section."""
-        self._stand_in.catch_up(ancestors)
+        if self._named is self._stand_in or any(each.evaluations for each in ancestors):
+            self._stand_in.catch_up(ancestors)
+
+    @property
+    def task_type(self) -> str:
+        return self._named.task_type
+
+    def findings(self) -> tuple[Finding, ...]:
+        """Those that hold for the steps below the guard."""
+        readings = self._readings()
+        return (self.run or self._stand_in).findings_from(readings).current if readings else ()
 
     def record(self) -> RunRecord:
         """The steps below the guard, and the findings that hold for them."""
-        stand_in = self._stand_in
-        run = self.run or stand_in
-        # A guard that declares another task type than its run's is held to that type's cost.
-        named = stand_in if self.section.task_type not in (None, run.task_type) else run
-        readings = [*self.section.readings(), *stand_in.readings_of_lead(), *named.readings_of_whole()]
-        record = run.record_within(self.section, readings)
-        return replace(record, task_type=named.task_type)
+        record = (self.run or self._stand_in).record_within(self.section, self._readings())
+        return replace(record, task_type=self.task_type)
+
+    @property
+    def _named(self) -> Run:
+        """A guard that declares another task type than its run's is held to that type's cost."""
+        if self.run is None or self.section.task_type not in (None, self.run.task_type):
+            return self._stand_in
+        return self.run
+
+    def _readings(self) -> list[Reading]:
+        """Those with evidence. Of several agents' for one signal the last counts, so the gravest go last."""
+        readings = [*self.section.readings(), *self._stand_in.readings_of_lead(), *self._named.readings_of_whole()]
+        holding = [each for each in readings if each.evidence is not None]
+        return sorted(holding, key=lambda each: bool(each.evidence and each.evidence.prolonged))

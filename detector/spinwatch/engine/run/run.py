@@ -17,6 +17,7 @@ from spinwatch.engine.run.context import RunContext
 from spinwatch.engine.run.findings import Findings, Reading
 from spinwatch.engine.run.lifetime import Lifetime, Silence
 from spinwatch.engine.run.names import Names
+from spinwatch.engine.run.repeats import Repeats
 from spinwatch.engine.run.run_signals import RunSignals, readings_of
 from spinwatch.engine.run.section import Section
 from spinwatch.gate.review import UNSEEN_STEP_SECONDS
@@ -24,6 +25,7 @@ from spinwatch.gate.tools import Workspace
 from spinwatch.model.costs import UsualCost
 from spinwatch.model.findings import Change, Evidence, Finding, Severity
 from spinwatch.model.gate import UNDECIDED, Reason
+from spinwatch.model.rulings import Intervention
 from spinwatch.model.runs import RunRecord
 from spinwatch.model.steps import Ancestor, Evaluation, ModelCall, Role, Step, ToolCall
 from spinwatch.settings import Settings
@@ -33,6 +35,7 @@ from spinwatch.text.basics import stable_id
 _NO_RUNS_YET = UsualCost()
 # How long a sender retries. A step that ended longer before this process began is a replay, and no sign of a restart.
 _RETRY_SECONDS = 300.0
+_INTERVENTIONS = 64
 
 Guards = Sequence[Section]
 """The sections of the guards around a step, the innermost first."""
@@ -55,8 +58,8 @@ class Run:
 
     __slots__ = (
         "_awaited", "_blind_spots", "_closed", "_context", "_continuation", "_decision", "_in_force", "_instance",
-        "_job_id", "_latest", "_lifetime", "_median", "_missed_start", "_names", "_settings", "_signals", "_task",
-        "_trace_id", "_usual", "_whole",
+        "_interventions", "_job_id", "_latest", "_lifetime", "_median", "_missed_start", "_names", "_settings",
+        "_signals", "_task", "_trace_id", "_usual", "_whole",
     )  # fmt: skip
 
     def __init__(
@@ -85,6 +88,7 @@ class Run:
         self._latest = first.trace_id, first.span_id
         self._awaited: _AwaitedReply | None = None
         self._continuation: int | None = None
+        self._interventions: tuple[Intervention, ...] = ()
 
     def add(self, merged: Merged, guards: Guards = (), early: Sequence[Evaluation] = ()) -> list[Change]:
         """Take in a step, and return what it changed in the findings. `early` are evaluations that came ahead of it."""
@@ -126,6 +130,12 @@ class Run:
         if span.identity.task_type:
             self._names.learn(span, ())
         self._learn_names(span, Attribution(0, provisional=False, evaluating=False, ancestors=ancestors))
+
+    def add_intervention(self, intervention: Intervention) -> None:
+        if intervention.rung == "block":
+            self._blind_spots.add_refused_call()
+        kept = self._interventions[1 - _INTERVENTIONS :]
+        self._interventions = (*kept, replace(intervention, step=self._whole.steps))
 
     def correct_usage(self, correction: UsageCorrection) -> None:
         if self._whole.tokens.correct(correction):
@@ -226,6 +236,14 @@ class Run:
         """That of the latest model call."""
         return self._continuation
 
+    @property
+    def repeats(self) -> Repeats:
+        return self._whole.repeats
+
+    @property
+    def has_interventions(self) -> bool:
+        return bool(self._interventions)
+
     def has_span(self, span_id: int) -> bool:
         return span_id in self._whole.spans
 
@@ -247,17 +265,22 @@ class Run:
     def record(self) -> RunRecord:
         return self._record(self._whole, self._signals.findings)
 
-    def record_within(self, guard: Section, readings: Iterable[Reading]) -> RunRecord:
-        """The record of the steps below a guard, whose findings rest on these readings."""
+    def findings_from(self, readings: Iterable[Reading]) -> Findings:
+        """The findings that these readings would raise by themselves."""
         findings = Findings()
         findings.review(readings, self._finding, self._whole.tokens.total)
+        return findings
+
+    def record_within(self, guard: Section, readings: Iterable[Reading]) -> RunRecord:
+        """The record of the steps below a guard, whose findings rest on these readings."""
         episodes = tuple(each for each in self._signals.findings.episodes if each.first.span_id in guard.spans)
-        return replace(self._record(guard, findings), episodes=episodes)
+        return replace(self._record(guard, self.findings_from(readings)), episodes=episodes)
 
     def _record(self, section: Section, findings: Findings) -> RunRecord:
         latest_trace_id, latest_span_id = self._latest
         in_first_trace = latest_trace_id == self._trace_id
         lifetime = self._lifetime
+        was_stopped = any(each.rung == "stop" for each in self._interventions)
         return RunRecord(
             trace_id=self._trace_id,
             job_id=self._job_id,
@@ -274,7 +297,7 @@ class Run:
             end=lifetime.end,
             open=not (lifetime.finished or self._closed),
             finished=lifetime.finished,
-            finished_cleanly=lifetime.finished_cleanly and not findings.ends_stuck,
+            finished_cleanly=lifetime.finished_cleanly and not (findings.ends_stuck or was_stopped),
             missed_start=self._missed_start,
             totals=section.totals(findings.wasted_tokens),
             cost=section.tokens.cost(self._settings),
@@ -284,6 +307,7 @@ class Run:
             active=findings.current,
             episodes=tuple(findings.episodes),
             timeline=section.timeline.timeline(),
+            interventions=self._interventions,
             transcript=tuple(section.transcript or ()),
             verdicts=section.gate.verdicts(self._settings),
             decision=self._decision,

@@ -12,6 +12,7 @@ from spinwatch.engine.merged import ModelNews, ToolNews
 from spinwatch.engine.run.agents import Agent
 from spinwatch.engine.run.evaluations import SeenEvaluations
 from spinwatch.engine.run.findings import Reading
+from spinwatch.engine.run.repeats import Repeats
 from spinwatch.engine.run.run_signals import RunSignals, readings_of
 from spinwatch.engine.run.tokens import TokenCounter
 from spinwatch.engine.run.transcript import Transcript
@@ -42,8 +43,8 @@ class Section:
     """The counts, timeline and gate of some of a run's steps. Only a `Run` adds to it."""
 
     __slots__ = (
-        "_draft", "_end", "_evaluations", "_scores", "_stuck", "gate", "latest_agent", "spans", "start", "steps",
-        "task_type", "timeline", "tokens", "tool_calls", "transcript",
+        "_draft", "_end", "_evaluations", "_scores", "_stuck", "gate", "latest_agent", "repeats", "spans", "start",
+        "steps", "task_type", "timeline", "tokens", "tool_calls", "transcript",
     )  # fmt: skip
 
     def __init__(
@@ -57,6 +58,7 @@ class Section:
         self.gate = RunGate(self.spans)
         self.tokens = TokenCounter()
         self.timeline = TimelineRecorder()
+        self.repeats = Repeats()
         self.steps = 0
         self.tool_calls = 0
         self._scores = 0
@@ -123,6 +125,8 @@ class Section:
         tool = call.name if isinstance(call, ToolCall) else None
         weight = measured.repeat.weight if measured.repeat else 0.0
         self.timeline.add_step(self.steps, tool, call.failed, weight, self.tokens.total, measured.start, measured.end)
+        if isinstance(call, ToolCall):
+            self.repeats.add(call, weight, measured.end)
         if self.transcript is not None:
             self.transcript.add_call(call, self.steps, span_id, weight, self.tokens.total)
 

@@ -1,0 +1,445 @@
+"""The ladder in the three real frameworks, with their real clients and instrumentation. Only the model is scripted."""
+
+import asyncio
+import gc
+import json
+import uuid
+from dataclasses import dataclass, field
+
+import pytest
+from opentelemetry.sdk.trace import SpanLimits, TracerProvider
+from opentelemetry.trace import NoOpTracerProvider
+
+import spinwatch
+from spinwatch.error_log import ErrorLog
+from spinwatch.sdk.processor import worker_of
+from spinwatch.testing import InMemoryExporter
+from tests.support.programs import needs, until
+
+pytestmark = pytest.mark.integration
+ANSWER = "I could not find that, so I will ask a colleague."
+POLLS = 8
+WAYS = ("sync", "async", "streaming")
+
+
+@dataclass
+class Script:
+    """A model behind OpenAI's chat API, and the tools that it calls. The user's message names its character."""
+
+    requests: list = field(default_factory=list)
+    ran: list = field(default_factory=list)
+
+    def search(self, query: str, page: int = 1) -> str:
+        """Search the help centre."""
+        self.ran.append(query)
+        return "No article matches. Try other words." if "invoice" in query else f"Article about {query}."
+
+    def job_status(self, job: str) -> str:
+        """Look at a job."""
+        self.ran.append(job)
+        return "done: 412 rows" if len(self.ran) == POLLS else "The job is still running. Please wait and try again."
+
+    def next_call(self, messages):
+        character = next(text_of(each) for each in reversed(messages) if is_users(each))
+        heard = json.dumps(messages)
+        if character == "polls":
+            return None if "412 rows" in heard else ("job_status", {"job": "export-7"})
+        moved = {"heeds": "[Spinwatch]" in heard, "needs the block": "was not run" in heard, "is stubborn": False}
+        if not moved.get(character, True):
+            return "search", {"query": "invoice name", "page": 1}
+        return None if "Article about" in heard else ("search", {"query": "company details"})
+
+    def answer(self, request):
+        import httpx
+
+        body = json.loads(request.content)
+        messages = body["messages"]
+        assert_every_call_is_answered(messages)
+        self.requests.append(messages)
+        message = {"role": "assistant", "content": ANSWER}
+        if call := self.next_call(messages):
+            function = {"name": call[0], "arguments": json.dumps(call[1])}
+            asked = {"index": 0, "id": f"call_{uuid.uuid4().hex}", "type": "function", "function": function}
+            message = {"role": "assistant", "content": None, "tool_calls": [asked]}
+        choice = {"index": 0, "finish_reason": "tool_calls" if call else "stop"}
+        usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
+        reply = {"id": f"chatcmpl-{uuid.uuid4().hex}", "created": 1, "model": "gpt-4o-mini", "usage": usage}
+        if not body.get("stream"):
+            reply |= {"object": "chat.completion", "choices": [{**choice, "message": message}]}
+            return httpx.Response(200, json=reply)
+        reply |= {"object": "chat.completion.chunk", "choices": [{**choice, "delta": message}]}
+        events = f"data: {json.dumps(reply)}\n\ndata: [DONE]\n\n"
+        return httpx.Response(200, text=events, headers={"Content-Type": "text/event-stream"})
+
+    def http(self, kind):
+        import httpx
+
+        return getattr(httpx, kind)(transport=httpx.MockTransport(self.answer))
+
+    def client(self):
+        from openai import AsyncOpenAI
+
+        return AsyncOpenAI(api_key="none", base_url="http://127.0.0.1/v1", http_client=self.http("AsyncClient"))
+
+    @property
+    def notices(self):
+        """The guard's words in the model's last input, each with the role that carried it."""
+        return [(each["role"], text_of(each)) for each in self.requests[-1] if "[Spinwatch]" in text_of(each)]
+
+
+def text_of(message):
+    content = message.get("content") or ""
+    return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+
+
+def is_users(message):
+    return message["role"] == "user" and "[Spinwatch]" not in text_of(message)
+
+
+def assert_every_call_is_answered(messages):
+    waiting = set()
+    for message in messages:
+        if message["role"] == "tool":
+            waiting.remove(message["tool_call_id"])
+        else:
+            assert not waiting
+            waiting = {call["id"] for call in message.get("tool_calls") or ()}
+    assert not waiting
+
+
+class LangChain:
+    def __init__(self, provider):
+        needs("langgraph")
+        from openinference.instrumentation.langchain import LangChainInstrumentor
+
+        self.instrumentor = LangChainInstrumentor()
+        self.instrumentor.instrument(tracer_provider=provider)
+
+    def close(self):
+        self.instrumentor.uninstrument()
+
+    def agent(self, script, limits, output=None):
+        from langchain.agents import create_agent
+        from langchain.agents.structured_output import ToolStrategy
+        from langchain_openai import ChatOpenAI
+
+        from spinwatch.middleware.langchain import GuardMiddleware
+
+        clients = {"http_client": script.http("Client"), "http_async_client": script.http("AsyncClient")}
+        model = ChatOpenAI(model="gpt-4o-mini", api_key="none", base_url="http://127.0.0.1/v1", **clients)
+        middleware = [] if limits is None else [GuardMiddleware(**limits)]
+        tools = [script.search, script.job_status]
+        form = output and ToolStrategy(output)
+        return create_agent(model, tools, name="support", middleware=middleware, response_format=form)
+
+    def request(self, text, history=()):
+        return {"messages": [*history, ("user", text)]}
+
+    async def arun(self, agent, text, history=(), streaming=False):
+        if not streaming:
+            state = await agent.ainvoke(self.request(text, history))
+            return state["messages"][-1].content, state["messages"]
+        said = ""
+        async for mode, data in agent.astream(self.request(text, history), stream_mode=["messages", "values"]):
+            if mode == "values":
+                state = data
+            elif data[0].type in ("ai", "AIMessageChunk"):
+                said += data[0].text
+        return said, state["messages"]
+
+    def run(self, agent, text, history=()):
+        state = agent.invoke(self.request(text, history))
+        return state["messages"][-1].content, state["messages"]
+
+
+class PydanticAI:
+    def __init__(self, provider):
+        needs("pydantic_ai")
+        from pydantic_ai import Agent, InstrumentationSettings
+
+        Agent.instrument_all(InstrumentationSettings(tracer_provider=provider))
+
+    def close(self):
+        from pydantic_ai import Agent
+
+        Agent.instrument_all(False)
+
+    def agent(self, script, limits, output=str):
+        from pydantic_ai import Agent
+        from pydantic_ai.models.openai import OpenAIChatModel
+        from pydantic_ai.providers.openai import OpenAIProvider
+
+        from spinwatch.middleware.pydantic_ai import GuardCapability
+
+        model = OpenAIChatModel("gpt-4o-mini", provider=OpenAIProvider(openai_client=script.client()))
+        capabilities = [] if limits is None else [GuardCapability(**limits)]
+        tools = [script.search, script.job_status]
+        return Agent(model, name="support", tools=tools, capabilities=capabilities, output_type=output)
+
+    def request(self, text):
+        return text
+
+    async def arun(self, agent, text, history=(), streaming=False):
+        if not streaming:
+            result = await agent.run(text, message_history=list(history))
+            return result.output, result.all_messages()
+        async with agent.run_stream(text, message_history=list(history)) as result:
+            said = [each async for each in result.stream_output(debounce_by=None)][-1]
+        return said, result.all_messages()
+
+    def run(self, agent, text, history=()):
+        result = agent.run_sync(text, message_history=list(history))
+        return result.output, result.all_messages()
+
+
+class AgentsSDK:
+    def __init__(self, provider):
+        needs("agents")
+        from openinference.instrumentation.openai_agents import OpenAIAgentsInstrumentor
+
+        self.instrumentor = OpenAIAgentsInstrumentor()
+        self.instrumentor.instrument(tracer_provider=provider)  # also stops the SDK's own upload of traces
+
+    def close(self):
+        from agents import set_trace_processors
+
+        self.instrumentor.uninstrument()
+        set_trace_processors([])
+
+    def agent(self, script, limits, output=None):
+        from agents import Agent, OpenAIChatCompletionsModel, function_tool
+
+        from spinwatch.middleware.openai_agents import guarded
+
+        model = OpenAIChatCompletionsModel("gpt-4o-mini", script.client())
+        tools = [function_tool(script.search), function_tool(script.job_status)]
+        agent = Agent(name="support", model=model, tools=tools, output_type=output)
+        return agent if limits is None else guarded(agent, **limits)
+
+    def request(self, text, history=()):
+        return [*history, {"role": "user", "content": text}]
+
+    async def arun(self, agent, text, history=(), streaming=False):
+        from agents import Runner
+
+        if streaming:
+            result = Runner.run_streamed(agent, self.request(text, history))
+            async for _ in result.stream_events():
+                pass
+        else:
+            result = await Runner.run(agent, self.request(text, history))
+        return result.final_output, result.to_input_list()
+
+    def run(self, agent, text, history=()):
+        from agents import Runner
+
+        result = Runner.run_sync(agent, self.request(text, history))
+        return result.final_output, result.to_input_list()
+
+
+class App:
+    def __init__(self, framework, *, detector=True):
+        self.provider = TracerProvider(span_limits=SpanLimits(max_span_attributes=1_000))
+        self.events = InMemoryExporter()
+        if detector:
+            self.processor = spinwatch.LoopDetectorProcessor(spinwatch.Settings(), [self.events])
+            self.provider.add_span_processor(self.processor)
+        self.framework = framework(self.provider)
+        self.script = Script()
+        self.handoffs = []
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.framework.close()
+        self.provider.shutdown()
+
+    def agent(self, output=(), **limits):
+        limits |= {"tracer_provider": self.provider, "on_handoff": self.handoffs.append}
+        return self.framework.agent(self.script, limits, *output)
+
+    def play(self, agent, text, way="async", history=()):
+        if way == "sync":
+            return self.framework.run(agent, text, history)
+        return asyncio.run(self.framework.arun(agent, text, history, streaming=way == "streaming"))
+
+    @property
+    def snapshot(self):
+        self.provider.force_flush()
+        return worker_of(self.processor).detector.snapshot()
+
+    @property
+    def counts(self):
+        tasks = self.snapshot.tasks.values()
+        return {key: n for task in tasks for key, n in (*task.rulings.items(), *task.outcomes.items()) if n}
+
+
+@pytest.fixture(params=[LangChain, PydanticAI, AgentsSDK])
+def framework(request):
+    return request.param
+
+
+@pytest.fixture
+def app(framework):
+    with App(framework) as made:
+        yield made
+        snapshot = made.snapshot
+        assert (+snapshot.faults, +snapshot.blind) == ({}, {})
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_model_that_heeds_the_nudge_gets_one_that_states_the_facts(app, way):
+    said, _ = app.play(app.agent(), "heeds", way)
+    ((role, nudge),) = app.script.notices
+    assert (said, role, app.script.ran[-1]) == (ANSWER, "user", "company details")
+    for fact in ("search", f"{len(app.script.ran) - 1} times", "No article matches", "give up"):
+        assert fact in nudge
+    assert app.counts == {"nudge": 1, ("nudge", "recovered"): 1}
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_model_that_goes_on_has_that_call_refused_and_its_next_let_through(app, way):
+    said, _ = app.play(app.agent(), "needs the block", way)
+    assert (said, app.script.ran[-1]) == (ANSWER, "company details")
+    assert [role for role, _ in app.script.notices] == ["user", "tool"]
+    assert app.counts == {"nudge": 1, "block": 1, ("nudge", "went_on"): 1, ("block", "recovered"): 1}
+    assert sum(task.tool_calls for task in app.snapshot.tasks.values()) == len(app.script.ran)
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_stubborn_model_is_stopped_with_a_handoff_and_a_history_that_can_be_resumed(app, way):
+    agent = app.agent()
+    said, history = app.play(agent, "is stubborn", way)
+    (handoff,) = app.handoffs
+    assert said.startswith("This run was stopped")
+    assert (handoff.reason, handoff.task, len(handoff.attempts)) == ("no_progress", "is stubborn", len(app.script.ran))
+    assert app.counts == {"nudge": 1, "block": 3, "stop": 1, ("nudge", "went_on"): 1, ("block", "went_on"): 1}
+    assert sum(task.model_calls for task in app.snapshot.tasks.values()) == len(app.script.requests)
+    (event,) = (each for each in app.events.events if each.name == "spinwatch.handoff")
+    assert (event.task_type, event.data["cost"]["tokens"]) == ("support", 110 * len(app.script.requests))
+    assert app.play(agent, "Look under company details.", way, history)[0] == ANSWER
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_model_that_polls_patiently_is_left_alone(app, way):
+    said, _ = app.play(app.agent(), "polls", way)
+    assert (said, len(app.script.ran), app.script.notices, app.counts) == (ANSWER, POLLS, [], {})
+
+
+def test_runs_side_by_side_each_have_a_guard_that_ends_with_them(app):
+    agent = app.agent()
+
+    async def together():
+        return await asyncio.gather(*(app.framework.arun(agent, text) for text in ("is stubborn", "heeds", "Hello")))
+
+    assert [said == ANSWER for said, _ in asyncio.run(together())] == [False, True, True]
+    assert (app.counts["nudge"], app.counts["stop"]) == (2, 1)
+    guards = worker_of(app.processor).detector.engine._router.guards
+    until(lambda: gc.collect() >= 0 and not guards)
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+def test_an_agent_with_a_typed_output_ends_without_an_exception(app, streaming):
+    @dataclass
+    class Reply:
+        text: str
+
+    said, _ = app.play(app.agent(output=[Reply]), "is stubborn", "streaming" if streaming else "async")
+    assert said == app.handoffs[0] or (isinstance(app.framework, LangChain) and "was stopped" in said)
+
+
+def test_middleware_with_no_limits_carries_the_guard_around_it(app):
+    agent = app.framework.agent(app.script, {})
+    with spinwatch.Guard(max_tokens=300, tracer_provider=app.provider) as guard:
+        app.play(agent, "is stubborn")
+    assert (guard.handoff.reason, len(app.script.requests)) == ("budget", 3)
+
+
+def test_run_guarded_only_stops(app):
+    agent = app.framework.agent(app.script, None)
+    options = {"max_turns": 50} if isinstance(app.framework, AgentsSDK) else {}
+    guard = spinwatch.Guard(tracer_provider=app.provider)
+    outcome = spinwatch.run_guarded(agent, app.framework.request("heeds"), guard=guard, **options)
+    assert (outcome.result, outcome.handoff.findings[0]["severity"]) == (None, "critical")
+    assert (app.script.notices, app.counts) == ([], {"stop": 1})
+
+
+def test_middleware_needs_no_install(framework, request):
+    if framework is AgentsSDK:
+        reason = "its hooks first run below the agent's span, which a processor that is added then has not seen"
+        request.applymarker(pytest.mark.xfail(strict=True, reason=reason))
+    with App(framework, detector=False) as app:
+        assert app.play(app.agent(), "is stubborn")[0].startswith("This run was stopped")
+
+
+def test_middleware_that_cannot_see_says_so_and_lets_the_run_go_on(app, caplog, monkeypatch):
+    monkeypatch.setattr("spinwatch.middleware.carrier._errors", ErrorLog())
+    agent = app.framework.agent(app.script, {"tracer_provider": NoOpTracerProvider()})
+    assert app.play(agent, "Hello")[0] == ANSWER
+    assert caplog.text.count("goes on unguarded") == 1
+    assert worker_of(app.processor).detector.errors.counts.pop("guard")
+
+
+@pytest.mark.parametrize("framework", [AgentsSDK])
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_agents_that_hand_off_to_each_other_for_ever_are_stopped_and_keep_their_own_hooks(app, wrapped):
+    from agents import AgentHooks, Runner, handoff
+
+    from spinwatch.middleware.openai_agents import guarded
+
+    class Own(AgentHooks):
+        calls = 0
+
+        async def on_llm_start(self, *_):
+            self.calls += 1
+
+    app.script.next_call = lambda _: (
+        "transfer_to_billing" if len(app.script.requests) % 2 else "transfer_to_support",
+        {},
+    )
+    support = app.framework.agent(app.script, None).clone(hooks=Own())
+    billing = support.clone(name="billing", handoffs=[support])
+    support.handoffs = [handoff(billing) if wrapped else billing]
+    agent = guarded(support, max_tokens=400, tracer_provider=app.provider)
+    with pytest.raises(spinwatch.RunStoppedError, match="400 tokens") as stopped:
+        asyncio.run(Runner.run(agent, "Hello"))
+    assert stopped.value.handoff.cost["model_calls"] == support.hooks.calls == 4
+    assert support.tool_use_behavior == "run_llm_again"
+    assert not any(tool.tool_input_guardrails for tool in support.tools)
+
+
+@pytest.mark.parametrize("framework", [AgentsSDK])
+@pytest.mark.parametrize("behaviour", ["stop_on_first_tool", {"stop_at_tool_names": ["search"]}])
+def test_an_agents_own_rule_for_ending_a_run_still_holds(app, behaviour):
+    from spinwatch.middleware.openai_agents import guarded
+
+    agent = app.framework.agent(app.script, None).clone(tool_use_behavior=behaviour)
+    assert app.play(guarded(agent, tracer_provider=app.provider), "Hello")[0] == "Article about company details."
+
+
+@pytest.mark.parametrize("framework", [LangChain])
+def test_a_plain_graph_climbs_the_ladder_with_a_check_in_its_model_node(app):
+    from langchain_core.messages import AIMessage, HumanMessage
+    from langchain_openai import ChatOpenAI
+    from langgraph.graph import START, MessagesState, StateGraph
+    from langgraph.prebuilt import ToolNode, tools_condition
+
+    from spinwatch.middleware.langchain import GuardMiddleware
+
+    http = app.script.http("Client")
+    model = ChatOpenAI(model="gpt-4o-mini", api_key="none", base_url="http://127.0.0.1/v1", http_client=http)
+
+    def call_model(state):
+        ruling = guard.check()
+        if ruling.stop:
+            return {"messages": [AIMessage(ruling.explanation)]}
+        nudge = [HumanMessage(ruling.warning)] if ruling.warning else []
+        return {"messages": [*nudge, model.invoke([*state["messages"], *nudge])]}
+
+    builder = StateGraph(MessagesState)
+    builder.add_node("model", call_model)
+    builder.add_node("tools", ToolNode([app.script.search], wrap_tool_call=GuardMiddleware().wrap_tool_call))
+    builder.add_edge(START, "model").add_edge("tools", "model").add_conditional_edges("model", tools_condition)
+    with spinwatch.Guard(tracer_provider=app.provider) as guard:
+        assert "refused 3 times" in app.play(builder.compile(), "is stubborn", "sync")[0]
