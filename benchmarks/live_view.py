@@ -14,13 +14,14 @@ from pathlib import Path
 
 from werkzeug.test import Client
 
-from benchmarks.history import fill, trace_id_of
+from benchmarks.store import fill, trace_id_of
 from benchmarks.workload import row
 from spinwatch import Settings
-from spinwatch.engine.publishing.board import GuardSeen
+from spinwatch.model.actions import GuardSeen
 from spinwatch.model.spans import Span, trace_hex
 from spinwatch.runtime import exporters
 from spinwatch.runtime.detector import Detector
+from spinwatch.storage import open_store
 from spinwatch.web.app import LiveView
 
 _OPEN_RUNS = 10_000
@@ -63,8 +64,8 @@ class Fleet:
     """A detector with open runs that each have a guard, a history, and its live view."""
 
     def __init__(self, folder: Path, open_runs: int, stored_runs: int) -> None:
-        fill(folder, stored_runs)
         settings = Settings(state_dir=str(folder))
+        fill(open_store(settings), stored_runs)
         self.detector = Detector(settings, exporters.load(["journal"], settings))
         self.lock = self.detector.lock = TimedLock()
         self._view = Client(LiveView(self.detector, lambda _: (b"", "")))
@@ -72,7 +73,10 @@ class Fleet:
         self.judge(open_runs * _STEPS)
         for trace_id in range(1, open_runs + 1):
             guard = GuardSeen(trace_id=trace_id, span_id=1, enclosing=(1,), time=time.time(), remote=True)
-            self.detector.engine.board.add_guard(guard)
+            self.detector.guards.add(guard)
+        self.detector.start()
+        self.detector.snapshot()
+        self.detector.flush(time.monotonic() + 600)
 
     def judge(self, steps: int) -> None:
         for span in islice(self._spans, steps):
@@ -125,7 +129,7 @@ def main(stored_runs: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         small = Fleet(Path(folder, "few"), _OPEN_RUNS // 100, stored_runs // 100)
         large = Fleet(Path(folder, "many"), _OPEN_RUNS, stored_runs)
-        looping = len(large.detector.engine.board.looping())
+        looping = len(large.detector.snapshot().looping)
         print(f"  {_OPEN_RUNS:,} open runs, {looping:,} of them looping, and {stored_runs:,} in the history")
         large.lock.held.clear()
         for name, path in _PATHS.items():

@@ -4,6 +4,8 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.stores import database, place, postgres  # noqa: F401 - fixtures
+
 pytest_plugins = ["tests.support.browser"]
 
 # `--hypothesis-profile=thorough` searches longer, with new seeds.

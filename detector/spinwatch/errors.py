@@ -9,5 +9,13 @@ class SettingsError(UserError, ValueError):
     """An unknown setting or a bad value."""
 
 
+class StoreError(UserError):
+    """The store cannot be reached, read or written, at least for now."""
+
+
+class LaterStoreError(StoreError):
+    """The store is from a later release, and is left as it is."""
+
+
 class GuardError(UserError, RuntimeError):
     """A guard cannot see the run, so it cannot bound it."""

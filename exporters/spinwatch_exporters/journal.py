@@ -1,28 +1,35 @@
-"""Entries, withdrawals, handoffs and the history of runs, kept in the state folder's journal."""
+"""Entries, withdrawals, handoffs and runs, kept in the store: the state folder's journal, or PostgreSQL."""
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from spinwatch import Event, Settings, SettingsError
-from spinwatch.storage.journal import KEPT_EVENTS, Journal
+from spinwatch.model.events import KEPT_EVENTS
+from spinwatch.storage import open_store
+
+if TYPE_CHECKING:
+    from spinwatch.storage.store import Store
 
 
 class JournalExporter:
-    """Gives a detector its journal, which the detector then writes in batches.
+    """Gives a detector its store, which the detector then writes in batches.
 
-    With `owed`, each event also waits in the journal until a webhook exporter has delivered it.
+    With `owed`, each event also waits in the store until a webhook exporter has delivered it.
     """
 
-    def __init__(self, journal: Journal, *, owed: bool = False) -> None:
-        self.journal = journal
+    def __init__(self, store: Store, *, owed: bool = False) -> None:
+        self.store = store
         self.owed = owed
 
     def export(self, event: Event) -> None:
         if event.name in KEPT_EVENTS:
-            self.journal.add(event, owed=self.owed)
+            with self.store.write() as tx:
+                tx.events.add([event.to_dict()], owed=self.owed)
 
 
 def from_settings(settings: Settings) -> JournalExporter:
-    if settings.state_dir is None:
-        raise SettingsError("the journal exporter needs the state_dir setting")
-    journal = Journal(settings.state_dir, settings.limits.max_journal_events)
-    return JournalExporter(journal, owed=settings.webhook.url is not None)
+    store = open_store(settings)
+    if store is None:
+        raise SettingsError("the journal exporter needs the state_dir or the store setting")
+    return JournalExporter(store, owed=settings.webhook.url is not None)

@@ -8,15 +8,19 @@ import time
 from collections.abc import Callable, Mapping
 from functools import partial
 from http import HTTPStatus
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from spinwatch import Event, Settings, SettingsError, __version__
 from spinwatch.error_log import ErrorLog, describe
 from spinwatch.errors import UserError
 from spinwatch.http_client import HttpClient, HttpError
+from spinwatch.model.events import KEPT_EVENTS
 from spinwatch.runtime.export_queue import suppress_instrumentation
 from spinwatch.settings import Webhook
-from spinwatch.storage.journal import KEPT_EVENTS, Journal
+from spinwatch.storage import open_store
+
+if TYPE_CHECKING:
+    from spinwatch.storage.store import Store
 
 _FIRST_PAUSE_SECONDS = 0.5
 _MAX_PAUSE_SECONDS = 60.0
@@ -86,7 +90,7 @@ class WebhookExporter:
         headers: Mapping[str, str] | None = None,
         timeout_seconds: float = _DEFAULTS.timeout_seconds,
         retries: int = _DEFAULTS.retries,
-        journal: Journal | None = None,
+        journal: Store | None = None,
     ) -> None:
         self.failures = 0
         self._client = HttpClient(url, None, timeout_seconds, max_bytes=0)
@@ -105,8 +109,9 @@ class WebhookExporter:
     def export(self, event: Event) -> None:
         if self._journal is not None and event.name in KEPT_EVENTS:
             try:
-                self._journal.add(event, owed=True)
-            except (UserError, OSError):
+                with self._journal.write() as tx:
+                    tx.events.add([event.to_dict()], owed=True)
+            except UserError:
                 pass  # the journal exporter reports that; without a journal the event is sent like any other
             else:
                 if self._outbox is None:
@@ -129,17 +134,23 @@ class WebhookExporter:
         if self._outbox is not None:
             self._outbox.stop()
 
-    def _deliver_outbox(self, journal: Journal) -> bool:
+    def _deliver_outbox(self, journal: Store) -> bool:
         """Post the journal's undelivered events that are due. Returns whether all of them arrived."""
         try:
-            while not self._quiet_seconds() and (claimed := journal.claim(2 * self._timeout)):
+            while not self._quiet_seconds():
+                with journal.write() as tx:
+                    claimed = tx.outbox.claim(2 * self._timeout)
+                if claimed is None:
+                    break
                 position, attempts, body = claimed
                 try:
                     self._post(body)
                 except HttpError:
-                    journal.put_off(position, max(_pause(attempts), self._quiet_seconds()))
+                    with journal.write() as tx:
+                        tx.outbox.put_off(position, max(_pause(attempts), self._quiet_seconds()))
                     raise
-                journal.delivered(position)
+                with journal.write() as tx:
+                    tx.outbox.delivered(position)
         except Exception as error:  # noqa: BLE001 - the next round tries again
             self.failures += 1
             self._errors.once(
@@ -174,7 +185,7 @@ def from_settings(settings: Settings) -> WebhookExporter:
     given = settings.webhook
     if given.url is None:
         raise SettingsError("the webhook exporter needs the webhook.url setting")
-    journal = Journal(settings.state_dir, settings.limits.max_journal_events) if settings.state_dir else None
+    journal = open_store(settings)
     return WebhookExporter(
         given.url, headers=given.headers, timeout_seconds=given.timeout_seconds, retries=given.retries, journal=journal
     )

@@ -7,11 +7,11 @@ import pytest
 
 from spinwatch.errors import UserError
 from spinwatch.http_client import HttpClient, HttpError
-from spinwatch.storage.journal import Journal
 from spinwatch_exporters.webhook import WebhookExporter
 from tests.support.history import sqlite_steps
 from tests.support.judging import Host, judge
 from tests.support.programs import Endpoint, until
+from tests.support.stores import Place
 from tests.support.traces import failed_run, loop
 
 EVENT = judge(loop()).events[0]
@@ -60,7 +60,7 @@ def test_no_event_is_posted_before_the_time_that_retry_after_names(with_journal,
         times.append(time.monotonic())
         return (200, b"") if len(times) > 1 else (429, b"", ("Retry-After", "2"))
 
-    journal = Journal(tmp_path) if with_journal else None
+    journal = Place(tmp_path).open() if with_journal else None
     with Endpoint(answer) as hook, Host(WebhookExporter(hook.url, journal=journal)) as host:
         host.play(failed_run(), failed_run())
         until(lambda: len(hook.accepted) == 2)
@@ -75,33 +75,32 @@ def test_an_endpoint_that_hangs_times_out():
     release.set()
 
 
-def test_an_entry_arrives_after_an_outage_and_a_restart(tmp_path):
+def test_an_entry_arrives_after_an_outage_and_a_restart(place):
     status = [503]
     with Endpoint(lambda *_: (status[0], b"")) as hook:
-        with Host(WebhookExporter(hook.url, journal=Journal(tmp_path))) as host:
+        with Host(WebhookExporter(hook.url, journal=place.open())) as host:
             host.play(failed_run())
             assert host.snapshot.export_failures["webhook", "error"]
         status[0] = 200
-        with Host(WebhookExporter(hook.url, journal=Journal(tmp_path))):
+        with Host(WebhookExporter(hook.url, journal=place.open())):
             assert until(lambda: hook.accepted) == [host.memory.events[0].to_dict()]
-            until(lambda: Journal(tmp_path).claim(0) is None)
+            until(lambda: place.claim(0) is None)
 
 
 def test_without_a_usable_journal_an_entry_is_still_sent(tmp_path):
     (tmp_path / "journal.sqlite3").write_text("damaged, and long enough for SQLite to look at it" * 9)
     with Endpoint() as hook:
-        WebhookExporter(hook.url, journal=Journal(tmp_path)).export(judge(failed_run()).events[0])
+        WebhookExporter(hook.url, journal=Place(tmp_path).open()).export(judge(failed_run()).events[0])
     assert len(hook.accepted) == 1
 
 
 def test_a_delivery_takes_as_many_steps_with_a_large_backlog_as_with_a_small_one(tmp_path, monkeypatch):
     def steps_to_claim(backlog):
-        journal = Journal(tmp_path / str(backlog))
+        place = Place(tmp_path / str(backlog))
         events = (replace(EVENT, id=str(number), trace_id=str(number)) for number in range(backlog))
-        with journal.transaction(write=True) as db:
-            journal.add_events(db, events, owed=True)
-        with sqlite_steps(monkeypatch) as steps:
-            journal.delivered(journal.claim(60)[0])
+        place.add_events(*events, owed=True)
+        with sqlite_steps(monkeypatch) as steps, place.open().write() as tx:
+            tx.outbox.delivered(tx.outbox.claim(60).position)
         return len(steps)
 
     assert 0 < steps_to_claim(5_000) <= 1.2 * steps_to_claim(50)
@@ -110,7 +109,7 @@ def test_a_delivery_takes_as_many_steps_with_a_large_backlog_as_with_a_small_one
 def test_entries_wait_in_the_journal_and_not_in_the_queue_while_the_webhook_hangs(tmp_path):
     release = threading.Event()
     with Endpoint(lambda *_: (release.wait() and 200, b"")) as hook:
-        with Host(WebhookExporter(hook.url, timeout_seconds=0.3, journal=Journal(tmp_path))) as host:
+        with Host(WebhookExporter(hook.url, timeout_seconds=0.3, journal=Place(tmp_path).open())) as host:
             host.play(*(failed_run() for _ in range(200)))
             entries = {event.id for event in host.events}
             release.set()

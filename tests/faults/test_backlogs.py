@@ -13,17 +13,18 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2_grpc import TraceS
 from spinwatch import Event
 from spinwatch.error_log import ErrorLog
 from spinwatch.reflections.workflow import Workflow
-from spinwatch.runtime import export_queue, history_writer
+from spinwatch.runtime import export_queue, store_backlog
 from spinwatch.runtime.export_queue import ExportQueue
 from spinwatch.sdk.processor import worker_of
-from spinwatch.storage.journal import Journal
 from spinwatch_exporters.journal import JournalExporter
 from spinwatch_exporters.webhook import WebhookExporter
+from tests.faults.test_exporters_and_disks import watched
 from tests.support import otlp
 from tests.support.history import Station
 from tests.support.judging import Host
 from tests.support.programs import Endpoint, until
 from tests.support.receiver import Receiver, post
+from tests.support.stores import Place
 from tests.support.traces import failed_run, healthy
 
 
@@ -62,7 +63,9 @@ def test_every_acknowledged_failure_is_in_the_journal_after_a_burst_and_sigterm(
             if send(receiver, [span for trace in traces for span in trace.spans]):
                 acknowledged |= {f"{trace.trace_id:032x}" for trace in traces}
     assert len(acknowledged) > 4_096
-    assert {each["trace_id"] for each in Workflow(Journal(tmp_path)).read().entries.values()} == acknowledged
+    assert {
+        each["trace_id"] for each in Workflow(Place(tmp_path).open("detector")).read().entries.values()
+    } == acknowledged
     assert {each["trace_id"] for each in receiver.events} == acknowledged
 
 
@@ -118,7 +121,7 @@ def test_exporters_and_their_threads_run_with_instrumentation_suppressed(tmp_pat
             note()
 
     monkeypatch.setattr(sqlite3, "connect", lambda *given, **options: note() or real(*given, **options))
-    journal = Journal(tmp_path)
+    journal = Place(tmp_path).open("detector")
     with Endpoint() as hook:
         exporters = Probe(), JournalExporter(journal, owed=True), WebhookExporter(hook.url, journal=journal)
         with Host(*exporters) as host:
@@ -165,7 +168,7 @@ def test_with_a_full_disk_entries_still_go_out_and_the_history_catches_up(tmp_pa
 
 
 def test_with_a_disk_that_stays_full_unjudged_runs_are_lost_first_and_counted(tmp_path, disk, monkeypatch):
-    monkeypatch.setattr(history_writer, "_MAX_BYTES", 400_000)
+    monkeypatch.setattr(store_backlog, "_MAX_BYTES", 100_000)
     failed, others = failed_run(), [healthy() for _ in range(200)]
     with Station(tmp_path) as station:
         station.play(healthy())
@@ -176,3 +179,19 @@ def test_with_a_disk_that_stays_full_unjudged_runs_are_lost_first_and_counted(tm
         disk["full"] = False
     assert station.run(failed).has_entry
     assert sum(station.run(trace) is None for trace in others) == lost > 100
+
+
+def test_with_a_full_disk_the_stored_baselines_stay_whole_and_nothing_learned_is_lost(tmp_path, disk):
+    def stored():
+        with Place(tmp_path).open().read() as tx:
+            return {task_type[:6] for _, task_type in tx.baselines.all()}
+
+    with watched(installed=True, state_dir=str(tmp_path), baselines={"sync_seconds": 0.05}) as host:
+        host.run(healthy(name="before"))
+        until(stored)
+        disk["full"] = True
+        host.run(*(healthy(name=f"during {number}") for number in range(200)))
+        until(lambda: host.metric("errors_total", component="state"))
+        assert "before" in stored()
+        disk["full"] = False
+        until(lambda: len(Place(tmp_path).rows()["baselines"]) == 201)

@@ -5,12 +5,12 @@ import threading
 import pytest
 
 from spinwatch import LoopDetectorProcessor, Settings
-from spinwatch.storage.journal import Journal
 from spinwatch_exporters.journal import JournalExporter
 from spinwatch_exporters.prometheus import PrometheusExporter
 from tests.sdk.test_install import PRELUDE, PROVIDER
 from tests.support.judging import Host
 from tests.support.programs import json_lines, python
+from tests.support.stores import Place
 from tests.support.traces import failed_run, healthy
 
 JOB = """
@@ -86,8 +86,8 @@ def test_an_entry_that_its_exporter_fails_on_is_logged(caplog):
 
 def test_an_entry_that_the_journal_cannot_take_is_logged(tmp_path, caplog):
     (tmp_path / "file").touch()
-    play(failed_run(), JournalExporter(Journal(tmp_path / "file" / "state")))
-    assert "It is logged because the journal cannot be written" in caplog.text
+    play(failed_run(), JournalExporter(Place(tmp_path / "file" / "state").open("detector")))
+    assert "It is logged because the store cannot be written" in caplog.text
 
 
 def test_an_entry_that_still_waits_at_the_shutdown_is_logged(caplog):

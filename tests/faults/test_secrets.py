@@ -44,7 +44,7 @@ def test_with_default_settings_no_content_leaves_or_is_stored(tmp_path, caplog):
         scrape = metrics.render("application/openmetrics-text")[0]
         provider.shutdown()
     stored = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
-    assert {"baselines.json", "journal.sqlite3"} <= stored.keys()
+    assert "journal.sqlite3" in stored
     assert all(name in stored["events"] for name in (b"repetition", b"verifier", b"reflection.entry", b"handoff"))
     everything = [*stored.values(), *(body for *_, body in hook.requests), scrape, caplog.text.encode()]
     assert PLANTED.encode() not in b"".join(everything)

@@ -11,12 +11,11 @@ from spinwatch import Settings
 from spinwatch.model.steps import Evaluation
 from spinwatch.model.verdicts import LateVerdict
 from spinwatch.reflections.workflow import Workflow
-from spinwatch.storage.journal import Journal
 from spinwatch.storage.late_verdicts import give_verdicts
-from spinwatch.storage.run_history import RunHistory
 from tests.gate.test_gate import FAIL, PASS, decide
 from tests.support.history import Station
 from tests.support.judging import DATA, judge
+from tests.support.stores import Place
 from tests.support.traces import Trace, failed_run, healthy, message, text_of
 
 UNDECLARED = {"label": "fail", "by": "deterministic"}
@@ -275,7 +274,7 @@ def test_a_verdict_that_is_given_just_now_is_the_latest_whatever_its_senders_clo
     ],
 )
 def test_a_persons_pass_withdraws_an_entry_of_journal_version_1(tmp_path, name, label, by, withdraws):
-    journal = Journal(shutil.copytree(DATA / "formats" / "v1", tmp_path / "state"))
+    journal = Place(shutil.copytree(DATA / "formats" / "v1", tmp_path / "state")).open()
     entry = Workflow(journal).read().records["R1"].entry
     said = LateVerdict(Evaluation(name, time.time(), int(entry["trace_id"], 16), 0, label=label, evaluator_type=by))
     (first,) = give_verdicts(journal, Settings(), [said])
@@ -297,9 +296,9 @@ def test_a_persons_pass_withdraws_an_entry_whose_run_is_past_the_age_limit(tmp_p
 
 
 def test_a_run_that_was_stored_without_its_tools_needs_the_declaration(tmp_path):
-    journal = Journal(shutil.copytree(DATA / "formats" / "v2", tmp_path / "state"))
+    journal = Place(shutil.copytree(DATA / "formats" / "v2", tmp_path / "state")).open()
     (entry,) = Workflow(journal).read().entries.values()
     said = Evaluation("ci", time.time(), int(entry["trace_id"], 16), 0, label="pass", evaluator_type="deterministic")
     give_verdicts(journal, Settings(), [LateVerdict(said, just_given=True)])
-    (run,) = RunHistory(journal).of_trace(said.trace_id)
+    run = Place(tmp_path / "state").run(said.trace_id)
     assert [each.independent for each in run.verdicts] == [True, False]

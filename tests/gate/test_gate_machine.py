@@ -1,16 +1,23 @@
 """Steps, verdicts of every kind, waits and restarts in any order, against a short model of the gate's rules."""
 
-import tempfile
 import time
 from collections import Counter, namedtuple
-from pathlib import Path
+from contextlib import ExitStack
 
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 from spinwatch.reflections.workflow import Workflow
 from tests.support.history import Station
+from tests.support.stores import new_place
 from tests.support.traces import Trace
 
 FAMILY = {"gpt-4o": "openai", "o3-mini": "openai", "claude-opus-4": "anthropic", "gemini-2.5-pro": "google"}
@@ -66,10 +73,14 @@ runs = st.integers(0, 1)
 
 
 class Gate(RuleBasedStateMachine):
+    def __init__(self, database):
+        super().__init__()
+        self.database = database
+        self.stack = ExitStack()
+
     @initialize()
     def begin(self):
-        self.folder = tempfile.TemporaryDirectory()
-        self.station = Station(Path(self.folder.name))
+        self.station = Station(self.stack.enter_context(new_place(self.database)))
         self.runs = [ModelRun(), ModelRun()]
         self.settled = False
         for number in range(2):
@@ -80,7 +91,7 @@ class Gate(RuleBasedStateMachine):
             self.wait(5)
             self.the_entries_are_those_that_the_rules_give()
             self.station.stop()
-            self.folder.cleanup()
+            self.stack.close()
 
     @rule(number=runs, model=st.sampled_from(["gpt-4o", "gpt-4o", "claude-opus-4"]))
     def step(self, number, model):
@@ -149,8 +160,6 @@ class Gate(RuleBasedStateMachine):
         assert max(self._standing().values(), default=0) <= 1
 
     def _standing(self):
-        if not self.station.journal.exists:
-            return Counter()
         book = Workflow(self.station.journal).read()
         assert book.withdrawn <= book.entries.keys()
         return Counter(int(each["trace_id"], 16) for key, each in book.entries.items() if key not in book.withdrawn)
@@ -161,5 +170,6 @@ class Gate(RuleBasedStateMachine):
         self.settled = False
 
 
-TestGate = Gate.TestCase
-TestGate.settings = settings(max_examples=settings().max_examples // 2, stateful_step_count=40)
+def test_the_gate_follows_its_rules(database):
+    examples = settings().max_examples // (2 if database is None else 4)
+    run_state_machine_as_test(lambda: Gate(database), settings=settings(max_examples=examples, stateful_step_count=40))

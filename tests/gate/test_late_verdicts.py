@@ -17,8 +17,8 @@ DAY = 86_400
 
 
 @pytest.fixture
-def station(tmp_path):
-    with Station(tmp_path) as running:
+def station(place):
+    with Station(place) as running:
         yield running
 
 

@@ -5,11 +5,10 @@ import json
 import pytest
 
 from spinwatch.reflections.workflow import Workflow
-from spinwatch.storage.journal import Journal
-from spinwatch.storage.run_history import RunHistory
 from tests.support.history import Station
 from tests.support.programs import free_address, json_lines, python, spinwatch, until
 from tests.support.receiver import Receiver, post
+from tests.support.stores import Place
 from tests.support.traces import healthy
 
 RECORD = """
@@ -35,7 +34,7 @@ def id_of(trace):
 
 
 def standing(folder):
-    book = Workflow(Journal(folder)).read()
+    book = Workflow(Place(folder).open()).read()
     return [each["trace_id"] for key, each in book.entries.items() if key not in book.withdrawn]
 
 
@@ -149,7 +148,7 @@ def test_receivers_that_share_a_state_folder_each_find_the_others_runs(tmp_path)
     shared = {"state_dir": tmp_path / "state", **QUICK}
     with Receiver(tmp_path / "a", **shared) as first, Receiver(tmp_path / "b", **shared) as second:
         post(first.http, trace.spans)
-        until(lambda: RunHistory(Journal(tmp_path / "state")).get(trace.trace_id))
+        until(lambda: Place(tmp_path / "state").run(trace.trace_id))
         python(WITH_A_LOGGER + RECORD, id_of(trace), f"http://{second.http}/v1/logs")
         (entry,) = until(lambda: second.events)
     assert (entry["trace_id"], first.events) == (id_of(trace), [])

@@ -11,7 +11,8 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
 from spinwatch import Guard
 from spinwatch.demo.agent import Agent, run
-from spinwatch.engine.publishing.board import Board, GuardSeen
+from spinwatch.model.actions import GuardSeen
+from spinwatch.runtime.on_call import GuardsSeen
 from tests.support.judging import Host
 from tests.support.live_view import BOTH_TOKENS, SENDERS_TOKEN, behind_otlp, in_process
 from tests.support.programs import Endpoint, free_address, until
@@ -143,9 +144,9 @@ def test_a_receiver_that_fails_is_logged_once_and_the_guards_own_limits_hold(ans
 
 def test_guards_that_never_said_goodbye_make_room_for_those_that_still_ask():
     def check_in(trace_id):
-        board.add_guard(GuardSeen(trace_id=trace_id, span_id=1, enclosing=(), time=0, remote=True))
+        guards.add(GuardSeen(trace_id=trace_id, span_id=1, enclosing=(), time=0, remote=True))
 
-    board = Board()
+    guards = GuardsSeen()
     for trace_id in (*range(10_000), 0, 10_000):
         check_in(trace_id)
-    assert [len(board.guards_in(trace_id)) for trace_id in (0, 1, 2, 10_000)] == [1, 0, 1, 1]
+    assert [len(guards.in_trace(trace_id)) for trace_id in (0, 1, 2, 10_000)] == [1, 0, 1, 1]

@@ -14,14 +14,11 @@ from spinwatch import Settings, assess_reflection
 from spinwatch.model.verdicts import LateVerdict
 from spinwatch.reflections.groups import groups_of
 from spinwatch.reflections.workflow import Workflow
-from spinwatch.storage.actions import Actions
-from spinwatch.storage.journal import Journal
 from spinwatch.storage.late_verdicts import give_verdicts
-from spinwatch.storage.run_history import Query, RunHistory
-from spinwatch.storage.stores import FileStore
 from tests.promises.surface import RECORD, surface
 from tests.support.judging import DATA, ROOT
 from tests.support.programs import Endpoint, until
+from tests.support.stores import Place
 
 PROMISED = set(RECORD.read_text().splitlines())
 
@@ -45,9 +42,8 @@ def test_every_metric_is_documented():
 
 
 def test_version_1_baselines_open(stored):
-    assert {key: sum(buckets.values()) for key, buckets in FileStore(stored, 10).read().items()} == {
-        ("shop", "agent"): 21
-    }
+    with Place(stored).open().read() as tx:
+        assert {key: sum(buckets.values()) for key, buckets in tx.baselines.all().items()} == {("shop", "agent"): 21}
 
 
 def test_a_version_1_redis_value_opens(stored):
@@ -58,17 +54,17 @@ def test_a_version_1_redis_value_opens(stored):
 
 
 def test_a_version_1_journal_opens_whole(stored):
-    journal = Journal(stored)
+    journal = Place(stored).open()
     book = Workflow(journal, datetime(2027, 1, 1, tzinfo=UTC).timestamp).read()
     kinds = [each["event"].rpartition(".")[2] for each in book.events.values()]
     assert kinds == ["entry", "entry", "withdrawn", "handoff"]
     assert [step["action"] for step in book.records["R1"].history] == ["start", "revise", "check", "accept"]
     assert [each.lesson["reviewer"] for each in book.lessons()] == ["Ann"]
-    assert journal.claim(0)[2] == next(iter(book.events.values()))
+    assert Place(stored).claim(0).body == next(iter(book.events.values()))
 
 
 def test_a_detector_migrates_a_version_1_journal_and_delivers_what_it_owed(stored):
-    before = Workflow(Journal(stored)).read()
+    before = Workflow(Place(stored).open()).read()
     with Endpoint() as hook:
         settings = Settings.load(state_dir=stored, webhook={"url": hook.url})
         processor = spinwatch.install(TracerProvider(shutdown_on_exit=False), settings=settings, exporters=[])
@@ -76,19 +72,20 @@ def test_a_detector_migrates_a_version_1_journal_and_delivers_what_it_owed(store
         processor.shutdown()
     assert sorted(hook.accepted, key=str) == sorted(before.events.values(), key=str)
     with closing(sqlite3.connect(stored / "journal.sqlite3")) as db:
-        assert db.execute("PRAGMA user_version").fetchone() == (2,)
-    after = Workflow(Journal(stored), datetime(2027, 1, 1, tzinfo=UTC).timestamp)
+        assert db.execute("PRAGMA user_version").fetchone() == (3,)
+    after = Workflow(Place(stored).open(), datetime(2027, 1, 1, tzinfo=UTC).timestamp)
     assert after.read().records["R1"].history == before.records["R1"].history
     assert [each.lesson["fingerprint"] for each in after.lessons()] == [groups_of(after.read())[0].fingerprint]
 
 
 def test_a_version_2_journal_opens_whole_and_takes_a_late_verdict(tmp_path):
-    journal = Journal(shutil.copytree(DATA / "formats" / "v2", tmp_path / "state"))
-    history = RunHistory(journal)
-    (run,) = history.page(Query(search="search", only="flagged", sort="wasted")).runs
-    assert history.page(Query(conversation="chat-7")).runs == (history.get(run.trace_id),) == (run,)
+    place = Place(shutil.copytree(DATA / "formats" / "v2", tmp_path / "state"))
+    journal = place.open()
+    (run,) = place.page(search=("search",), only="flagged", sort="wasted").runs
+    assert place.page(conversation="chat-7").runs == (place.run(run.trace_id),) == (run,)
     assert (run.has_entry, len(run.timeline.steps()), run.episodes[0].last.signal) == (True, 16, "repetition")
-    assert [action.kind for _, action in Actions(journal).since()] == ["confirm"]
+    with journal.read() as tx:
+        assert [action.kind for action in tx.actions.since()] == ["confirm"]
     correction = replace(run.decision.basis, label="pass", evaluator_id="ann@example.com", time=run.end + 1e6)
     assert give_verdicts(journal, Settings(), [LateVerdict(correction)])[0].reason == "passed"
 

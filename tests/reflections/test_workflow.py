@@ -1,5 +1,4 @@
 import json
-import sqlite3
 from dataclasses import replace
 from datetime import UTC, date, datetime
 
@@ -7,7 +6,6 @@ import pytest
 
 from spinwatch.reflections.assessment import REFLECTION_FIELDS, RecordError
 from spinwatch.reflections.workflow import Workflow
-from spinwatch.storage.journal import Journal
 from tests.support.judging import judge
 from tests.support.programs import json_lines, spinwatch
 from tests.support.traces import failed_run
@@ -16,14 +14,14 @@ EXPIRES = date(2030, 6, 30)
 
 
 class Desk:
-    def __init__(self, folder):
-        self.now, self.journal = datetime(2030, 1, 1, tzinfo=UTC), Journal(folder)
-        self.review = Workflow(self.journal, lambda: self.now.timestamp())
+    def __init__(self, place):
+        self.now, self.place = datetime(2030, 1, 1, tzinfo=UTC), place
+        self.review = Workflow(place.open(), lambda: self.now.timestamp())
         self.entry = replace(judge(failed_run()).events[0], time=self.now.timestamp())
-        self.journal.add(self.entry)
+        self.place.add_events(self.entry)
 
     def withdraw(self):
-        self.journal.add(
+        self.place.add_events(
             replace(self.entry, name="spinwatch.reflection.withdrawn", id="w", data={"entry_id": self.entry.id})
         )
 
@@ -51,8 +49,8 @@ class Desk:
 
 
 @pytest.fixture
-def desk(tmp_path):
-    return Desk(tmp_path)
+def desk(place):
+    return Desk(place)
 
 
 ELIGIBLE = "start complete pass"
@@ -129,16 +127,16 @@ def test_a_lesson_is_in_force_until_it_is_revoked_withdrawn_or_expires(desk, end
     assert desk.lessons == []
 
 
-@pytest.mark.parametrize("statement", ["DELETE FROM history", "UPDATE history SET body = '{}'"])
+@pytest.mark.parametrize("statement", ["DELETE FROM record_steps", "UPDATE record_steps SET body = '{}'"])
 def test_history_is_append_only(desk, statement):
     desk.do("start")
-    with pytest.raises(sqlite3.IntegrityError, match="append-only"):
-        sqlite3.connect(desk.journal.path).execute(statement)
+    with pytest.raises(Exception, match="append-only"), desk.place.open().write() as tx:
+        tx.db.exec_driver_sql(statement)
 
 
-def test_the_commands_carry_an_entry_to_an_exported_lesson(desk, tmp_path):
+def test_the_commands_carry_an_entry_to_an_exported_lesson(desk):
     def command(*arguments, **options):
-        return spinwatch("reflections", *arguments, "--state-dir", tmp_path, **options)
+        return spinwatch("reflections", *arguments, *desk.place.flags, **options)
 
     desk.all(f"{ELIGIBLE} accept")
     record = json.loads(command("start", command("list").stdout.split()[0]).stdout)

@@ -52,7 +52,7 @@ def test_every_relative_path_is_fixed_when_the_settings_are_loaded(home, move):
 def test_state_is_written_and_lessons_are_read_where_the_host_began(home, move, monkeypatch):
     asked = []
     monkeypatch.setattr(
-        "spinwatch.reflections.in_force.Workflow", lambda journal: asked.append(journal.path) or Workflow(journal)
+        "spinwatch.reflections.in_force.Workflow", lambda store: asked.append(store.path) or Workflow(store)
     )
     with Host() as host:
         processor = spinwatch.install(host.provider, settings=Settings(state_dir="state"), exporters=[])

@@ -5,9 +5,8 @@ import shutil
 
 import pytest
 
-from spinwatch.storage.journal import Journal
-from spinwatch.storage.stores import FileStore
 from tests.support.judging import DATA
+from tests.support.stores import Place
 
 
 @pytest.fixture(autouse=True)
@@ -19,9 +18,8 @@ def generous_umask():
 
 def open_to_others(folder):
     """The names that others have a right to, in the middle of a write."""
-    FileStore(folder, 10).exchange({("shop", "agent"): {300: 1.0}})
-    with Journal(folder).transaction(write=True) as db:
-        db.execute("INSERT INTO outbox VALUES (999, 0, 0)")
+    with Place(folder).open().write() as tx:
+        tx.baselines.add({("shop", "agent"): {300: 1.0}})
         return {path.name for path in (folder, *folder.iterdir()) if path.stat().st_mode & 0o077}
 
 

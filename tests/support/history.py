@@ -1,28 +1,28 @@
-"""A detector with a state folder, on a clock that a test turns, and that a test can restart."""
+"""A detector with a store, on a clock that a test turns, and that a test can restart."""
 
 import sqlite3
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 from spinwatch import Settings
 from spinwatch.dialects.reader import Reader
 from spinwatch.model.steps import Evaluation
 from spinwatch.model.verdicts import LateVerdict
 from spinwatch.runtime.detector import Detector
-from spinwatch.storage.journal import Journal
 from spinwatch.storage.late_verdicts import give_verdicts
-from spinwatch.storage.run_history import RunHistory
 from spinwatch.testing import InMemoryExporter
 from spinwatch_exporters.journal import JournalExporter
+from tests.support.stores import Place
 
 
 class Station:
-    """Its `memory` holds the events of all its lives. With no folder it keeps no history."""
+    """Its `memory` holds the events of all its lives. `place` is a Place, a folder, or None for no store."""
 
-    def __init__(self, folder, **settings):
+    def __init__(self, place, **settings):
         self.settings = Settings(**settings).checked()
-        self.journal = folder and Journal(folder)
-        self.history = RunHistory(self.journal)
+        self.place = Place(place) if isinstance(place, Path) else place
+        self.journal = self.place and self.place.open("detector")
         self.memory = InMemoryExporter()
         self._now = 0.0
         self._start()
@@ -70,7 +70,7 @@ class Station:
         return give_verdicts(self.journal, Settings(), [LateVerdict(evaluation)])[0]
 
     def run(self, trace):
-        return self.history.get(trace.trace_id)
+        return self.place.run(trace.trace_id)
 
     @property
     def announced(self):

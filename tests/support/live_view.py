@@ -72,7 +72,9 @@ class Served:
 def in_process(folder=None, **tables):
     """A host with the processor. Its `host` is there for guards."""
     exporter = PrometheusExporter(address="127.0.0.1:0")
-    journal = exporters.load(["journal"], Settings(**tables).checked()) if "state_dir" in tables else []
+    journal = (
+        exporters.load(["journal"], Settings(**tables).checked()) if {"state_dir", "store"} & tables.keys() else []
+    )
     with Host(exporter, *journal, **tables) as host:
         host._tracer.resource = Resource({"service.name": "shop", "service.instance.id": "worker-7"})
 
@@ -91,7 +93,7 @@ def behind_otlp(folder, **tables):
     """`spinwatch serve`. Of finished runs that it is given, the last must be one that its history keeps."""
     variables = {"server_reorder_seconds": 0, "gate_settle_seconds": 0}
     for table, values in tables.items():
-        if table == "state_dir":
+        if table in ("state_dir", "store"):
             variables[table] = values
         elif table == "prices":
             variables[table] = json.dumps(values)

@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from spinwatch import Settings
 from spinwatch.model.steps import Evaluation
 from spinwatch.model.verdicts import LateVerdict
-from spinwatch.storage.journal import Journal
 from spinwatch.storage.late_verdicts import give_verdicts
 from spinwatch.text.names import NameCleaner
 from tests.support.judging import judge
 from tests.support.live_view import id_of, in_process
+from tests.support.stores import Place
 from tests.support.traces import Trace, loop, text_of
 
 PLANTED = "tangerine"
@@ -74,7 +74,7 @@ def test_a_conversation_that_is_hidden_is_still_found_by_a_search_and_by_a_verdi
         evaluator_type="human",
         conversation="ann@example.org",
     )
-    (answer,) = give_verdicts(Journal(tmp_path), Settings(), [LateVerdict(given)])
+    (answer,) = give_verdicts(Place(tmp_path).open(), Settings(), [LateVerdict(given)])
     assert answer.run == id_of(traces[0])
     assert PLANTED.encode() not in (tmp_path / "journal.sqlite3").read_bytes()
 

@@ -2,10 +2,6 @@
 
 import pytest
 
-from spinwatch import Settings
-from spinwatch.model.actions import RunId
-from spinwatch.runtime.detector import Detector
-from spinwatch.web.actions import RunActions
 from tests.support.live_view import BOTH_TOKENS, PORTS, id_of, in_process
 from tests.support.programs import until
 from tests.support.traces import healthy, loop
@@ -82,13 +78,5 @@ def test_a_stop_stays_in_force_among_any_number_of_marks():
         served.play(trace, leave_open=True)
         for kind in (*["acknowledge", "reopen"] * 8, "stop", *["reopen", "acknowledge"] * 15):
             answer = served.act(id_of(trace), kind)[1]
-        assert (answer["status"], len(answer["actions"])) == ("stop requested, acknowledged", 21)
+        assert (answer["status"], len(answer["actions"])) == ("stop requested, acknowledged", 47)
         assert "a restart forgets this" in served.page(f"/runs/{id_of(trace)}")
-
-
-def test_actions_that_are_forgotten_for_want_of_a_journal_are_counted():
-    detector = Detector(Settings(), [])
-    actions = RunActions(detector)
-    for trace_id in range(20_001):
-        actions.record(RunId(trace_id), "false_alarm", "Ana")
-    assert detector.snapshot().evictions["action"] == 20_001 - len(actions.labels()) > 0

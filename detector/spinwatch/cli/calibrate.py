@@ -9,18 +9,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 import msgspec
 import tomli_w
 import typer
+from msgspec.structs import replace
 
 from spinwatch.analysis.intervals import Rate
 from spinwatch.analysis.labels import Label, read_labels
 from spinwatch.analysis.loop_accuracy import MIN_RUNS, LoopAccuracy, loop_accuracy, without_cost
 from spinwatch.analysis.sweep import TUNED_SETTINGS, Thresholds, Trial, run_trials, tables_for, thresholds_of
-from spinwatch.cli.common import AsJson, Config, Inputs, load_settings, print_json, read_inputs, results, say
+from spinwatch.cli.common import AsJson, Config, Inputs, StoreUrl, load_settings, print_json, read_inputs, results, say
 from spinwatch.engine.baselines import Buckets, Key
 from spinwatch.errors import UserError
 from spinwatch.report.terminal import print_rows
 from spinwatch.settings import Settings
 from spinwatch.settings.sources import merge, read_file
-from spinwatch.storage.stores import FileStore, write_atomically
+from spinwatch.storage import open_store
 from spinwatch.text.basics import plural
 
 if TYPE_CHECKING:
@@ -43,6 +44,7 @@ def calibrate(
         Path | None,
         typer.Option(metavar="DIR", help="Where the baselines go. Default: the setting, or spinwatch-state."),
     ] = None,
+    store: StoreUrl = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the settings file if it exists.")] = False,
     as_json: AsJson = False,
     config: Config = None,
@@ -56,7 +58,7 @@ def calibrate(
         raise UserError(f"--budget is a percentage above 0 and below 100; got {budget:g}")
     if out.exists() and not force:
         raise UserError(f"{out}: exists; add --force to replace it, or choose another with --out")
-    settings = load_settings(config, state_dir=state_dir)
+    settings = load_settings(config, state_dir=state_dir, store=store)
     known = read_labels(*labels or ())
     share = budget / 100
     with read_inputs(files, settings) as (sorter, bar):
@@ -97,7 +99,8 @@ def calibrate(
                 report["loops"]["chosen"] = loop_accuracy(trials, known.loops, thresholds)
             report["written"] = written = _write(out, config, settings, thresholds, baselines)
             report["message"] = (
-                f"Wrote {' and '.join(written)}. To use them, set SPINWATCH_CONFIG={out}. scan also needs --state-dir."
+                f"Wrote {' and '.join(written)}. To use them, set SPINWATCH_CONFIG={out}. "
+                "scan also needs --state-dir or --store."
             )
     if as_json:
         print_json(msgspec.to_builtins(report))
@@ -124,17 +127,31 @@ def _labelled(
 def _write(
     out: Path, config: Path | None, settings: Settings, thresholds: Thresholds, baselines: Mapping[Key, Buckets]
 ) -> list[str]:
-    folder = Path(settings.state_dir or "spinwatch-state").expanduser().absolute()
-    values = merge(read_file(config)[1], {"state_dir": str(folder), **tables_for(thresholds, settings)})
+    values = merge(read_file(config)[1], tables_for(thresholds, settings))
+    if not settings.store:  # whose URL may hold a password, and so is not written down
+        folder = Path(settings.state_dir or "spinwatch-state").expanduser().absolute()
+        values["state_dir"] = str(folder)
+        settings = replace(settings, state_dir=str(folder))
+    _write_atomically(out, f"# Written by spinwatch calibrate.\n{tomli_w.dumps(values)}")
+    store = open_store(settings, "command")
+    if store is None or not baselines:
+        return [str(out)]
+    with store.write() as tx:
+        # A detector may have learned from these very runs, so what is warm there stays as it is.
+        warm = {key for key, buckets in tx.baselines.all().items() if sum(buckets.values()) >= settings.cost.min_runs}
+        cold = {key: buckets for key, buckets in baselines.items() if key not in warm}
+        tx.baselines.add(cold, keep=settings.limits.max_baselines)
+    return [str(out), store.name]
+
+
+def _write_atomically(path: Path, text: str) -> None:
+    """A detector that reloads its settings finds the old file or the new."""
+    draft = path.with_name(f".{path.name}.tmp")
     try:
-        write_atomically(out, f"# Written by spinwatch calibrate.\n{tomli_w.dumps(values)}".encode())
+        draft.write_text(text, encoding="utf-8")
+        draft.replace(path)
     except OSError as error:
-        raise UserError(f"{out}: cannot be written ({error.strerror})") from None
-    store = FileStore(folder, settings.limits.max_baselines)
-    # A detector may have learned from these very runs, so what is warm there stays as it is.
-    warm = {key for key, buckets in store.exchange({}).items() if sum(buckets.values()) >= settings.cost.min_runs}
-    store.exchange({key: buckets for key, buckets in baselines.items() if key not in warm})
-    return [str(out), str(store.path)] if store.path.exists() else [str(out)]
+        raise UserError(f"{path}: cannot be written ({error.strerror})") from None
 
 
 def _print(report: Mapping[str, Any], current: Thresholds) -> None:

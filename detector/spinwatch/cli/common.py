@@ -26,8 +26,9 @@ Config = Annotated[
 ]
 Inputs = Annotated[list[Path], typer.Argument(metavar="FILE", help="Trace and log files, folders, or - for stdin.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-StateDir = Annotated[
-    Path | None, typer.Option("--state-dir", metavar="DIR", help="Folder for baselines and the journal.")
+StateDir = Annotated[Path | None, typer.Option("--state-dir", metavar="DIR", help="The folder that holds the store.")]
+StoreUrl = Annotated[
+    str | None, typer.Option("--store", metavar="URL", help="A PostgreSQL database, in place of a state folder.")
 ]
 
 _LONG_INPUT_BYTES = 1_000_000
@@ -48,6 +49,8 @@ def print_json(value: Any) -> None:
 
 def load_settings(config: Path | None, **flags: Any) -> Settings:
     """The settings, overridden by flags. A flag that is None was not given, and overrides nothing."""
+    if flags.get("state_dir") and not flags.get("store"):
+        flags["store"] = ""  # the flag outranks a store in the settings
     return Settings.load(config, **_given(flags))
 
 

@@ -9,8 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from spinwatch.analysis.intervals import difference, wilson
-from spinwatch.cli.common import AsJson, Config, StateDir, load_settings, print_json, results, say
-from spinwatch.errors import UserError
+from spinwatch.cli.common import AsJson, Config, StateDir, StoreUrl, load_settings, print_json, results, say
 from spinwatch.model.actions import RunId
 from spinwatch.model.events import iso_time
 from spinwatch.model.findings import leading
@@ -22,8 +21,8 @@ from spinwatch.reflections.workflow import Workflow
 from spinwatch.report.prices import cost_of
 from spinwatch.report.terminal import print_rows
 from spinwatch.settings import Settings
-from spinwatch.storage.journal import Journal
-from spinwatch.storage.run_history import Query, RunHistory
+from spinwatch.storage import existing_store
+from spinwatch.storage.query import Query
 from spinwatch.text.basics import plural
 
 Scope = Annotated[str | None, typer.Option(metavar="SERVICE/TASK", help="Only this scope.")]
@@ -31,33 +30,24 @@ Scope = Annotated[str | None, typer.Option(metavar="SERVICE/TASK", help="Only th
 _CAVEAT = "this is no controlled comparison: whatever else changed at the time counts too; see spinwatch compare"
 
 
-def open_journal(state_dir: Path | None, config: Path | None) -> tuple[Journal, Settings]:
-    settings = load_settings(config, state_dir=state_dir)
-    if settings.state_dir is None:
-        raise UserError("no state folder; give --state-dir or set SPINWATCH_STATE_DIR")
-    journal = Journal(settings.state_dir)
-    journal.must_exist()
-    return journal, settings
+def open_workflow(state_dir: Path | None, store: str | None, config: Path | None) -> Workflow:
+    settings = load_settings(config, state_dir=state_dir, store=store)
+    return Workflow(existing_store(settings), settings=settings)
 
 
 def pending(
     task_type: Annotated[str | None, typer.Option(metavar="NAME", help="Only this task type.")] = None,
-    limit: Annotated[int, typer.Option(min=1, metavar="N", help="At most this many.")] = 50,
+    limit: Annotated[int, typer.Option(min=1, max=30_000, metavar="N", help="At most this many.")] = 50,
     as_json: AsJson = False,
     state_dir: StateDir = None,
+    store: StoreUrl = None,
     config: Config = None,
 ) -> None:
     """List the flagged and self-judged failed runs whose last work has no independent verdict, most tokens first."""
-    journal, settings = open_journal(state_dir, config)
-    history = RunHistory(journal)
-    runs: list[RunRecord] = []
-    after = None
-    while len(runs) < limit:
-        query = Query(only="pending", sort="tokens", task_type=task_type, after=after, limit=limit - len(runs))
-        page = history.page(query)
-        runs += page.runs
-        if (after := page.next) is None:
-            break
+    settings = load_settings(config, state_dir=state_dir, store=store)
+    with existing_store(settings).read() as tx:
+        page = tx.lists.page(Query(only="pending", sort="tokens", task_type=task_type, limit=limit))
+    runs = page.runs
     listed = [_pending_run(run, settings) for run in runs]
     if as_json:
         for run in listed:
@@ -68,14 +58,20 @@ def pending(
         say("no run waits for a verdict")
     elif not as_json:
         say("give each its verdict with: spinwatch verdict TRACE_ID --fail (or --pass) --by NAME --type human")
-    if after is not None:
+    if page.next is not None:
         say(f"more than these {limit:,} runs wait; raise --limit to see them")
 
 
-def groups(scope: Scope = None, as_json: AsJson = False, state_dir: StateDir = None, config: Config = None) -> None:
+def groups(
+    scope: Scope = None,
+    as_json: AsJson = False,
+    state_dir: StateDir = None,
+    store: StoreUrl = None,
+    config: Config = None,
+) -> None:
     """List the standing entries by fingerprint, the largest group first. Each group is one piece of work."""
-    journal, _ = open_journal(state_dir, config)
-    found = [group for group in groups_of(Workflow(journal).read()) if scope in (None, group.scope)]
+    stored = open_workflow(state_dir, store, config).read()
+    found = [group for group in groups_of(stored) if scope in (None, group.scope)]
     rows = []
     for group in found:
         records = [{"id": record.id, "state": record.state} for record in group.records]
@@ -94,10 +90,15 @@ def groups(scope: Scope = None, as_json: AsJson = False, state_dir: StateDir = N
         say("work on one with: spinwatch reflections start FINGERPRINT")
 
 
-def lessons(scope: Scope = None, as_json: AsJson = False, state_dir: StateDir = None, config: Config = None) -> None:
+def lessons(
+    scope: Scope = None,
+    as_json: AsJson = False,
+    state_dir: StateDir = None,
+    store: StoreUrl = None,
+    config: Config = None,
+) -> None:
     """List the lessons in force, with how often each one's symptom occurred before and after it was accepted."""
-    journal, _ = open_journal(state_dir, config)
-    workflow = Workflow(journal)
+    workflow = open_workflow(state_dir, store, config)
     in_force = workflow.lessons(scope)
     rows = []
     for record in in_force:

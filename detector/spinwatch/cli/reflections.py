@@ -11,14 +11,13 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from spinwatch.cli.common import AsJson, Config, StateDir, print_json, results, say
-from spinwatch.cli.reflection_lists import Scope, groups, lessons, open_journal, pending
+from spinwatch.cli.common import AsJson, Config, StateDir, StoreUrl, print_json, results, say
+from spinwatch.cli.reflection_lists import Scope, groups, lessons, open_workflow, pending
 from spinwatch.errors import UserError
 from spinwatch.formats.tables import read_json
 from spinwatch.model.events import HANDOFF, REFLECTION_ENTRY
 from spinwatch.reflections.assessment import RecordError, assess_reflection
 from spinwatch.reflections.records import Record, find
-from spinwatch.reflections.workflow import Workflow
 from spinwatch.report.terminal import print_rows
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Turn confirmed failures into reviewed lessons.")
@@ -33,9 +32,11 @@ _SHORT_ID = 10
 
 
 @app.command("list")
-def list_entries(as_json: AsJson = False, state_dir: StateDir = None, config: Config = None) -> None:
-    """List the journal's entries and handoffs, and the records made from them."""
-    stored = _workflow(state_dir, config).read()
+def list_entries(
+    as_json: AsJson = False, state_dir: StateDir = None, store: StoreUrl = None, config: Config = None
+) -> None:
+    """List the store's entries and handoffs, and the records made from them."""
+    stored = open_workflow(state_dir, store, config).read()
     rows = []
     for key, event in stored.events.items():
         if event["event"] not in (REFLECTION_ENTRY, HANDOFF):
@@ -52,15 +53,20 @@ def list_entries(as_json: AsJson = False, state_dir: StateDir = None, config: Co
             for each in records
         ]
     if not rows:
-        say("the journal has no entries yet")
+        say("the store has no entries yet")
     elif not as_json:
         print_rows(results(), rows)
 
 
 @app.command()
-def show(item: Annotated[str, typer.Argument(metavar="ID")], state_dir: StateDir = None, config: Config = None) -> None:
+def show(
+    item: Annotated[str, typer.Argument(metavar="ID")],
+    state_dir: StateDir = None,
+    store: StoreUrl = None,
+    config: Config = None,
+) -> None:
     """Print an entry, a handoff, or a record with its history, as JSON."""
-    stored = _workflow(state_dir, config).read()
+    stored = open_workflow(state_dir, store, config).read()
     found: Any = find({**stored.events, **stored.records}, item, "entry, handoff or record")
     if isinstance(found, Record):
         assessment = asdict(found.assessment)
@@ -73,10 +79,13 @@ def show(item: Annotated[str, typer.Argument(metavar="ID")], state_dir: StateDir
 
 @app.command()
 def start(
-    entry: Annotated[str, typer.Argument(metavar="ENTRY")], state_dir: StateDir = None, config: Config = None
+    entry: Annotated[str, typer.Argument(metavar="ENTRY")],
+    state_dir: StateDir = None,
+    store: StoreUrl = None,
+    config: Config = None,
 ) -> None:
     """Start a record from an entry, or from the latest with a fingerprint, and print it for you to complete."""
-    record = _workflow(state_dir, config).start(entry)
+    record = open_workflow(state_dir, store, config).start(entry)
     _print(record.content)
     if record.content["trace"]["observation_status"] == "stale":
         say(
@@ -100,9 +109,9 @@ def assess(file: File, as_json: AsJson = False) -> None:
 
 
 @app.command()
-def save(file: File, state_dir: StateDir = None, config: Config = None) -> None:
+def save(file: File, state_dir: StateDir = None, store: StoreUrl = None, config: Config = None) -> None:
     """Store an edited record. After a change, its check counts as not run."""
-    _report(_workflow(state_dir, config).revise(read_json(file)))
+    _report(open_workflow(state_dir, store, config).revise(read_json(file)))
 
 
 @app.command()
@@ -111,10 +120,11 @@ def check(
     outcome: Annotated[Literal["passed", "failed"], typer.Argument(metavar="RESULT")],
     note: Annotated[str, typer.Option(metavar="TEXT", help="What was run, and what it showed.")] = "",
     state_dir: StateDir = None,
+    store: StoreUrl = None,
     config: Config = None,
 ) -> None:
     """Store the result of a record's falsifiable check."""
-    _report(_workflow(state_dir, config).check(record, passed=outcome == "passed", note=note))
+    _report(open_workflow(state_dir, store, config).check(record, passed=outcome == "passed", note=note))
 
 
 @app.command()
@@ -127,10 +137,11 @@ def accept(
     rollback: Annotated[str, typer.Option(metavar="TEXT", help="How to undo the change.")],
     seen: Annotated[str, typer.Option(metavar="R1,R2", help="Lessons in force that you checked for conflict.")] = "",
     state_dir: StateDir = None,
+    store: StoreUrl = None,
     config: Config = None,
 ) -> None:
     """Accept an eligible record as a lesson, after seeing those in force for its scope."""
-    workflow = _workflow(state_dir, config)
+    workflow = open_workflow(state_dir, store, config)
     checked = seen.replace(",", " ").split()
     stored = workflow.read()
     scope = workflow.acceptable(stored, record, reviewer, expires.date(), rollback).entry["scope"]
@@ -147,31 +158,36 @@ def accept(
 
 @app.command()
 def decline(
-    record: RecordId, reviewer: Reviewer, reason: Why, state_dir: StateDir = None, config: Config = None
+    record: RecordId,
+    reviewer: Reviewer,
+    reason: Why,
+    state_dir: StateDir = None,
+    store: StoreUrl = None,
+    config: Config = None,
 ) -> None:
     """Close a record without a lesson."""
-    _report(_workflow(state_dir, config).decline(record, reviewer, reason))
+    _report(open_workflow(state_dir, store, config).decline(record, reviewer, reason))
 
 
 @app.command()
 def revoke(
-    record: RecordId, reviewer: Reviewer, reason: Why, state_dir: StateDir = None, config: Config = None
+    record: RecordId,
+    reviewer: Reviewer,
+    reason: Why,
+    state_dir: StateDir = None,
+    store: StoreUrl = None,
+    config: Config = None,
 ) -> None:
     """Take back an accepted lesson."""
-    revoked = _workflow(state_dir, config).revoke(record, reviewer, reason)
+    revoked = open_workflow(state_dir, store, config).revoke(record, reviewer, reason)
     print_rows(results(), [(revoked.id, "revoked"), ("to roll back", revoked.history[-2]["rollback"])])
 
 
 @app.command()
-def export(scope: Scope = None, state_dir: StateDir = None, config: Config = None) -> None:
+def export(scope: Scope = None, state_dir: StateDir = None, store: StoreUrl = None, config: Config = None) -> None:
     """Print the lessons in force as JSON Lines. Applying them is up to you."""
-    for record in _workflow(state_dir, config).lessons(scope):
+    for record in open_workflow(state_dir, store, config).lessons(scope):
         print_json(record.lesson)
-
-
-def _workflow(state_dir: Path | None, config: Path | None) -> Workflow:
-    journal, settings = open_journal(state_dir, config)
-    return Workflow(journal, settings=settings)
 
 
 def _summary(record: Record) -> dict[str, str]:

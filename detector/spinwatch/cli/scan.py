@@ -14,6 +14,7 @@ from spinwatch.cli.common import (
     AsJson,
     Config,
     Inputs,
+    StoreUrl,
     load_settings,
     open_output,
     print_json,
@@ -31,7 +32,7 @@ from spinwatch.report.json_lines import run_to_dict
 from spinwatch.report.summary import Summary
 from spinwatch.scan.replay import Replay
 from spinwatch.settings import Settings
-from spinwatch.storage.stores import FILE_NAME, FileStore
+from spinwatch.storage import open_store
 from spinwatch.text.basics import plural
 from spinwatch.text.redaction import Redactor
 
@@ -46,6 +47,7 @@ def scan(
         Path | None,
         typer.Option("--state-dir", metavar="DIR", help="Start from the baselines here. Nothing is written."),
     ] = None,
+    store: StoreUrl = None,
     config: Config = None,
 ) -> None:
     """Find loops in saved traces.
@@ -54,7 +56,7 @@ def scan(
     and flat lists of spans, gzipped or not. Give log files beside their trace files.
     """
     settings = load_settings(config)
-    baselines = _stored_baselines(state_dir, settings)
+    baselines = _stored_baselines(state_dir, store)
     console = results()
     summary = Summary(settings)
     redact = Redactor(settings.content)
@@ -98,12 +100,15 @@ def scan(
         raise typer.Exit(1)
 
 
-def _stored_baselines(folder: Path | None, settings: Settings) -> dict[Key, Buckets]:
-    if folder is None:
+def _stored_baselines(folder: Path | None, url: str | None) -> dict[Key, Buckets]:
+    """Only a flag counts, so that the same input gives the same result."""
+    store = open_store(Settings(state_dir=str(folder or ""), store=url).checked(), "command")
+    if store is None:
         return {}
-    if not (folder / FILE_NAME).is_file():
-        raise UserError(f"{folder}: has no {FILE_NAME}; spinwatch calibrate writes one, and so does a running detector")
-    try:
-        return FileStore(folder, settings.limits.max_baselines).read()
-    except (ValueError, RecursionError) as error:
-        raise UserError(f"{folder / FILE_NAME}: damaged ({error})") from None
+    with store.read() as tx:
+        baselines = tx.baselines.all()
+    if not baselines:
+        raise UserError(
+            f"{store.name}: has no baselines; spinwatch calibrate writes them, and so does a running detector"
+        )
+    return baselines

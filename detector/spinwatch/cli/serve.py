@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from spinwatch.cli.common import Config, StateDir, load_settings, say
+from spinwatch.cli.common import Config, StateDir, StoreUrl, load_settings, say
 from spinwatch.errors import UserError
 from spinwatch.settings.root import load_from, source_of
 
@@ -22,6 +22,7 @@ def serve(
     metrics: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Default: 127.0.0.1:9464. Or off.")] = None,
     events: Annotated[Path | None, typer.Option(metavar="FILE", help="Append the events here, as JSON Lines.")] = None,
     state_dir: StateDir = None,
+    store: StoreUrl = None,
     config: Config = None,
 ) -> None:
     """Receive OTLP traces and logs from agents in any language, and serve the live view and /metrics.
@@ -34,6 +35,7 @@ def serve(
         prometheus={"address": metrics},
         jsonl={"path": events},
         state_dir=state_dir,
+        store=store,
     )
     # gRPC's core would repeat our own messages, less clearly.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")

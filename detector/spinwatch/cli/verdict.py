@@ -11,7 +11,7 @@ from typing import Annotated
 import msgspec
 import typer
 
-from spinwatch.cli.common import AsJson, Config, StateDir, load_settings, print_json, results, say
+from spinwatch.cli.common import AsJson, Config, StateDir, StoreUrl, load_settings, print_json, results, say
 from spinwatch.cli.verdict_senders import ask_receivers
 from spinwatch.errors import UserError
 from spinwatch.formats.tables import Row
@@ -20,8 +20,7 @@ from spinwatch.model.verdicts import Answer, LateVerdict
 from spinwatch.report.terminal import print_rows
 from spinwatch.settings import Settings
 from spinwatch.settings.gate import EvaluatorType
-from spinwatch.storage.journal import Journal
-from spinwatch.storage.late_verdicts import give_verdicts
+from spinwatch.storage import existing_store
 from spinwatch.text.basics import plural
 
 _SHORT_ID = 10
@@ -48,10 +47,11 @@ def verdict(
     span: Annotated[str | None, typer.Option(metavar="SPAN_ID", help="The step or the job that is judged.")] = None,
     note: Annotated[str | None, typer.Option(metavar="TEXT", help="Why. Kept only with content.capture.")] = None,
     receiver: Annotated[
-        list[str] | None, typer.Option(metavar="URL", help="Ask this receiver, not a state folder. May be repeated.")
+        list[str] | None, typer.Option(metavar="URL", help="Ask this receiver, not a store. May be repeated.")
     ] = None,
     as_json: AsJson = False,
     state_dir: StateDir = None,
+    store: StoreUrl = None,
     config: Config = None,
 ) -> None:
     """Give a verdict on a run that is over, and print the gate's decision.
@@ -61,7 +61,7 @@ def verdict(
 
     The exit status is 1 if a verdict could not be used.
     """
-    settings = load_settings(config, state_dir=state_dir)
+    settings = load_settings(config, state_dir=state_dir, store=store)
     defaults = Defaults(
         name=name,
         by=by,
@@ -126,11 +126,9 @@ def _import(file: Path, defaults: Defaults, settings: Settings, receivers: Seque
 def _give(verdicts: Sequence[LateVerdict], settings: Settings, receivers: Sequence[str]) -> list[Answer]:
     if receivers:
         return ask_receivers(receivers, settings.view.token, verdicts, say)
-    if settings.state_dir is None:
-        raise UserError("no state folder; give --state-dir or --receiver, or set SPINWATCH_STATE_DIR")
-    journal = Journal(settings.state_dir, settings.limits.max_journal_events)
-    journal.must_exist()
-    return give_verdicts(journal, settings, verdicts)
+    from spinwatch.storage.late_verdicts import give_verdicts  # noqa: PLC0415 - loads SQLAlchemy
+
+    return give_verdicts(existing_store(settings), settings, verdicts)
 
 
 def _entry_rows(answer: Answer) -> list[tuple[str, str]]:

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
+from typing import Annotated
+
+from msgspec import Meta
 
 from spinwatch.model.costs import UsualCost
 
@@ -15,6 +18,7 @@ Buckets = dict[int, float]
 # Neighbouring buckets are 2% apart, so the median is right to 1%.
 _GROWTH = 1.02
 MAX_BUCKET = 1_500
+StoredBuckets = dict[Annotated[int, Meta(ge=0, le=MAX_BUCKET)], Annotated[float, Meta(ge=0, le=1e9)]]
 # The count of runs stops here.
 _MAX_RUNS = 400.0
 # A run's weight halves with this many later runs, so the median follows a change of level after as many.

@@ -32,6 +32,7 @@ class Engine:
         wall_clock: Callable[[], float] | None = None,
         similarity: Similarity = word_similarity,
         to_store: ToStore | None = None,
+        stores_every_run: bool = True,
         on_forget: Callable[[RunRecord], None] | None = None,
         transcript_chars: int = 0,
         hold_seconds: float = 1.0,
@@ -45,13 +46,14 @@ class Engine:
         self.context = RunContext(settings, self.baselines, self.counters, similarity)
         self.events = Events(settings.content, emit, wall_clock)
         self._on_forget = on_forget
-        self._publisher = Publisher(self.counters, self.baselines, self.events, to_store)
+        self._publisher = Publisher(
+            self.counters, self.baselines, self.events, to_store, stores_every_run=stores_every_run
+        )
         self._runs = RunTable(self.context, self._publisher, self._forget)
         self._router = Router(self.context, self._runs, self._publisher, transcript_chars)
         self._calls = CallMerger(
             settings.limits, self.counters, hold_seconds, on_step=self._router.add, on_usage=self._router.correct_usage
         )
-        self.board = self._publisher.board
         self.early_evaluations = self._router.early_evaluations
 
     def add(self, step: Step, ancestors: Sequence[Ancestor] = ()) -> None:
@@ -71,6 +73,10 @@ class Engine:
         self._runs.advance(now)
         self._calls.advance(now)
         self._router.unread.advance(now)
+
+    def resume(self, stored: RunRecord) -> None:
+        """Take in what the store has of a run that was `Wanted`."""
+        self._runs.resume(stored)
 
     def end_trace(self, trace_id: int) -> None:
         """No more spans will come for this trace, so the gate decides on its runs now."""
@@ -124,7 +130,7 @@ class Engine:
         return [run.job_id for run in self._router.in_trace(trace_id)]
 
     def snapshot(self) -> Snapshot:
-        self._runs.update_board()
+        self._runs.publish_progress()
         open_runs = [TaskKey(run.service, run.task_type) for run in self._runs.known_to_be_open()]
         context = self.context
         return take_snapshot(self._publisher, open_runs, context.settings, context.settings_for, self._runs.now)

@@ -56,6 +56,17 @@ def symptom_fingerprint(run: RunRecord) -> str:
     return check_fingerprint(run.service, run.task_type, basis.name if basis else "")
 
 
+def fingerprint_of(entry: Mapping[str, Any]) -> str:
+    """That of a stored entry. It is computed for one that was stored without it."""
+    if "fingerprint" in entry:
+        return str(entry["fingerprint"])
+    if entry["findings"]:
+        gravest = min(entry["findings"], key=lambda each: (each["signal"] == "cost", each["severity"] != "critical"))
+        return str(gravest["fingerprint"])
+    failed = (each["name"] for each in entry["evaluations"] if each["independent"] and each["verdict"] == "fail")
+    return check_fingerprint(entry["service"], entry["task_type"], next(failed, ""))
+
+
 def check_fingerprint(service: str, task_type: str, name: str) -> str:
     return stable_id(service, task_type, "verdict", name)[:16]
 

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from spinwatch.gate.decision import RunGate
-from spinwatch.gate.stored import MAX_FINDINGS, storable_evaluation, with_evaluations
+from spinwatch.gate.stored import storable_evaluation, with_evaluations
 from spinwatch.gate.verdicts import with_settings
+from spinwatch.model.actions import RunId
 from spinwatch.model.runs import Redact, RunRecord
 from spinwatch.model.verdicts import LateVerdict
 from spinwatch.settings import Settings
@@ -38,39 +39,16 @@ class RootEnd(Struct, frozen=True):
     end: float
 
 
-def joined(stored: RunRecord, new: RunRecord) -> RunRecord:
-    """One record of all that two show of a run. `new` may go on from `stored`, grow from it, or repeat a part of it.
+class Undecided(Struct, frozen=True):
+    """A flagged run as it stands while it is open, or while the gate waits for its last verdicts."""
 
-    Its decision is out of date until it is `reviewed`.
-    """
-    delay = new.gate.freshness.first_start - stored.gate.freshness.first_start
-    last = stored if stored.end > new.end else new
-    if not set(stored.gate.spans.ids()).isdisjoint(new.gate.spans.ids()):
-        earlier = stored.earlier_totals
-        totals = earlier + new.totals if delay > 0 else new.totals
-    else:
-        earlier = stored.totals
-        totals = earlier + new.totals
-    findings = {(each.signal, each.severity, each.span_id): each for each in (*stored.findings, *new.findings)}
-    episodes = {(each.first.signal, each.first.span_id): each for each in (*stored.episodes, *new.episodes)}
-    return replace(
-        last,
-        root_id=new.root_id or stored.root_id,
-        job_id=new.job_id,
-        conversation=new.conversation or stored.conversation,
-        start=min(stored.start, new.start),
-        finished=last.finished or (stored.finished and stored.end >= new.end),
-        # The start was missed unless a record that begins first has it.
-        missed_start=(stored.missed_start or delay < 0) and (new.missed_start or delay > 0),
-        totals=max(totals, stored.totals, key=lambda each: each.steps),
-        earlier_totals=earlier,
-        findings=tuple(sorted(findings.values(), key=lambda each: each.time))[-MAX_FINDINGS:],
-        episodes=tuple(sorted(episodes.values(), key=lambda each: each.first.time))[-MAX_FINDINGS:],
-        timeline=max(new.timeline, stored.timeline, key=lambda each: len(each.packed_steps)),
-        gate=RunGate.restored(stored.gate, new.gate).saved(),
-        entries=max(stored.entries, new.entries),
-        withdrawals=max(stored.withdrawals, new.withdrawals),
-    )
+    run: RunRecord
+
+
+class Wanted(Struct, frozen=True):
+    """Open runs whose earlier steps may have gone to another process."""
+
+    runs: Sequence[RunId]
 
 
 def after_outage(run: RunRecord, outage: Outage, seen_again: float) -> RunRecord:

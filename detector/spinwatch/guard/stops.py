@@ -11,11 +11,11 @@ import msgspec
 from opentelemetry import context
 from opentelemetry.context import _SUPPRESS_INSTRUMENTATION_KEY
 
-from spinwatch.engine.publishing.board import GuardSeen
 from spinwatch.errors import UserError
+from spinwatch.model.actions import GuardSeen
 from spinwatch.model.spans import span_hex, trace_hex
 from spinwatch.runtime.detector import Detector
-from spinwatch.web.actions import GUARD_NAME, RunActions
+from spinwatch.web.actions import RunActions
 from spinwatch.web.client import LiveViewClient
 from spinwatch.web.protocol import GUARD_PATH, MAX_ENCLOSING, GuardAnswer, GuardCheck, StopOrder
 
@@ -82,8 +82,7 @@ class Stops:
         stop = self._actions.check_in(guard)
         if stop is None:
             return None
-        confirm = partial(self._actions.record, stop.run, "picked_up", GUARD_NAME)
-        return StopRequest(StopOrder(stop.by, stop.note), confirm)
+        return StopRequest(StopOrder(stop.by, stop.note), partial(self._actions.pick_up, stop))
 
     def elsewhere(self, enclosing: Sequence[int]) -> StopRequest | None:
         """Ask each receiver. One that does not answer is counted, and the run goes on under the guard's own limits."""
@@ -96,8 +95,7 @@ class Stops:
         return None
 
     def leave(self) -> None:
-        """Call on the worker's thread."""
-        self._detector.engine.board.remove_guard(self._trace_id, self._span_id)
+        self._detector.guards.remove(self._trace_id, self._span_id)
 
     def _ask(self, receiver: _Receiver, enclosing: Sequence[int], *, picked_up: bool) -> StopOrder | None:
         check = GuardCheck(

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from secrets import token_hex
 from typing import Literal, NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from spinwatch.model.spans import span_hex, trace_hex
 
@@ -45,6 +46,21 @@ class Action(Struct, frozen=True, kw_only=True):
     # Seconds since the epoch.
     time: float
     note: str = ""
+    # Of a run's actions with one key, only the first is recorded.
+    key: str = field(default_factory=lambda: token_hex(8))
+
+
+class GuardSeen(Struct, frozen=True, kw_only=True):
+    """A guard that is there to obey a stop."""
+
+    trace_id: int
+    span_id: int
+    # The spans around the work that it guards, nearest first. One of them may be the root of a job.
+    enclosing: tuple[int, ...]
+    # When it last asked, in seconds since the epoch.
+    time: float
+    # Whether it is in another process.
+    remote: bool
 
 
 def standing_mark(actions: Iterable[Action]) -> Action | None:

@@ -19,6 +19,8 @@ REFLECTION_ENTRY = "spinwatch.reflection.entry"
 REFLECTION_WITHDRAWN = "spinwatch.reflection.withdrawn"
 HANDOFF = "spinwatch.handoff"
 STOP_REQUESTED = "spinwatch.stop.requested"
+KEPT_EVENTS = frozenset({REFLECTION_ENTRY, REFLECTION_WITHDRAWN, HANDOFF, STOP_REQUESTED})
+"""Those that are stored, and that no queue drops."""
 
 _LAST_SECOND = 253_402_300_799  # of the year 9999, the last that `datetime` can show
 

@@ -91,6 +91,8 @@ class Episode(Struct, frozen=True):
 
     first: Finding
     last: Finding
+    # That of its `resolved` event. Journal version 2 did not keep it.
+    reason: str = ""
 
 
 class Change(Struct, frozen=True):

@@ -105,8 +105,10 @@ class RunRecord(Struct, frozen=True, kw_only=True, omit_defaults=True):
     missed_start: bool = False
 
     totals: Totals = Totals()
-    # For a run that was seen in parts: the totals of those before the last.
-    earlier_totals: Totals = Totals()
+    # The first span that was seen of it. It tells apart the parts of a run that several processes saw.
+    first_span_id: int = 0
+    # Those parts, if there are several. The rest of the record is then their sum.
+    parts: tuple[RunRecord, ...] = ()
     # Tokens with the cached ones weighted as configured, and the median of that which the run was last held to.
     cost: float = 0.0
     median: float | None = None
@@ -171,6 +173,17 @@ class RunRecord(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return leading(findings) if findings else None
 
     @property
+    def unresolved(self) -> tuple[Finding, ...]:
+        """The findings that hold, or that held when the run was cut off."""
+        cut_short = (each.last for each in self.episodes if each.reason in ("idle", "shutdown"))
+        return () if self.finished else (*self.active, *cut_short)
+
+    def first_raised(self, finding: Finding) -> Finding:
+        """A finding that holds or held, as it was before any escalation."""
+        since = finding.evidence.since_step
+        return next((each for each in self.findings if each.signal == finding.signal and each.step >= since), finding)
+
+    @property
     def has_entry(self) -> bool:
         return self.entries > self.withdrawals
 
@@ -211,5 +224,8 @@ class RunRecord(Struct, frozen=True, kw_only=True, omit_defaults=True):
             self,
             findings=tuple(finding.redacted(redact) for finding in self.findings),
             active=tuple(finding.redacted(redact) for finding in self.active),
-            episodes=tuple(Episode(each.first.redacted(redact), each.last.redacted(redact)) for each in self.episodes),
+            episodes=tuple(
+                Episode(each.first.redacted(redact), each.last.redacted(redact), each.reason) for each in self.episodes
+            ),
+            parts=tuple(part.redacted(redact) for part in self.parts),
         )

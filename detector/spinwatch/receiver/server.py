@@ -10,6 +10,7 @@ import signal
 import ssl
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, suppress
 from typing import Any
 
@@ -20,10 +21,11 @@ from spinwatch.errors import UserError
 from spinwatch.receiver import over_grpc, over_http
 from spinwatch.receiver.admission import Admission
 from spinwatch.runtime import exporters
-from spinwatch.runtime.baseline_sync import store_for
+from spinwatch.runtime.baseline_sync import exchange_for
 from spinwatch.runtime.detector import Detector
 from spinwatch.runtime.reloading import reload_settings
 from spinwatch.settings import Server, Settings, split_address
+from spinwatch.storage.store import MAX_TRANSACTIONS
 from spinwatch.text.embeddings import similarity_for
 from spinwatch.web.app import LiveView
 from spinwatch.web.protocol import GUARD_PATH
@@ -43,7 +45,9 @@ async def serve(load_settings: Callable[[], Settings], settings: Settings, say: 
     # The metrics are served below, with TLS, so the exporter must open no port of its own.
     portless = replace(settings, prometheus=replace(settings.prometheus, address="off"))
     loaded: list[Any] = exporters.load(["prometheus", *settings.exporters, *exporters.implied_by(settings)], portless)
-    detector = Detector(settings, loaded, store_for(settings))
+    detector = Detector(settings, loaded, exchange_for(settings), serves_view=True)
+    if detector.store is not None:
+        detector.store.refuse_later_version()
     admission = Admission(detector)
     view = LiveView(detector, loaded[0].render, trusted=True)
 
@@ -54,8 +58,10 @@ async def serve(load_settings: Callable[[], Settings], settings: Settings, say: 
         if reload_settings(detector, load_settings):
             say("reloaded the settings")
 
+    loop = asyncio.get_running_loop()
+    # More than can wait for the store, so that some are always left for /metrics and the guards.
+    loop.set_default_executor(ThreadPoolExecutor(2 * MAX_TRANSACTIONS))
     with suppress(NotImplementedError):  # on Windows, Ctrl-C cancels this task instead
-        loop = asyncio.get_running_loop()
         loop.add_signal_handler(signal.SIGTERM, drain)
         loop.add_signal_handler(signal.SIGINT, drain)
         loop.add_signal_handler(signal.SIGHUP, reload)

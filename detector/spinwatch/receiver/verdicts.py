@@ -20,12 +20,12 @@ async def answer_verdicts(detector: Detector, body: bytes) -> web.Response:
         asked = msgspec.json.decode(body, type=VerdictRequest)
     except (ValueError, RecursionError) as error:
         return _refusal(HTTPStatus.BAD_REQUEST, f"not a request of verdicts ({error})")
-    if detector.journal is None:
-        return _refusal(HTTPStatus.CONFLICT, "it keeps no history; start it with --state-dir")
+    if detector.store is None or not detector.store.durable:
+        return _refusal(HTTPStatus.CONFLICT, "it keeps no history; start it with --state-dir or --store")
     settings = detector.engine.context.settings
     try:
         answers = await asyncio.to_thread(
-            give_verdicts, detector.journal, settings, asked.verdicts, count_unmatched=asked.last
+            give_verdicts, detector.store, settings, asked.verdicts, count_unmatched=asked.last
         )
     except (UserError, OSError) as error:
         return _refusal(HTTPStatus.SERVICE_UNAVAILABLE, str(error))

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from spinwatch.reflections.records import Record, Records, fingerprint_of
+from spinwatch.gate.entry_events import fingerprint_of
+from spinwatch.reflections.records import Record, Records
 
 
 @dataclass

@@ -10,12 +10,10 @@ from spinwatch.error_log import ErrorLog
 from spinwatch.errors import UserError
 from spinwatch.reflections.records import Record
 from spinwatch.reflections.workflow import Workflow
-from spinwatch.runtime.detector import state_dir_in_use
+from spinwatch.runtime.detector import settings_of_store_in_use
 from spinwatch.settings import Settings
-from spinwatch.storage.journal import Journal
+from spinwatch.storage import open_store
 
-# The caller may be serving a request, and a detector's batch takes far less.
-_PATIENCE_SECONDS = 1.0
 _errors = ErrorLog()
 
 
@@ -35,18 +33,23 @@ class Lesson:
     rollback: str
 
 
-def lessons(scope: str | None = None, *, state_dir: str | os.PathLike[str] | None = None) -> list[Lesson]:
+def lessons(
+    scope: str | None = None, *, state_dir: str | os.PathLike[str] | None = None, store: str | None = None
+) -> list[Lesson]:
     """The lessons in force for `scope`, such as "shop/support", or for all scopes; the first started comes first.
 
-    It reads the journal in `state_dir`, by default the running detector's or else the setting's, and so waits for the
-    disk. It never raises: if the journal cannot be read, that is logged and there are none.
+    It reads the state folder `state_dir` or the PostgreSQL database `store`, by default the running detector's or else
+    that of the settings, and waits for it. It never raises: if it cannot read, that is logged and there are none.
     """
     try:
-        folder = state_dir or state_dir_in_use() or Settings.load().state_dir
-        if folder is None:
-            raise UserError("no state folder; pass state_dir or set SPINWATCH_STATE_DIR")
-        journal = Journal(os.fspath(folder), busy_seconds=_PATIENCE_SECONDS)
-        return [_lesson(record) for record in Workflow(journal).lessons(scope)] if journal.exists else []
+        if state_dir or store:
+            settings = Settings(state_dir=os.fspath(state_dir or ""), store=store)
+        else:
+            settings = settings_of_store_in_use() or Settings.load()
+        opened = open_store(settings, "lessons")
+        if opened is None:
+            raise UserError("no state folder; pass state_dir or store, or set SPINWATCH_STATE_DIR or SPINWATCH_STORE")
+        return [_lesson(record) for record in Workflow(opened).lessons(scope)]
     except Exception as error:  # noqa: BLE001 - nothing reaches the host
         _errors.caught("lessons", error)
         return []

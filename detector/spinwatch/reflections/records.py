@@ -1,21 +1,21 @@
-"""The current state of entries and records, rebuilt from the journal's append-only history."""
+"""The current state of entries and records, rebuilt from the store's append-only steps."""
 
 from __future__ import annotations
 
-import json
-import sqlite3
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from spinwatch.gate.entry_events import check_fingerprint
+from spinwatch.gate.entry_events import fingerprint_of
 from spinwatch.model import events
 from spinwatch.reflections.assessment import Assessment, RecordError, assess_reflection
 
+if TYPE_CHECKING:
+    from spinwatch.storage.transaction import Transaction
+
 RECORD_VERSION = 1
 T = TypeVar("T")
-_RECORDED_EVENTS = "SELECT body FROM events WHERE trace_id IN (SELECT trace_id FROM history) ORDER BY position"
 _STATES = {"accept": "accepted", "decline": "declined", "revoke": "revoked"}
 
 
@@ -66,39 +66,28 @@ class Record:
 
 
 class Records:
-    """A journal's entries and records, after all its actions have been applied."""
+    """A store's entries and records, after all its actions have been applied."""
 
-    def __init__(self, db: sqlite3.Connection, today: date, *, only_recorded: bool = False) -> None:
+    def __init__(self, tx: Transaction, today: date, *, only_recorded: bool = False) -> None:
         """`only_recorded` leaves out the events of traces that have no record, which are most of them."""
-        bodies = db.execute(_RECORDED_EVENTS if only_recorded else "SELECT body FROM events ORDER BY position")
-        self.events: dict[str, dict[str, Any]] = {each["id"]: each for each in (json.loads(body) for (body,) in bodies)}
+        self.events: dict[str, dict[str, Any]] = {
+            each["id"]: each for each in tx.events.all(only_recorded=only_recorded)
+        }
         self.entries = {key: each for key, each in self.events.items() if each["event"] == events.REFLECTION_ENTRY}
         self.withdrawn = {
             each["entry_id"] for each in self.events.values() if each["event"] == events.REFLECTION_WITHDRAWN
         }
         self.records: dict[str, Record] = {}
-        for record_id, body in db.execute("SELECT record_id, body FROM history ORDER BY position"):
-            step = json.loads(body)
-            if step["action"] == "start":
-                entry_id = step["entry_id"]
-                self.records[record_id] = Record(record_id, self.entries[entry_id], entry_id in self.withdrawn, today)
-            self.records[record_id].history.append(step)
+        for record_id, steps in tx.record_steps.by_record().items():
+            entry_id = steps[0]["entry_id"]
+            self.records[record_id] = Record(
+                record_id, self.entries[entry_id], entry_id in self.withdrawn, today, steps
+            )
 
     def lessons(self, scope: str | None = None) -> list[Record]:
         """The records whose lessons are in force."""
         accepted = (each for each in self.records.values() if each.state == "accepted")
         return [each for each in accepted if scope in (None, each.entry["scope"])]
-
-
-def fingerprint_of(entry: Mapping[str, Any]) -> str:
-    """The id that entries with one symptom share. It is computed for an entry that was stored without it."""
-    if "fingerprint" in entry:
-        return str(entry["fingerprint"])
-    if entry["findings"]:
-        gravest = min(entry["findings"], key=lambda each: (each["signal"] == "cost", each["severity"] != "critical"))
-        return str(gravest["fingerprint"])
-    failed = (each["name"] for each in entry["evaluations"] if each["independent"] and each["verdict"] == "fail")
-    return check_fingerprint(entry["service"], entry["task_type"], next(failed, ""))
 
 
 def find(items: Mapping[str, T], start: str, kind: str) -> T:

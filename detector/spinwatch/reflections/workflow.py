@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import json
-import sqlite3
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
 from datetime import UTC, date, datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from spinwatch.model.events import iso_time
 from spinwatch.reflections.assessment import REFLECTION_FIELDS, RecordError, assess_reflection
@@ -17,39 +15,39 @@ from spinwatch.reflections.effect import Effect, effect_of, occurrence
 from spinwatch.reflections.groups import groups_of
 from spinwatch.reflections.records import RECORD_VERSION, Record, Records, find
 from spinwatch.settings import Settings
-from spinwatch.storage.handover import settings_in_force
-from spinwatch.storage.journal import Journal
+
+if TYPE_CHECKING:
+    from spinwatch.storage.store import Store
+    from spinwatch.storage.transaction import Transaction
 
 
 class Workflow:
-    """The actions that take an entry to a lesson. Each is checked, and then added to the journal."""
+    """The actions that take an entry to a lesson. Each is checked, and then added to the store."""
 
-    def __init__(
-        self, journal: Journal, clock: Callable[[], float] = time.time, settings: Settings | None = None
-    ) -> None:
-        self._journal = journal
+    def __init__(self, store: Store, clock: Callable[[], float] = time.time, settings: Settings | None = None) -> None:
+        self._store = store
         self._clock = clock
         self._settings = settings or Settings()
 
     def lessons(self, scope: str | None = None) -> list[Record]:
         """The records whose lessons are in force."""
-        with self._journal.transaction(write=False) as db:
-            return Records(db, self._today(), only_recorded=True).lessons(scope)
+        with self._store.read() as tx:
+            return Records(tx, self._today(), only_recorded=True).lessons(scope)
 
     def effect(self, lesson: Record) -> Effect:
-        with self._journal.transaction(write=False) as db:
-            return effect_of(db, lesson)
+        with self._store.read() as tx:
+            return effect_of(tx, lesson)
 
     def read(self) -> Records:
-        with self._journal.transaction(write=False) as db:
-            return Records(db, self._today())
+        with self._store.read() as tx:
+            return Records(tx, self._today())
 
     def start(self, entry_id: str) -> Record:
         """A new record, with the entry's observations filled in and the reflection left to write.
 
         A fingerprint stands for the latest entry that has it.
         """
-        with self._write_transaction(only_recorded=False) as (stored, append, db):
+        with self._write_transaction(only_recorded=False) as (stored, append, tx):
             entry = find(_startable(stored), entry_id, "entry")
             if entry["id"] not in stored.entries:
                 raise RecordError(f"{entry_id} is a {entry['event']} event; only a confirmed failure starts a record")
@@ -63,7 +61,7 @@ class Workflow:
                 "id": entry["trace_id"],
                 "scope": entry["scope"],
                 "outcome": "failed",
-                "observation_status": "current" if self._is_current(db, entry) else "stale",
+                "observation_status": "current" if self._is_current(tx, entry) else "stale",
             }
             known = {"symptom": entry["symptom"], "change_scope": entry["scope"]}
             record = Record(f"R{len(stored.records) + 1}", entry, withdrawn=False, today=self._today())
@@ -106,13 +104,13 @@ class Workflow:
 
     def accept(self, record_id: str, reviewer: str, expires: date, rollback: str, seen: Collection[str]) -> Record:
         """`seen` are the ids of the scope's lessons that the reviewer checked for conflict."""
-        with self._write_transaction() as (stored, append, db):
+        with self._write_transaction() as (stored, append, tx):
             record = self.acceptable(stored, record_id, reviewer, expires, rollback)
             in_force = [each.id for each in stored.lessons(record.entry["scope"])]
             if unseen := [each for each in in_force if each not in seen]:
                 raise RecordError(f"check it for conflict with the lessons in force first: {', '.join(unseen)}")
             # The runs before it leave the history in time, so their count is kept with it.
-            before = asdict(occurrence(db, record.entry, 0, self._clock()))
+            before = asdict(occurrence(tx, record.entry, 0, self._clock()))
             review = {"reviewer": reviewer, "expires": str(expires), "rollback": rollback}
             return append(record, "accept", **review, seen=in_force, before=before)
 
@@ -132,25 +130,23 @@ class Workflow:
     def _today(self) -> date:
         return datetime.fromtimestamp(self._clock(), UTC).date()
 
-    def _is_current(self, db: sqlite3.Connection, entry: Mapping[str, Any]) -> bool:
+    def _is_current(self, tx: Transaction, entry: Mapping[str, Any]) -> bool:
         """Whether an entry is recent enough to work on, by the time of its run and not of its verdict."""
-        settings = settings_in_force(db, self._settings).for_task(entry["task_type"])
+        settings = tx.notes.settings_in_force(self._settings).for_task(entry["task_type"])
         return self._clock() - datetime.fromisoformat(entry["time"]).timestamp() <= settings.gate.max_age_seconds
 
     @contextmanager
     def _write_transaction(
         self, *, only_recorded: bool = True
-    ) -> Iterator[tuple[Records, Callable[..., Record], sqlite3.Connection]]:
-        self._journal.must_exist()
-        with self._journal.transaction(write=True) as db:
+    ) -> Iterator[tuple[Records, Callable[..., Record], Transaction]]:
+        with self._store.write() as tx:
 
             def append(record: Record, action: str, **fields: Any) -> Record:
                 record.history.append({"action": action, "time": iso_time(self._clock()), **fields})
-                row = record.id, record.entry["trace_id"], json.dumps(record.history[-1])
-                db.execute("INSERT INTO history VALUES (NULL, ?, ?, ?)", row)
+                tx.record_steps.add(record.id, record.entry["trace_id"], record.history[-1])
                 return record
 
-            yield Records(db, self._today(), only_recorded=only_recorded), append, db
+            yield Records(tx, self._today(), only_recorded=only_recorded), append, tx
 
 
 def _startable(stored: Records) -> dict[str, Mapping[str, Any]]:

@@ -23,10 +23,6 @@ def print_listing(console: Console, listing: Json, now: float) -> None:
     _print_entries(console, listing["looping"], now)
     if listing["next_skip"]:
         console.print(plain(f"\nFor more, add --skip {listing['next_skip']}", "dim"))
-    if listing["flagged_earlier"]:
-        title = f"Flagged earlier, and not yet in the history: {listing['flagged_earlier_count']:,}"
-        console.print(f"\n{title}", style="bold")
-        _print_entries(console, listing["flagged_earlier"], now)
     if listing["others"]:
         console.print("\nOther runs of this trace", style="bold")
         _print_entries(console, listing["others"], now)

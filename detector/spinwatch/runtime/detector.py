@@ -7,7 +7,8 @@ import threading
 import time
 import weakref
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from msgspec.structs import replace
 
@@ -15,37 +16,59 @@ from spinwatch.dialects.remedies import remedies_to_log
 from spinwatch.engine.engine import Engine
 from spinwatch.engine.publishing import Snapshot
 from spinwatch.error_log import ErrorLog, log
-from spinwatch.model.events import REFLECTION_ENTRY, Event, Exporter
+from spinwatch.errors import StoreError
+from spinwatch.model.actions import Action, RunId, standing_mark
+from spinwatch.model.events import KEPT_EVENTS, REFLECTION_ENTRY, Event, Exporter
 from spinwatch.pipeline import Pipeline
-from spinwatch.runtime.baseline_sync import BaselineSync
+from spinwatch.runtime.baseline_sync import BaselineSync, Exchange
 from spinwatch.runtime.export_queue import ExportQueue
-from spinwatch.runtime.history_writer import HistoryWriter, KeepsJournal
 from spinwatch.runtime.last_resort import LogExporter
+from spinwatch.runtime.on_call import ActionsInForce, GuardsSeen
 from spinwatch.settings import Settings
-from spinwatch.storage.journal import KEPT_EVENTS, Journal
-from spinwatch.storage.stores import Store
+from spinwatch.storage import temporary_store
 from spinwatch.text.embeddings import similarity_for
 from spinwatch.text.similarity import Similarity, word_similarity
+
+if TYPE_CHECKING:
+    from spinwatch.runtime.store_sync import StoreSync
+    from spinwatch.storage.store import Store
 
 _STORE_PATIENCE_SECONDS = 2.0
 # Logs and spans travel apart, so a verdict may be ahead of its run by a few of the SDK's batches.
 _VERDICT_PATIENCE_SECONDS = 30.0
 
-_with_journal: weakref.WeakSet[Detector] = weakref.WeakSet()
+_with_store: weakref.WeakSet[Detector] = weakref.WeakSet()
 
 
-def state_dir_in_use() -> str | None:
-    """The state folder of a detector that is running in this process."""
-    return next((detector.settings.state_dir for detector in list(_with_journal)), None)
+def settings_of_store_in_use() -> Settings | None:
+    """Those of a detector that is running in this process with a state folder or PostgreSQL."""
+    return next((detector.settings for detector in list(_with_store)), None)
+
+
+@runtime_checkable
+class KeepsStore(Protocol):
+    """The journal exporter. A detector does its work through a `StoreSync`."""
+
+    store: Store
+    # Whether events wait in the store until the webhook has taken them.
+    owed: bool
 
 
 class Detector:
-    """What the processor and the receiver share: a pipeline, with threads for its events, history and baselines.
+    """What the processor and the receiver share: a pipeline, with threads for its events, store and baselines.
 
     `pipeline` and `engine` belong to whoever holds `lock`. Everything else is safe from any thread.
     """
 
-    def __init__(self, settings: Settings, exporters: Iterable[Exporter], store: Store | None = None) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        exporters: Iterable[Exporter],
+        baselines: Exchange | None = None,
+        *,
+        serves_view: bool = False,
+    ) -> None:
+        """A detector that `serves_view`, or has an exporter that does, gets a temporary store if it has no other."""
         self.settings = settings
         self.lock = threading.RLock()
         self.errors = ErrorLog()
@@ -57,15 +80,18 @@ class Detector:
         exporters = list(exporters)
         if not any(getattr(each, "keeps_entries", True) for each in exporters):
             exporters.append(LogExporter())
-        keeper = next((each for each in exporters if isinstance(each, KeepsJournal)), None)
-        self.journal: Journal | None = None
-        self._history: HistoryWriter | None = None
+        keeper = next((each for each in exporters if isinstance(each, KeepsStore)), None)
         self._exporters = [each for each in exporters if each is not keeper]
         self._queues = [ExportQueue(exporter, self.errors) for exporter in self._exporters]
         # In the order that events pass through them.
-        self._outlets: list[HistoryWriter | ExportQueue] = [*self._queues]
-        if keeper is not None:
-            self._keep_history(keeper)
+        self._outlets: list[StoreSync | ExportQueue] = [*self._queues]
+        self.actions = ActionsInForce()
+        self.guards = GuardsSeen()
+        self.store = keeper.store if keeper else _store_of_a_view(exporters, serves_view=serves_view)
+        self._store_sync: StoreSync | None = None
+        if self.store is not None:
+            self._store_sync = self._attach_store(self.store, owed=keeper is not None and keeper.owed)
+            self._outlets.insert(0, self._store_sync)
         # A sentence model takes its place once that is loaded.
         self._similarity: Similarity = word_similarity
         self.engine = Engine(
@@ -73,16 +99,22 @@ class Detector:
             self._emit,
             wall_clock=time.time,
             similarity=lambda one, other: self._similarity(one, other),
-            to_store=self._history and self._history.put,
+            to_store=self._store_sync.put if self._store_sync else None,
+            stores_every_run=self.is_durable,
         )
         self.pipeline = Pipeline(self.engine, self.errors)
-        self._threads: list[HistoryWriter | ExportQueue | BaselineSync] = [*self._outlets]
+        self._threads: list[StoreSync | ExportQueue | BaselineSync] = [*self._outlets]
         self._sync: BaselineSync | None = None
-        if store is not None:
+        if baselines is not None:
             period = settings.baselines.sync_seconds
-            self._sync = BaselineSync(store, self.engine.baselines, self.lock, self.errors, period)
+            self._sync = BaselineSync(baselines, self.engine.baselines, self.lock, self.errors, period)
             self._threads.append(self._sync)
         self.errors.each("processor", self._exporters, self._offer_snapshots)
+
+    @property
+    def is_durable(self) -> bool:
+        """Whether it has a store that outlives it."""
+        return self.store is not None and self.store.durable
 
     @property
     def backlogged(self) -> bool:
@@ -93,17 +125,22 @@ class Detector:
         """Start the threads, and load what the engine needs. This blocks, so the host's thread never calls it."""
         for thread in self._threads:
             thread.start()
+        deadline = time.monotonic() + _STORE_PATIENCE_SECONDS
         if self._sync is not None:
             self._sync.loaded.wait(_STORE_PATIENCE_SECONDS)
+        if self._store_sync is not None and self.is_durable:  # so that a run which was marked does not page again
+            self._store_sync.has_begun.wait(deadline - time.monotonic())
         # If a sentence model cannot be loaded, word overlap still works.
         if similarity := self.errors.attempt("engine", similarity_for, self.settings):
             self._similarity = similarity
 
     def advance(self, now: float) -> None:
         """Let time pass, and log what has gone unseen or been lost."""
+        if self._store_sync is not None:
+            self._store_sync.check()
         with self.lock:
             self.pipeline.advance(now)
-            self._count_written()
+            self._take_results()
             patience = min(_VERDICT_PATIENCE_SECONDS, self.settings.limits.late_seconds)
             self.engine.early_evaluations.advance(now, patience)
         self._log_warnings()
@@ -112,18 +149,35 @@ class Detector:
         """Wait until the exporters have every event so far."""
         return all([outlet.flush(deadline) for outlet in self._outlets])  # noqa: C419 - each one gets its turn
 
+    def working_store(self) -> Store:
+        """Raises `StoreError` at once while it is known to be down, so that no page waits for it."""
+        if self.store is None or self._store_sync is None:
+            raise StoreError("this detector has no store")
+        if outage := self._store_sync.outage:
+            raise StoreError(outage)
+        return self.store
+
+    def flush_store(self, seconds: float) -> None:
+        """Wait a moment for the store to have what this detector knows, so that a page shows it."""
+        if self._store_sync is not None:
+            self._store_sync.flush(time.monotonic() + seconds)
+
+    def store_later(self, action: Action) -> None:
+        if self._store_sync is not None:
+            self._store_sync.put(action)
+
     def close(self) -> None:
         """End every run, and tell the threads to finish their work and stop."""
-        _with_journal.discard(self)
+        _with_store.discard(self)
         with self.lock:
             self.errors.attempt("engine", self.engine.close, "shutdown")
         self._log_warnings()
         if self._sync is not None:
             self._sync.close()
-        if self._history is None:
+        if self._store_sync is None:
             self._close_queues()
         else:
-            self._history.close(self._after_history)
+            self._store_sync.close(self._after_store)
 
     def join(self, deadline: float) -> None:
         """Wait for the threads, and say what they did not get to."""
@@ -132,13 +186,13 @@ class Detector:
         left = [f"{outlet.waiting:,} for the {outlet.name} exporter" for outlet in self._outlets if outlet.waiting]
         if left:
             log.warning("spinwatch: stopped with events or runs still waiting: %s", ", ".join(left))
-        if self.journal is None:
+        if not self.is_durable:
             for queue in self._queues:
                 queue.log_undelivered()
 
     def snapshot(self) -> Snapshot:
         with self.lock:
-            self._count_written()
+            self._take_results()
             snapshot = self.engine.snapshot()
         exported: Counter[str] = Counter()
         failures: Counter[tuple[str, str]] = Counter()
@@ -149,6 +203,7 @@ class Detector:
             failures[queue.name, "error"] += getattr(exporter, "failures", 0)
         return replace(
             snapshot,
+            runaways=tuple(each for each in snapshot.runaways if self._pages_for(each.id)),
             drops=Counter(snapshot.drops) + self.drops.copy(),
             faults=self.errors.counts.copy(),
             exported=exported,
@@ -174,41 +229,59 @@ class Detector:
         if self.drops["rejected"]:
             warnings["rejected"] = "a sender's spans have unusable ids or times, and were rejected"
         if counters.drops["unmatched_evaluation"]:
-            advice = "it may be past history.max_age_days" if self.journal else "set state_dir to keep runs for longer"
+            advice = (
+                "it may be past history.max_age_days" if self.is_durable else "set state_dir to keep runs for longer"
+            )
             warnings["unmatched_evaluation"] = f"an evaluation names a run that is not known here; {advice}"
         if counters.drops["logged_content"]:
             warnings["logged_content"] = "logged prompts and replies were let go, since their spans had not come"
-        if counters.evictions["history"]:
+        if counters.evictions["history"] and not self.is_durable:
+            del warnings["history"]
+        elif counters.evictions["history"]:
             warnings["history"] = "the history reached history.max_bytes, so runs leave it before their time"
         return warnings
 
-    def _keep_history(self, keeper: KeepsJournal) -> None:
-        _with_journal.add(self)
-        self.journal = keeper.journal
-        self._history = HistoryWriter(keeper, lambda: self.engine.context.settings, self._announce, self.errors)
-        self._outlets.insert(0, self._history)
+    def _attach_store(self, store: Store, *, owed: bool) -> StoreSync:
+        from spinwatch.runtime.store_sync import StoreSync  # noqa: PLC0415 - loads SQLAlchemy
 
-    def _count_written(self) -> None:
-        """The history's thread must not wait for the lock while spans come, so its results are counted here."""
+        if store.durable:
+            _with_store.add(self)
+        return StoreSync(
+            store,
+            lambda: self.engine.context.settings,
+            self._announce,
+            self.errors,
+            actions=self.actions,
+            guards=self.guards,
+            owed=owed,
+        )
+
+    def _pages_for(self, run: RunId) -> bool:
+        is_anothers = self._store_sync is not None and run in self._store_sync.lost
+        return not (is_anothers or standing_mark(self.actions.on(run)))
+
+    def _take_results(self) -> None:
+        """The store's thread must not wait for the lock while spans come, so its results are counted here."""
         counters = self.engine.counters
-        while self._history is not None and self._history.written:
-            written = self._history.written.popleft()
-            for outcome in written.outcomes:
+        while self._store_sync is not None and self._store_sync.results:
+            results = self._store_sync.results.popleft()
+            for outcome in results.outcomes:
                 counters.add_decision(outcome)
-            for evaluation in written.matched:
+            for evaluation in results.matched:
                 self.engine.early_evaluations.found(evaluation)
-            for event in written.handed_over.events:
+            self.errors.each("engine", results.found, self.engine.resume)
+            for event in results.handed_over:
                 task = counters.task(event.service, event.task_type)
                 task.decisions[event.data.get("reason", "admitted")] += 1
                 task.withdrawals += event.name != REFLECTION_ENTRY
-            counters.drops += Counter(unmatched_evaluation=written.handed_over.unmatched_verdicts)
-            counters.evictions += Counter(history=written.evicted)
+            counters.drops += Counter(unmatched_evaluation=results.unmatched_verdicts)
+            counters.evictions += Counter(history=results.evicted)
 
-    def _after_history(self) -> None:
+    def _after_store(self) -> None:
         """Its last decisions have gone to the exporters, and it has said which verdicts it has runs for."""
         self._close_queues()
         with self.lock:
-            self._count_written()
+            self._take_results()
             self.engine.early_evaluations.advance(math.inf, patience=0)
         self._log_warnings()
 
@@ -223,10 +296,18 @@ class Detector:
             watch(self.snapshot)
 
     def _emit(self, event: Event) -> None:
-        if self._history is not None and event.name in KEPT_EVENTS:
-            self._history.put(event)
+        if self._store_sync is not None and event.name in KEPT_EVENTS:
+            self._store_sync.put(event)
         self._announce(event)
 
     def _announce(self, event: Event) -> None:
         for queue in self._queues:
             queue.put(event)
+
+
+def _store_of_a_view(exporters: Sequence[Exporter], *, serves_view: bool) -> Store | None:
+    """An exporter that serves the view for a group of workers has a `scratch` folder, in which they share a store."""
+    for exporter in exporters:
+        if getattr(exporter, "serves_view", False):
+            return temporary_store(getattr(exporter, "scratch", None))
+    return temporary_store() if serves_view else None

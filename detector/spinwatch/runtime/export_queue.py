@@ -10,9 +10,8 @@ from collections.abc import Mapping
 from opentelemetry import context
 
 from spinwatch.error_log import ErrorLog, describe
-from spinwatch.model.events import Event, Exporter
+from spinwatch.model.events import KEPT_EVENTS, Event, Exporter
 from spinwatch.runtime.last_resort import log_unkept
-from spinwatch.storage.journal import KEPT_EVENTS
 
 _MAX_EVENTS = 4_096
 _MAX_BYTES = 16 * 2**20

@@ -14,7 +14,7 @@ GROUP = "spinwatch.exporters"
 def implied_by(settings: Settings) -> list[str]:
     """Giving an exporter its destination switches it on."""
     destinations = {
-        "journal": settings.state_dir,
+        "journal": settings.store or settings.state_dir,
         "jsonl": settings.jsonl.path,
         "otlp": settings.otlp.endpoint,
         "webhook": settings.webhook.url,

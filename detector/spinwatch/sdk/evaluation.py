@@ -15,8 +15,7 @@ from spinwatch.model.verdicts import LateVerdict, parse_id
 from spinwatch.sdk import processor
 from spinwatch.sdk.logs import logs_module
 from spinwatch.settings import EvaluatorType, Settings
-from spinwatch.storage.journal import Journal
-from spinwatch.storage.late_verdicts import give_verdicts
+from spinwatch.storage import existing_store
 
 _errors = ErrorLog()
 
@@ -44,7 +43,7 @@ def record_evaluation(
     that points at it. `authored_by_agent=False` declares that the agent did not write the check.
 
     With `trace_id`, it judges that trace's run, or its span `span_id`, which may have been in another process. If
-    Spinwatch is not running in this one, the verdict is also written to the `state_dir` setting's journal, and the
+    Spinwatch is not running in this one, the verdict is also written to the store that the settings name, and the
     call waits for that.
     """
     try:
@@ -102,11 +101,11 @@ def _write_by_id(attributes: dict[str, Any], trace_id: int, span_id: int) -> Non
     if processor.live:
         return
     settings = Settings.load()
-    if settings.enabled and settings.state_dir is not None:
+    if settings.enabled and (settings.store or settings.state_dir):
+        from spinwatch.storage.late_verdicts import give_verdicts  # noqa: PLC0415 - loads SQLAlchemy
+
         verdict = LateVerdict(names.read_evaluation(attributes, time.time(), trace_id, span_id), just_given=True)
-        journal = Journal(settings.state_dir)
-        journal.must_exist()
-        (answer,) = give_verdicts(journal, settings, [verdict])
+        (answer,) = give_verdicts(existing_store(settings), settings, [verdict])
         if answer.problem:
             _errors.once(answer.fate, f"record_evaluation: {answer.problem}")
     elif settings.enabled and not hasattr(logs_module("opentelemetry").get_logger_provider(), "shutdown"):

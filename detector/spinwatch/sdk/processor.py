@@ -19,6 +19,7 @@ from spinwatch.error_log import log
 from spinwatch.errors import SettingsError
 from spinwatch.model.events import Exporter
 from spinwatch.model.spans import LogRecord
+from spinwatch.runtime.baseline_sync import Exchange
 from spinwatch.runtime.detector import Detector
 from spinwatch.runtime.reloading import reload_settings
 from spinwatch.sdk.exits import ChildExit, PoolWorker
@@ -27,7 +28,6 @@ from spinwatch.sdk.open_spans import Node, OpenSpans
 from spinwatch.sdk.worker import Worker
 from spinwatch.settings import Settings
 from spinwatch.settings.root import load_from, source_of
-from spinwatch.storage.stores import Store
 
 _SHUTDOWN_MILLIS = 5_000
 
@@ -121,7 +121,7 @@ class LoopDetectorProcessor(SpanProcessor):
         live.discard(self)
         self._worker.shut_down(timeout_millis / 1_000)
 
-    def _store(self) -> Store | None:
+    def _baselines(self) -> Exchange | None:
         return None
 
     def _deliver_verdicts(self, enclosing: ReadableSpan | None) -> None:
@@ -130,7 +130,7 @@ class LoopDetectorProcessor(SpanProcessor):
     def _begin(self) -> Worker:
         _child_exit.watch()
         self._pool_worker = PoolWorker()
-        worker = Worker(Detector(self._settings, self._exporters, self._store()))
+        worker = Worker(Detector(self._settings, self._exporters, self._baselines()))
         self._worker = worker
         self._markers = worker.detector.pipeline.reader.markers
         self._counters = worker.detector.engine.counters

@@ -16,13 +16,12 @@ from spinwatch.error_log import describe, log
 from spinwatch.errors import UserError
 from spinwatch.model.events import Exporter
 from spinwatch.runtime import exporters as registry
-from spinwatch.runtime.baseline_sync import store_for
+from spinwatch.runtime.baseline_sync import Exchange, exchange_for
 from spinwatch.sdk.logs import LogProcessor, logs_module
 from spinwatch.sdk.processor import LoopDetectorProcessor, live, worker_of
 from spinwatch.sdk.providers import real_provider, sdk_is_disabled, takes_processors
 from spinwatch.sdk.sampling import drops_spans
 from spinwatch.settings import Settings
-from spinwatch.storage.stores import Store
 
 _installing = threading.RLock()
 # Processors that wait for the global provider to be set. Until then nothing else keeps them alive.
@@ -35,8 +34,8 @@ class _InstalledProcessor(LoopDetectorProcessor):
     # The provider that it watches. It is told by identity, since a provider need not be hashable.
     provider: object = None
 
-    def _store(self) -> Store | None:
-        return store_for(self._settings)
+    def _baselines(self) -> Exchange | None:
+        return exchange_for(self._settings)
 
 
 def install(

@@ -20,7 +20,7 @@ from spinwatch.settings.oncall import Guarding, Price, View
 from spinwatch.settings.receiver import Server
 from spinwatch.settings.signals import Cost, Repetition, Tool, Verifier
 from spinwatch.settings.sources import Source, merge, working_directory
-from spinwatch.settings.storage import Baselines, History
+from spinwatch.settings.storage import Baselines, History, StoreUrl
 from spinwatch.settings.values import Section
 
 
@@ -30,6 +30,8 @@ class Settings(Section, frozen=True, dict=True):
     enabled: bool = True
     exporters: tuple[str, ...] = ("prometheus",)
     state_dir: str | None = None
+    # A PostgreSQL database, which then takes the place of the state folder.
+    store: StoreUrl | None = None
     # A sentence model's name or folder; needs the `embeddings` extra.
     embeddings: str | None = None
     repetition: Repetition = field(default_factory=Repetition)

@@ -8,6 +8,9 @@ from msgspec import Meta
 
 from spinwatch.settings.values import Count, Positive, Section
 
+# Empty means none.
+StoreUrl = Annotated[str, Meta(pattern=r"^(postgres(ql)?://|$)")]
+
 
 class Baselines(Section, frozen=True):
     """How medians are shared between processes."""
@@ -17,9 +20,9 @@ class Baselines(Section, frozen=True):
 
 
 class History(Section, frozen=True):
-    """How long the journal keeps finished runs, and so how late a verdict may come."""
+    """How long the store keeps finished runs, and so how late a verdict may come."""
 
     # Long enough for a weekly review that was put off once.
     max_age_days: Positive = 14.0
-    # About a million ordinary runs.
+    # About half a million ordinary runs.
     max_bytes: Count = 2**30

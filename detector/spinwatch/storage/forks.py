@@ -19,23 +19,29 @@ class OpenConnections:
     """Counts this process's connections, and has a fork wait until there is none."""
 
     def __init__(self) -> None:
+        # Whether this process was forked while a file was open all the same. It could damage the file.
+        self.inherited = False
+        self._files = 0
         self.reset()
 
     def reset(self) -> None:
+        self.inherited = self.inherited or self._files > 0
         self._changed = threading.Condition()
         self._open = 0
         self._forks = 0
 
     @contextmanager
-    def one_more(self) -> Iterator[None]:
+    def one_more(self, *, to_file: bool = False) -> Iterator[None]:
         with self._changed:
             self._changed.wait_for(lambda: not self._forks)
             self._open += 1
+            self._files += to_file
         try:
             yield
         finally:
             with self._changed:
                 self._open -= 1
+                self._files -= to_file
                 self._changed.notify_all()
 
     def before_fork(self) -> None:

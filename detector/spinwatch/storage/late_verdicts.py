@@ -1,9 +1,10 @@
-"""Give verdicts to the runs in a journal, from outside a detector. The next detector to look announces the events."""
+"""Give verdicts to the runs in a store, from outside a detector. The next detector to look announces the events."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -11,10 +12,12 @@ from spinwatch.gate.entry_events import entry_id
 from spinwatch.model.actions import RunId
 from spinwatch.model.verdicts import Answer, LateVerdict
 from spinwatch.settings import Settings
-from spinwatch.storage import handover
-from spinwatch.storage.journal import Journal
+from spinwatch.storage.notes import UNMATCHED_VERDICTS
 from spinwatch.storage.run_updates import Receipt, RunUpdates
 from spinwatch.text.names import NameCleaner
+
+if TYPE_CHECKING:
+    from spinwatch.storage.store import Store
 
 # Bounds the time for which a large file keeps a detector from writing.
 _BATCH = 500
@@ -23,21 +26,22 @@ _PAUSE_SECONDS = 0.11
 
 
 def give_verdicts(
-    journal: Journal, settings: Settings, verdicts: Sequence[LateVerdict], *, count_unmatched: bool = True
+    store: Store, settings: Settings, verdicts: Sequence[LateVerdict], *, count_unmatched: bool = True
 ) -> list[Answer]:
-    """An answer for each verdict, in their order. Without `count_unmatched`, another journal may yet have the run."""
+    """An answer for each verdict, in their order. Without `count_unmatched`, another store may yet have the run."""
     answers: dict[int, Answer] = {}
     for batch in _batches(verdicts):
         time.sleep(_PAUSE_SECONDS if answers else 0)
-        with journal.transaction(write=True) as db:
-            in_force = handover.settings_in_force(db, settings)
-            updates = RunUpdates(db, in_force, time.time())
+        with store.write() as tx:
+            in_force = tx.notes.settings_in_force(settings)
+            updates = RunUpdates(tx, in_force, time.time())
             clean = NameCleaner(in_force)
             cleaned = [_with_clean_names(verdicts[index], clean) for index in batch]
             receipts = updates.add_verdicts(cleaned, need_type=True)
             changed = [outcome for outcome in updates.outcomes if outcome.event is not None]
-            positions = journal.add_events(db, filter(None, (outcome.event for outcome in changed)), owed=False)
-            handover.leave(db, positions, updates.unmatched if count_unmatched else 0)
+            tx.events.add(updates.events, announced=False)
+            if count_unmatched:
+                tx.notes.add(UNMATCHED_VERDICTS, updates.unmatched)
         runs_changed = {RunId(outcome.run.trace_id, outcome.run.job_id) for outcome in changed}
         answers |= {index: _answer(receipt, runs_changed) for index, receipt in zip(batch, receipts, strict=True)}
     return [answers[index] for index in range(len(verdicts))]

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import json
-import sqlite3
+from collections.abc import Sequence
 from datetime import datetime
 from itertools import product
 from typing import Any
@@ -15,15 +14,14 @@ from spinwatch.gate.verdicts import judges_in_all_respects, passed, with_setting
 from spinwatch.model.events import REFLECTION_ENTRY, REFLECTION_WITHDRAWN
 from spinwatch.model.gate import Decision
 from spinwatch.model.runs import RunRecord
-from spinwatch.model.spans import trace_hex
 from spinwatch.model.steps import Evaluation
 from spinwatch.settings import Settings
 
 
-def run_passed_by(db: sqlite3.Connection, evaluation: Evaluation, settings: Settings) -> RunRecord | None:
-    """The run, as far as its entry shows it, if the evaluation is a person's pass that answers that entry."""
-    entries = _events(db, REFLECTION_ENTRY, evaluation.trace_id)
-    withdrawn = {each["entry_id"] for each in _events(db, REFLECTION_WITHDRAWN, evaluation.trace_id)}
+def run_passed_by(evaluation: Evaluation, events: Sequence[dict[str, Any]], settings: Settings) -> RunRecord | None:
+    """The run, as far as its entry shows it, if the evaluation is a person's pass that answers one of `events`."""
+    entries = [each for each in events if each["event"] == REFLECTION_ENTRY]
+    withdrawn = {each["entry_id"] for each in events if each["event"] == REFLECTION_WITHDRAWN}
     for entry in reversed(entries):
         if not _answers(evaluation, entry, settings.for_task(entry["task_type"])):
             continue
@@ -33,11 +31,6 @@ def run_passed_by(db: sqlite3.Connection, evaluation: Evaluation, settings: Sett
             if entry_id(run, number) == entry["id"]:
                 return replace(run, withdrawals=number if entry["id"] in withdrawn else number - 1)
     return None
-
-
-def _events(db: sqlite3.Connection, name: str, trace_id: int) -> list[dict[str, Any]]:
-    query = "SELECT body FROM events WHERE trace_id = ? AND name = ? ORDER BY position"
-    return [json.loads(body) for (body,) in db.execute(query, (trace_hex(trace_id), name))]
 
 
 def _answers(given: Evaluation, entry: dict[str, Any], settings: Settings) -> bool:

@@ -8,10 +8,9 @@ from typing import Any
 import msgspec
 import redis
 
-from spinwatch.engine.baselines import Buckets, Key, merged, surplus
-from spinwatch.storage.stores import VERSION, StoredBuckets
+from spinwatch.engine.baselines import Buckets, Key, StoredBuckets, merged, surplus
 
-HASH = f"spinwatch:baselines:v{VERSION}"
+HASH = "spinwatch:baselines:v1"
 # A hash has no order, so a sorted set beside it says which baselines learned a run last.
 ORDER = f"{HASH}:order"
 _TIMEOUT_SECONDS = 2

@@ -11,15 +11,14 @@ from typing import Any, TypeVar
 import msgspec
 from werkzeug import Request, Response
 
-from spinwatch.engine.publishing.board import GuardSeen
-from spinwatch.model.actions import ActionKind, RunId
+from spinwatch.model.actions import ActionKind, GuardSeen, RunId
 from spinwatch.model.events import SCHEMA_VERSION
 from spinwatch.model.runs import Redact
 from spinwatch.model.spans import trace_hex
 from spinwatch.runtime.detector import Detector
 from spinwatch.text.basics import printable
 from spinwatch.web.access import Access
-from spinwatch.web.actions import GUARD_NAME, RunActions
+from spinwatch.web.actions import RunActions
 from spinwatch.web.catalogue import Catalogue
 from spinwatch.web.detail import Detail
 from spinwatch.web.protocol import ActionRequest, GuardAnswer, GuardCheck, RequestError, StopOrder
@@ -55,7 +54,7 @@ class Api:
 
     def act(self, request: Request, run_id: RunId, kind: ActionKind) -> Response:
         stored = self.take_action(run_id, kind, _json_body(request, ActionRequest))
-        survives_restart = stored and self._detector.journal is not None
+        survives_restart = stored and self._detector.is_durable
         return as_json({**self._run_as_dict(request, run_id), "stored": survives_restart})
 
     def labels(self, _: Request) -> Response:
@@ -76,7 +75,7 @@ class Api:
         )
         stop = self._actions.check_in(guard)
         if stop is not None and check.picked_up:
-            self._actions.record(stop.run, "picked_up", GUARD_NAME)
+            self._actions.pick_up(stop)
         order = None if stop is None else StopOrder(stop.by, stop.note)
         return as_json(msgspec.to_builtins(GuardAnswer(order)))
 
@@ -86,18 +85,18 @@ class Api:
         guard = self._actions.guard_of(card.run.id) if card.run.state == "open" else None
         return Detail(
             card=card,
-            actions=self._actions.actions_on(card.run.id),
+            actions=self._actions.on([card.run.id])[card.run.id],
             guard=guard,
             now=time.time(),
             slow_step_seconds=self._detector.settings.prometheus.slow_step_seconds,
         )
 
     def take_action(self, run_id: RunId, kind: ActionKind, asked: ActionRequest) -> bool:
-        """Returns False if the action is in force but the journal could not store it."""
+        """Returns False if the action is in force but the store has yet to take it."""
         card = self.catalogue.find(run_id, redact=None)
         if kind not in ("stop", "reopen") and not card.findings:
             raise RequestError(HTTPStatus.CONFLICT, "the run has no finding, so there is nothing to mark")
-        return self._actions.record(card.run.id, kind, printable(asked.by).strip(), printable(asked.note).strip())
+        return self._actions.record(card.run, kind, printable(asked.by).strip(), printable(asked.note).strip())
 
     def _run_as_dict(self, request: Request, run_id: RunId) -> dict[str, Any]:
         detail = self.detail(request, run_id)

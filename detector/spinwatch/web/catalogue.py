@@ -1,12 +1,11 @@
-"""Find and list runs: those that are looping now, and those that are over.
-
-The detector's lock is held only to copy a list of frozen values, so that a search never holds up detection.
-"""
+"""Find and list the runs in the store, whichever process has them."""
 
 from __future__ import annotations
 
 import heapq
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Sequence
+from contextlib import suppress
 from http import HTTPStatus
 from operator import attrgetter
 from typing import Any
@@ -14,40 +13,32 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from spinwatch.engine.publishing.board import names_of
-from spinwatch.error_log import describe
-from spinwatch.errors import UserError
+from spinwatch.errors import StoreError, UserError
 from spinwatch.model.actions import RunId
 from spinwatch.model.events import SCHEMA_VERSION
 from spinwatch.model.runs import Redact, RunRecord
 from spinwatch.report.card import Card
 from spinwatch.runtime.detector import Detector
-from spinwatch.storage.run_history import Query, RunHistory
+from spinwatch.storage.query import Only, Page, Query
 from spinwatch.text.names import NameCleaner
+from spinwatch.web.actions import RunActions
 from spinwatch.web.detail import Row
 from spinwatch.web.protocol import RequestError
 from spinwatch.web.query import ListQuery
 
-_SORT_KEYS = {
-    "wasted": attrgetter("totals.wasted_tokens"),
-    "tokens": attrgetter("tokens.total"),
-    "ended": attrgetter("end"),
-}
 _RUNS_IN_JSON = 500
+_CATCH_UP_SECONDS = 0.5
 # One tool that returns nothing is not a blind spot worth a warning.
 _BLIND_SHARE = 0.2
 
 
 class Listing(Struct, frozen=True, kw_only=True):
-    """One page of the looping runs, and one of the history."""
+    """One page of the looping runs, and one of all the others, which are the history."""
 
     looping: Sequence[Row]
     # How many looping runs match, on all pages.
     looping_count: int
     next_skip: int | None
-    # Runs that fell silent, recovered or just finished: the first of them, and how many match.
-    flagged_earlier: Sequence[Row]
-    flagged_earlier_count: int
     # For a search by trace id: its runs that are in no other list, such as open ones with no finding.
     others: Sequence[Row]
     history: Sequence[Row]
@@ -62,8 +53,6 @@ class Listing(Struct, frozen=True, kw_only=True):
             "looping": [row.to_dict() for row in self.looping],
             "looping_count": self.looping_count,
             "next_skip": self.next_skip,
-            "flagged_earlier": [row.to_dict() for row in self.flagged_earlier],
-            "flagged_earlier_count": self.flagged_earlier_count,
             "others": [row.to_dict() for row in self.others],
             "history": [row.to_dict() for row in self.history],
             "next_after": self.next_after,
@@ -72,106 +61,89 @@ class Listing(Struct, frozen=True, kw_only=True):
 
 
 class Catalogue:
-    """The runs of one detector. Any thread may call it, and it may wait for the disk."""
+    """The runs of a detector's store. Any thread may call it, and it waits for the store.
+
+    While that is down, it has the runs that are looping in this process, so that an alert's link still works.
+    """
 
     def __init__(self, detector: Detector) -> None:
         self._detector = detector
         self._engine = detector.engine
         self._context = detector.engine.context
+        self._actions = RunActions(detector)
         self._clean = NameCleaner(detector.settings)
-        self._history = RunHistory(detector.journal) if detector.journal else None
 
     def find(self, run_id: RunId, redact: Redact | None) -> Card:
         with self._detector.lock:
-            run = self._engine.find(run_id) or self._engine.board.ended().get(run_id)
-        if self._history is not None and not (run and run.open):
-            # Only the journal knows of a verdict that another process gave.
-            stored = self._history.get(*run_id)
-            if stored is not None and (run is None or stored.end >= run.end):
-                run = stored
+            run = self._engine.find(run_id)
+        self._detector.flush_store(_CATCH_UP_SECONDS)
+        try:
+            with self._detector.working_store().read() as tx:
+                stored = tx.runs.get(run.id if run else run_id)
+        except StoreError:
+            if run is None:
+                raise
+            stored = None
+        # Only the store knows of steps and verdicts that went to another process.
+        if stored is not None and (run is None or stored.end > run.end or (stored.end == run.end and not run.open)):
+            run = stored
         if run is None:
-            message = f"run {run_id} is not known here; it may be too old, or belong to another instance"
+            message = f"run {run_id} is not known here; it may be too old, or be open elsewhere with no finding"
             raise RequestError(HTTPStatus.NOT_FOUND, message)
         return self._card(run, redact)
 
     def listing(self, query: ListQuery) -> Listing:
         warnings = self._warnings()
         # A run is found by the conversation that its spans gave, even if that is shown as a digest.
-        query = replace(query, search=self._clean.name(query.search))
-        matching = self._looping(query.search)
-        looping = self._rows(_page(matching, query, query.sort or "wasted", query.skip))
+        texts = (query.search, self._clean.name(query.search)) if query.search else ()
+        asked = Query(search=tuple(dict.fromkeys(texts)), descending=query.descending, limit=query.limit)
+        looping, count = self._looping(replace(asked, sort=query.sort or "wasted", skip=query.skip))
+        only: Only = "flagged" if query.flagged_only else "all"
+        rest = replace(asked, sort=query.sort or "ended", only=only, after=query.after)
         try:
-            history, next_after = self._ended(query)
-        except (UserError, OSError) as error:
-            # A damaged journal must not hide the runs that are looping now.
-            history = []
-            next_after = None
-            warnings.append(f"The history cannot be read: {describe(error)}.")
-        with self._detector.lock:
-            earlier = self._engine.board.flagged_earlier(query.search)
-        earlier_rows = self._as_they_stand_now(_page([each.run for each in earlier], query, query.sort or "wasted", 0))
+            with self._detector.working_store().read() as tx:
+                history = tx.lists.page(self._among(rest, looping=False))
+        except UserError as error:
+            history = Page()
+            warnings.append(f"The history cannot be read, and other processes' runs may be missing: {error}.")
         next_skip = query.skip + query.limit
         return Listing(
-            looping=looping,
-            looping_count=len(matching),
-            next_skip=next_skip if next_skip < len(matching) else None,
-            flagged_earlier=earlier_rows,
-            flagged_earlier_count=len(earlier),
-            others=self._others(query, listed={row.card.run.id for row in (*looping, *earlier_rows, *history)}),
-            history=history,
-            next_after=next_after,
-            has_journal=self._history is not None,
+            looping=self._rows(looping),
+            looping_count=count,
+            next_skip=next_skip if next_skip < count else None,
+            others=self._others(query, listed={run.id for run in (*looping, *history.runs)}),
+            history=self._rows(history.runs),
+            next_after=history.next,
+            has_journal=self._detector.is_durable,
             warnings=warnings,
         )
 
     def looping_runs(self, redact: Redact | None) -> dict[str, Any]:
         """The answer of `/runs`, where a run's waste and findings are only those since its last progress."""
-        looping = self._looping()
+        looping, count = self._looping(Query(sort="wasted", limit=_RUNS_IN_JSON))
         runs = []
-        for run in heapq.nlargest(_RUNS_IN_JSON, looping, key=attrgetter("stalled_tokens")):
-            card = self._card(run, redact)
-            data = self._row(card).to_dict()
+        for row in self._rows(sorted(looping, key=lambda run: -run.stalled_tokens), redact):
+            run = row.card.run
+            dollars = row.card.dollars
+            data = row.to_dict()
             data["findings"] = [finding for finding in data["findings"] if finding["holds"]]
             data["wasted_tokens"] = run.stalled_tokens
-            data["wasted_usd"] = card.dollars and round(card.dollars.share(run.stalled_tokens, run.tokens.total).usd, 6)
+            data["wasted_usd"] = dollars and round(dollars.share(run.stalled_tokens, run.tokens.total).usd, 6)
             runs.append(data)
-        return {"schema_version": SCHEMA_VERSION, "looping": len(looping), "runs": runs}
+        return {"schema_version": SCHEMA_VERSION, "looping": count, "runs": runs}
 
-    def _looping(self, search: str = "") -> list[RunRecord]:
-        with self._detector.lock:
-            looping = self._engine.board.looping(search)
-        return [each.run for each in looping]
+    def _looping(self, query: Query) -> tuple[Sequence[RunRecord], int]:
+        """A page of the looping runs, and their number."""
+        self._detector.flush_store(_CATCH_UP_SECONDS)
+        query = self._among(query, looping=True)
+        with suppress(StoreError), self._detector.working_store().read() as tx:
+            return tx.lists.page(query).runs, tx.lists.count(query)
+        own = [each.run for each in self._detector.snapshot().looping]
+        return heapq.nlargest(query.skip + query.limit, own, key=attrgetter("stalled_tokens"))[query.skip :], len(own)
 
-    def _as_they_stand_now(self, runs: Sequence[RunRecord]) -> list[Row]:
-        with self._detector.lock:
-            found = [self._engine.find(run.id) for run in runs]
-        return self._rows(filter(None, found))
-
-    def _ended(self, query: ListQuery) -> tuple[list[Row], str | None]:
-        if self._history is None:
-            return self._remembered(query)
-        asked = Query(
-            search=query.search or None,
-            only="flagged" if query.flagged_only else "all",
-            sort=query.sort or "ended",
-            descending=query.descending,
-            after=query.after,
-            limit=query.limit,
-        )
-        page = self._history.page(asked)
-        return self._rows(page.runs), page.next
-
-    def _remembered(self, query: ListQuery) -> tuple[list[Row], str | None]:
-        """With no journal, the history is the few hundred flagged runs that the board keeps."""
-        after = query.after or "0"
-        if not (after.isascii() and after.isdigit() and len(after) < 10):
-            raise UserError(f"{after[:40]!r} is not the start of a page")
-        with self._detector.lock:
-            ended = list(self._engine.board.ended().values())
-        matching = [run for run in ended if not query.search or query.search.casefold() in names_of(run)]
-        rows = self._rows(_page(matching, query, query.sort or "ended", int(after)))
-        next_start = int(after) + query.limit
-        return rows, str(next_start) if next_start < len(matching) else None
+    def _among(self, query: Query, *, looping: bool) -> Query:
+        """A run whose process has died goes to the history after as long a silence as any other."""
+        return replace(query, looping=looping, silent_before=time.time() - self._detector.settings.limits.idle_seconds)
 
     def _others(self, query: ListQuery, listed: set[RunId]) -> list[Row]:
         wanted = RunId.parse(query.search)
@@ -180,7 +152,7 @@ class Catalogue:
         with self._detector.lock:
             job_ids = [wanted.job_id] if wanted.job_id else self._engine.job_ids(wanted.trace_id)
             found = [self._engine.find(RunId(wanted.trace_id, job_id)) for job_id in job_ids[-query.limit :]]
-        return self._rows(run for run in found if run and run.id not in listed)
+        return self._rows([run for run in found if run and run.id not in listed])
 
     def _warnings(self) -> list[str]:
         counters = self._engine.counters
@@ -194,16 +166,9 @@ class Catalogue:
             return [f"Loops may go unnoticed ({', '.join(reasons)}). This process has logged the remedy."]
         return []
 
-    def _rows(self, runs: Iterable[RunRecord]) -> list[Row]:
-        return [self._row(self._card(run)) for run in runs]
-
-    def _row(self, card: Card) -> Row:
-        return Row(card, self._engine.board.actions_on(card.run.id))
+    def _rows(self, runs: Sequence[RunRecord], redact: Redact | None = None) -> list[Row]:
+        actions = self._actions.on([run.id for run in runs]) if runs else {}
+        return [Row(self._card(run, redact), actions[run.id]) for run in runs]
 
     def _card(self, run: RunRecord, redact: Redact | None = None) -> Card:
         return Card.of(run, self._context.settings_for(run.task_type), redact)
-
-
-def _page(runs: Sequence[RunRecord], query: ListQuery, sort: str, start: int) -> list[RunRecord]:
-    first = heapq.nlargest if query.descending else heapq.nsmallest
-    return first(start + query.limit, runs, key=_SORT_KEYS[sort])[start:]

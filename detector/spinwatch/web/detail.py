@@ -7,8 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from spinwatch.engine.publishing.board import GuardSeen
-from spinwatch.model.actions import Action, first_of, standing_mark
+from spinwatch.model.actions import Action, GuardSeen, first_of, standing_mark
 from spinwatch.model.events import iso_time
 from spinwatch.report.card import Card
 from spinwatch.report.templating import ago, duration

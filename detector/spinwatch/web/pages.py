@@ -46,7 +46,7 @@ class Pages:
             detail=self._api.detail(request, run_id),
             action_texts=ACTION_TEXTS,
             actions_on=self._access.actions_on,
-            has_journal=self._detector.journal is not None,
+            has_journal=self._detector.is_durable,
             unstored="unstored" in request.args,
             trace_url=settings.view.trace_url,
             captures_content=settings.content.capture,

@@ -23,7 +23,6 @@ from spinwatch.model.events import LOOP_DETECTED, LOOP_RESOLVED
 from spinwatch.report.prices import cost_of, dollars
 from spinwatch.runtime.detector import Detector
 from spinwatch.settings import split_address
-from spinwatch.web.actions import RunActions
 from spinwatch.web.app import LiveView
 from spinwatch_exporters.prometheus.families import families
 from spinwatch_exporters.prometheus.fingerprints import Fingerprints
@@ -59,7 +58,6 @@ class PrometheusExporter(Collector):
         self._linger = linger_seconds
         self._errors = ErrorLog()
         self._snapshot: Callable[[], Snapshot] | None = None
-        self._actions: RunActions | None = None
         self._fingerprints = Fingerprints()
         self._spending = Spending()
         self._started = time.time()
@@ -81,6 +79,10 @@ class PrometheusExporter(Collector):
         """The port that is being served, if any."""
         return self._port.number if self._port else None
 
+    @property
+    def serves_view(self) -> bool:
+        return self._port is not None
+
     def render(self, accept: str = "") -> tuple[bytes, str]:
         """A scrape's body and content type, for a request's Accept header."""
         encode, content_type = choose_encoder(accept)
@@ -89,7 +91,6 @@ class PrometheusExporter(Collector):
     def attach(self, detector: Detector) -> None:
         if self._port is not None:
             self._port.app = LiveView(detector, self.render)
-        self._actions = RunActions(detector)
 
     def watch(self, snapshot: Callable[[], Snapshot]) -> None:
         self._snapshot = snapshot
@@ -104,8 +105,6 @@ class PrometheusExporter(Collector):
                 "spinwatch: this forked process is missing from its parent's /metrics; "
                 "let install() open the port, or send the spans to `spinwatch serve`"
             )
-        if self._actions is not None:
-            self._actions.restore()
 
     def export(self, event: Event) -> None:
         data = event.data

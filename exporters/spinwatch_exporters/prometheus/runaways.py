@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from prometheus_client import Metric
 
 from spinwatch.engine.publishing import Snapshot
-from spinwatch.engine.publishing.board import Critical, Looping
+from spinwatch.engine.publishing.looping import Critical, Looping
 from spinwatch.model.runs import RunRecord
 from spinwatch.model.spans import trace_hex
 from spinwatch.report.prices import Dollars

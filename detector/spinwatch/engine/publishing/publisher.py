@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from spinwatch.engine.baselines import RUNAWAY_WEIGHT, Baselines
-from spinwatch.engine.publishing.board import Board
 from spinwatch.engine.publishing.counters import Counters
 from spinwatch.engine.publishing.events import Events
+from spinwatch.engine.publishing.looping import LoopingRuns
 from spinwatch.gate.entries import RecentEntries
-from spinwatch.gate.review import RootEnd
+from spinwatch.gate.review import RootEnd, Undecided, Wanted
 from spinwatch.gate.stored import storable
 from spinwatch.model.findings import Change
 from spinwatch.model.gate import Reason
@@ -18,19 +18,29 @@ from spinwatch.model.runs import RunRecord
 from spinwatch.model.steps import Evaluation, Step
 from spinwatch.text.basics import label
 
-ToStore = Callable[[RunRecord | RootEnd | Evaluation], None]
-"""Hands the store a run that is over, or a root or an evaluation whose run only the store may have."""
+ToStore = Callable[[RunRecord | Undecided | RootEnd | Evaluation | Wanted], None]
+"""Hands the store a run, or asks it about a root, an evaluation or open runs that the engine knows too little of."""
 
 
 class Publisher:
     """Turns changes in runs into events, counts, medians and entries."""
 
-    def __init__(self, counters: Counters, baselines: Baselines, events: Events, to_store: ToStore | None) -> None:
+    def __init__(
+        self,
+        counters: Counters,
+        baselines: Baselines,
+        events: Events,
+        to_store: ToStore | None,
+        *,
+        stores_every_run: bool,
+    ) -> None:
+        """Unless it `stores_every_run`, the store gets only those with a finding or a verdict."""
         self.counters = counters
         self.baselines = baselines
         self.events = events
         self.to_store = to_store
-        self.board = Board()
+        self.stores_every_run = stores_every_run and to_store is not None
+        self.looping = LoopingRuns()
         self._entries = RecentEntries()
 
     def findings_changed(self, run: RunRecord, changes: Sequence[Change]) -> None:
@@ -48,10 +58,10 @@ class Publisher:
             self.events.resolved(run, finding, "idle")
 
     def came_back(self, run: RunRecord) -> None:
-        """Announce again the findings of a run that had fallen silent."""
+        """Announce again the findings of a run that had fallen silent, or that another process had."""
         announced = {finding.signal: finding for finding in run.findings}
         for finding in run.active:
-            self.events.detected(run, announced[finding.signal])
+            self.events.detected(run, announced.get(finding.signal, finding))
 
     def guard_ruled(self, span: Step, ruling: RecordedRuling, task_type: str | None) -> None:
         """`task_type` is that of the guard's run, if it has one."""
@@ -82,8 +92,7 @@ class Publisher:
 
         A store has the last word, since it may hold verdicts and parts of the run that the engine lacks.
         """
-        self.board.add_ended(run)
-        if self.to_store is not None:
+        if self.to_store is not None and (self.stores_every_run or run.findings or run.verdicts):
             self.to_store(storable(run, self.events.redact))
         elif reason_before != run.decision.reason:
             result = self._entries.act_on(storable(run, self.events.redact), reason_before)

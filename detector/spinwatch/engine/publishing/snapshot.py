@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from msgspec import Struct
 
-from spinwatch.engine.publishing.board import Looping
 from spinwatch.engine.publishing.counters import OTHER, TaskCounters, TaskKey
+from spinwatch.engine.publishing.looping import Looping
 from spinwatch.engine.publishing.publisher import Publisher
 from spinwatch.settings import Settings
 
@@ -60,13 +60,14 @@ def take_snapshot(
     now: float,
 ) -> Snapshot:
     counters = publisher.counters
-    board = publisher.board
+    looping = publisher.looping.all()
+    slow_step_seconds = settings.prometheus.slow_step_seconds
     return Snapshot(
         settings=settings,
         tasks={key: task.copy() for key, task in counters.tasks.items()},
         open_runs=Counter(counters.key(*run) for run in open_runs),
-        looping=tuple(board.looping()),
-        runaways=tuple(board.runaways(now, settings.prometheus.slow_step_seconds)),
+        looping=looping,
+        runaways=tuple(each for each in looping if each.critical and each.is_spending(now, slow_step_seconds)),
         baselines=tuple(_baselines(publisher, settings_for))[-settings.limits.max_task_types :],
         steps=counters.steps,
         duplicates=counters.duplicates,

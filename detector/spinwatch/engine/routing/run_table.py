@@ -9,7 +9,7 @@ A further step takes a run back to active from any phase.
 from __future__ import annotations
 
 import math
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from msgspec import Struct
@@ -17,12 +17,16 @@ from msgspec import Struct
 from spinwatch.bounded import BoundedDict
 from spinwatch.engine.publishing import Publisher
 from spinwatch.engine.run import Run, RunContext, Silence
-from spinwatch.gate.review import RootEnd
+from spinwatch.gate.review import RootEnd, Undecided, Wanted
+from spinwatch.model.actions import RunId
 from spinwatch.model.findings import Change
+from spinwatch.model.runs import RunRecord
 from spinwatch.model.steps import Step
 
 _Phase = OrderedDict[Run, "_Tracking"]
 """Runs in the order of their last activity."""
+# The store is not asked about a shorter root with no run. Most are requests that no agent served.
+_BRIEF_SECONDS = 2.0
 
 
 class _Tracking(Struct):
@@ -53,10 +57,13 @@ class RunTable:
         self._on_forget = on_forget
         self._active = _Phase()
         self._waiting = _Phase()
-        self._settling = _Phase()
+        # By how long they settle, so that one task type's wait holds up no other.
+        self._settling: defaultdict[float, _Phase] = defaultdict(_Phase)
         self._ended = _Phase()
-        # Flagged runs that have taken steps since the board last heard. One record serves several steps.
-        self._behind_on_board: dict[Run, None] = {}
+        # Flagged runs that have taken steps since they were last published. One record serves several steps.
+        self._unpublished: dict[Run, None] = {}
+        # Those that the store has not been asked about.
+        self._new: list[Run] = []
         self._tracking: dict[Run, _Tracking] = {}
         # By trace, and then by job.
         self._traces: dict[int, dict[int, Run]] = {}
@@ -85,6 +92,22 @@ class RunTable:
         self._traces.setdefault(run.trace_id, {})[run.job_id] = run
         tracking = _Tracking(self._active, self.now, whole=(run.trace_id, run.job_id) not in self._cut_off)
         self._tracking[run] = self._active[run] = tracking
+        if self._publisher.stores_every_run:
+            self._new.append(run)
+
+    def resume(self, stored: RunRecord) -> None:
+        """Have an open run go on from what other processes saw of it."""
+        run = self.find(*stored.id)
+        if run is None or run not in self._active:
+            return
+        severity_before = run.severity
+        changes = run.resume(stored)
+        if changes is None:
+            return
+        self._tracking[run].whole = False
+        if run.severity != severity_before:
+            self._publisher.came_back(run.record())
+        self.after_evaluation(run, changes)
 
     def make_job(self, run: Run, job_id: int) -> None:
         jobs = self._traces[run.trace_id]
@@ -112,9 +135,9 @@ class RunTable:
         else:
             self._move(run, self._active)
         if changes:
-            self._publisher.board.update(run, self.now)
-        elif run.severity:
-            self._behind_on_board[run] = None
+            self._publish(run)
+        elif run.flagged:
+            self._unpublished[run] = None
         if len(self._active) + len(self._waiting) > self._settings.limits.max_runs:
             self.evict(next(iter(self._waiting or self._active)))
 
@@ -122,7 +145,7 @@ class RunTable:
         """An evaluation is no sign of life, but the gate must look again at a run that is over."""
         self._announce(run, changes)
         if run in self._active:
-            self._publisher.board.update(run, self.now)
+            self._publish(run)
         elif not self.is_open(run):
             self._begin_settling(run)
 
@@ -131,9 +154,12 @@ class RunTable:
         self._begin_settling(run)
 
     def root_ended(self, root: Step, job_id: int) -> None:
-        """Hear of a root that ended with no run here. Its run may have been cut off, here or before a restart."""
+        """Hear of a root that ended with no run here. Its run may have been cut off, or be another process's."""
         to_store = self._publisher.to_store
-        if to_store is not None and ((root.trace_id, job_id) in self._cut_off or root.start < self._began):
+        may_be_stored = root.start < self._began or root.end - root.start > _BRIEF_SECONDS
+        if to_store and (
+            (root.trace_id, job_id) in self._cut_off or (may_be_stored and self._publisher.stores_every_run)
+        ):
             to_store(RootEnd(root.trace_id, job_id, root.span_id, root.start, root.end))
 
     def evict(self, run: Run) -> None:
@@ -146,14 +172,15 @@ class RunTable:
             run.finish()
         self._end(run, reason)
 
-    def update_board(self) -> None:
-        for run in self._behind_on_board:
+    def publish_progress(self) -> None:
+        for run in self._unpublished:
             if run in self._active:
-                self._publisher.board.update(run, self.now)
-        self._behind_on_board.clear()
+                self._publish(run)
+        self._unpublished.clear()
 
     def advance(self, now: float) -> None:
-        self.update_board()
+        self.publish_progress()
+        self._ask_about_new_runs()
         self.now = now
         self._follow_reload()
         limits = self._context.settings.limits
@@ -165,18 +192,17 @@ class RunTable:
                 self._tracking[run].seen_at = now
             else:
                 self._end(run, "idle")
-        while self._settling:
-            run, tracking = next(iter(self._settling.items()))
-            if now - tracking.seen_at < self._context.settings_for(run.task_type).gate.settle_seconds:
-                break
-            self._end(run, "ended")
+        for seconds, phase in self._settling.items():
+            for run in self._quiet_for(phase, seconds):
+                self._end(run, "ended")
         for run in self._quiet_for(self._ended, limits.late_seconds):
             self._forget(run)
 
     def settle(self) -> None:
         """Have the gate decide now on the runs that have finished."""
-        while self._settling:
-            self._end(next(iter(self._settling)), "ended")
+        for phase in self._settling.values():
+            for run in list(phase):
+                self._end(run, "ended")
 
     def close(self, reason: str) -> None:
         """End and forget every run. Those that are open are cut off."""
@@ -185,6 +211,23 @@ class RunTable:
             self._end(run, reason)
         for run in list(self._ended):
             self._forget(run)
+
+    def _publish(self, run: Run) -> None:
+        """Let alerts and the store know how a run stands that the gate has yet to decide on."""
+        if not run.flagged:
+            return
+        part = run.part()
+        if run in self._active:
+            self._publisher.looping.update(run, run.as_whole(part), self.now)
+        if self._publisher.to_store is not None:
+            self._publisher.to_store(Undecided(part))
+
+    def _ask_about_new_runs(self) -> None:
+        """One that has finished by now is joined to its earlier parts when it is stored."""
+        wanted = [RunId(run.trace_id, run.job_id) for run in self._new if run in self._active]
+        self._new.clear()
+        if wanted and self._publisher.to_store is not None:
+            self._publisher.to_store(Wanted(wanted))
 
     def _follow_reload(self) -> None:
         """A slow run must not page for an old finding until its next step."""
@@ -208,7 +251,7 @@ class RunTable:
         phase[run] = tracking
         tracking.phase = phase
         if phase is not self._active:
-            self._publisher.board.remove(run)
+            self._publisher.looping.remove(run)
 
     def _go_idle(self, run: Run) -> None:
         if run.silence is Silence.FINISHED:
@@ -223,11 +266,15 @@ class RunTable:
         tracking.has_waited = True
 
     def _begin_settling(self, run: Run) -> None:
-        self._move(run, self._settling)
+        was_open = self.is_open(run)
+        self._move(run, self._settling[self._context.settings_for(run.task_type).gate.settle_seconds])
         self._tracking[run].seen_at = self.now
         self._count(run)
-        if len(self._settling) > self._context.settings.limits.max_ended_runs:
-            self._end(next(iter(self._settling)), "ended")
+        if was_open and self._publisher.to_store is not None:
+            self._publish(run)
+        if sum(map(len, self._settling.values())) > self._context.settings.limits.max_ended_runs:
+            longest = max(self._settling.values(), key=len)
+            self._end(next(iter(longest)), "ended")
 
     def _end(self, run: Run, reason: str) -> None:
         tracking = self._tracking[run]
@@ -238,7 +285,7 @@ class RunTable:
             self._announce(run, resolved)
         tracking.lapsed = False
         reason_before = run.decide(was_cut_off=not tracking.whole, watched_since=self._began)
-        self._publisher.gate_decided(run.record(), reason_before)
+        self._publisher.gate_decided(run.part(), reason_before)
         if len(self._ended) > self._context.settings.limits.max_ended_runs:
             self._forget(next(iter(self._ended)))
 

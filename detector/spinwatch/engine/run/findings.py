@@ -7,10 +7,12 @@ from collections.abc import Callable, Iterable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from spinwatch.model.findings import Change, Episode, Evidence, Finding, Severity, highest
+from spinwatch.model.findings import Change, Episode, Evidence, Finding, Severity, highest, most_severe_first
 
 # Of a run with more findings, the first and the last are kept.
 _KEPT_AT_EACH_END = 50
+# The source of a finding from another process, until a signal here bears it out.
+_ON_PROBATION = object()
 
 
 class Reading(Struct, frozen=True):
@@ -33,6 +35,21 @@ class _Active(Struct):
     source: object
     # The run's tokens when the evidence last held.
     tokens: int
+    # If another process raised it: the evidence there, which says when it began.
+    inherited: Evidence | None = None
+
+    def follow(self, source: object, evidence: Evidence) -> None:
+        self.source = source
+        self.evidence = evidence
+        if self.inherited is not None:
+            uncounted = "" if source is None else ", not counting the steps that another process saw"
+            self.evidence = replace(
+                evidence,
+                sentence=evidence.sentence + uncounted,
+                prolonged=evidence.prolonged or self.inherited.prolonged,
+                since_step=self.inherited.since_step,
+                since_tokens=min(evidence.since_tokens, self.inherited.since_tokens),
+            )
 
     @property
     def current(self) -> Finding:
@@ -98,9 +115,8 @@ class Findings:
             elif evidence is None:
                 if active.source is reading.source:
                     changes.append(self._close(reading.signal, "progress"))
-            elif active.source is reading.source or (evidence.prolonged and not active.evidence.prolonged):
-                active.source = reading.source
-                active.evidence = evidence
+            elif active.source in (reading.source, _ON_PROBATION) or evidence.prolonged > active.evidence.prolonged:
+                active.follow(reading.source, evidence)
         signals_agree = len(self._active) + len(begun) > 1
         for signal, active in self._active.items():
             active.tokens = tokens
@@ -112,7 +128,7 @@ class Findings:
             self._active[signal] = _Active(finding, finding, evidence, source, tokens)
             changes.append(self._raise(finding))
         if stalled := self.stalled_tokens(tokens):
-            self._count_waste(tokens - stalled, tokens)
+            self._count_waste(max(tokens - stalled, 0), tokens)
         return changes
 
     def resolve(self, reason: str, sources: list[object] | None = None) -> list[Change]:
@@ -132,12 +148,27 @@ class Findings:
             if reading.evidence is None:
                 changes.append(self._close(reading.signal, "reloaded"))
             else:
-                active.evidence = reading.evidence
+                active.follow(reading.source, reading.evidence)
         if len(self._active) == 1:
             ((signal, alone),) = self._active.items()
             if alone.announced.severity == "critical" and not alone.evidence.prolonged:
                 changes.append(self._close(signal, "reloaded"))
         return changes
+
+    def inherit(self, earlier: Episode, *, on_probation: bool) -> None:
+        """Take over a finding that another process raised. One that was raised here meanwhile is the same finding."""
+        last = earlier.last
+        active = _Active(earlier.first, last, last.evidence, _ON_PROBATION if on_probation else None, 0, last.evidence)
+        if (own := self._active.get(last.signal)) is not None:
+            active.follow(own.source, own.evidence)
+            active.announced = most_severe_first([last, own.announced])[0]
+        self._active[last.signal] = active
+        self.severity = highest(each.announced for each in self._active.values())
+
+    def resolve_inherited(self, signals: Iterable[str]) -> list[Change]:
+        """Resolve the findings of these signals that are still on probation."""
+        on_probation = [name for name in signals if name in self._active and self._active[name].source is _ON_PROBATION]
+        return [self._close(signal, "progress") for signal in on_probation]
 
     def hand_over(self, source: object, heir: object) -> None:
         """From now on `heir` says whether the findings of `source` hold."""
@@ -154,7 +185,7 @@ class Findings:
     def _close(self, signal: str, reason: str) -> Change:
         active = self._active.pop(signal)
         self.severity = highest(each.announced for each in self._active.values())
-        self.episodes.append(Episode(active.first, active.current))
+        self.episodes.append(Episode(active.first, active.current, reason))
         del self.episodes[_KEPT_AT_EACH_END:-_KEPT_AT_EACH_END]
         return Change(active.current, reason)
 

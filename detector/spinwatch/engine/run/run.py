@@ -18,8 +18,10 @@ from spinwatch.engine.run.findings import Findings, Reading
 from spinwatch.engine.run.lifetime import Lifetime, Silence
 from spinwatch.engine.run.names import Names
 from spinwatch.engine.run.repeats import Repeats
+from spinwatch.engine.run.resumed import Resumed
 from spinwatch.engine.run.run_signals import RunSignals, readings_of
 from spinwatch.engine.run.section import Section
+from spinwatch.gate.parts import joined
 from spinwatch.gate.review import UNSEEN_STEP_SECONDS
 from spinwatch.gate.tools import Workspace
 from spinwatch.model.costs import UsualCost
@@ -57,9 +59,9 @@ class Run:
     """
 
     __slots__ = (
-        "_awaited", "_blind_spots", "_closed", "_context", "_continuation", "_decision", "_in_force", "_instance",
-        "_interventions", "_job_id", "_latest", "_lifetime", "_median", "_missed_start", "_names", "_settings",
-        "_signals", "_task", "_trace_id", "_usual", "_whole",
+        "_awaited", "_blind_spots", "_closed", "_context", "_continuation", "_decision", "_first_span_id",
+        "_in_force", "_instance", "_interventions", "_job_id", "_latest", "_lifetime", "_median", "_missed_start",
+        "_names", "_settings", "_signals", "_task", "_trace_id", "_usual", "_whole",
     )  # fmt: skip
 
     def __init__(
@@ -68,6 +70,7 @@ class Run:
         """`first` is not added yet. `lead` is an agent that remembers the conversation's earlier runs."""
         self._trace_id = first.trace_id
         self._job_id = job_id
+        self._first_span_id = first.span_id
         self._instance = first.instance
         self._context = context
         self._whole = whole
@@ -123,6 +126,14 @@ class Run:
         """Take in the evaluations that are on these open spans, and the settings that are in force."""
         self._follow_reload()
         self._add_enclosing_evaluations(ancestors, guards, until)
+        return self._review()
+
+    def resume(self, stored: RunRecord) -> list[Change] | None:
+        """Go on from what the store has of the run. Returns None if no other process has seen any of it."""
+        resumed = Resumed(stored, self.part())
+        if not resumed.has_others:
+            return None
+        self._signals.resume(resumed)
         return self._review()
 
     def name_after(self, span: Step, ancestors: Sequence[Ancestor]) -> None:
@@ -228,6 +239,12 @@ class Run:
         return self._signals.findings.severity
 
     @property
+    def flagged(self) -> bool:
+        """Whether it has had a finding, here or in another process."""
+        resumed = self._signals.resumed
+        return bool(self._signals.findings.raised or (resumed and resumed.stored.findings))
+
+    @property
     def lead(self) -> Agent:
         return self._signals.agents.lead
 
@@ -263,7 +280,15 @@ class Run:
         return readings_of(self.lead)
 
     def record(self) -> RunRecord:
+        return self.as_whole(self.part())
+
+    def part(self) -> RunRecord:
+        """The record of only the steps that this process saw, which is what the store is given."""
         return self._record(self._whole, self._signals.findings)
+
+    def as_whole(self, part: RunRecord) -> RunRecord:
+        resumed = self._signals.resumed
+        return part if resumed is None else joined(resumed.stored, part)
 
     def findings_from(self, readings: Iterable[Reading]) -> Findings:
         """The findings that these readings would raise by themselves."""
@@ -286,6 +311,7 @@ class Run:
             job_id=self._job_id,
             root_id=self._whole.spans.root_id,
             latest_span_id=latest_span_id if in_first_trace else 0,
+            first_span_id=self._first_span_id,
             last_trace_id=0 if in_first_trace else latest_trace_id,
             service=self._names.service,
             instance=self._instance,
@@ -415,12 +441,12 @@ class Run:
     def _review(self, *, totals_changed: bool = True) -> list[Change]:
         findings = self._signals.findings
         wasted_before = findings.wasted_tokens
-        flagged_before = bool(findings.raised)
+        flagged_before = self.flagged
         if totals_changed:
             end = self._lifetime.end
             self._signals.observe_whole(self._observation(None, end, end, self._settings))
         changes = self._signals.review(self._finding, self._whole.tokens.total)
-        if findings.raised:
+        if findings.raised or findings.severity:
             task = self._task_counters()
             task.wasted_tokens += findings.wasted_tokens - wasted_before
             task.flagged_runs += not flagged_before

@@ -11,6 +11,7 @@ from spinwatch.engine.attribution import Attribution
 from spinwatch.engine.publishing import Counters
 from spinwatch.engine.run.agents import Agent, Agents
 from spinwatch.engine.run.findings import Findings, Reading
+from spinwatch.engine.run.resumed import Resumed
 from spinwatch.engine.run.signal_context import SignalContext
 from spinwatch.model.findings import Change, Evidence, Finding, Severity
 from spinwatch.model.steps import Role, Step
@@ -33,10 +34,12 @@ class RunSignals:
         "_span",
         "_touched",
         "findings",
+        "resumed",
     )
 
     def __init__(self, lead: Agent | None, context: SignalContext, counters: Counters) -> None:
         self.findings = Findings()
+        self.resumed: Resumed | None = None
         self._context = context
         self._counters = counters
         # The trace and span of the latest step.
@@ -95,7 +98,16 @@ class RunSignals:
         measured = agent.observe(observation, self._context.weights)
         if self._context.recorder is not None:
             self._context.recorder(*self._span, measured)
+        if self.resumed is not None:
+            self._changes += self.findings.resolve_inherited(self.resumed.disproved_by(measured))
         return measured
+
+    def resume(self, resumed: Resumed) -> None:
+        """Findings are taken over only the first time. After that they are this process's to judge."""
+        if self.resumed is None:
+            for episode in resumed.findings:
+                self.findings.inherit(episode, on_probation=episode.last.signal not in self._signals)
+        self.resumed = resumed
 
     def close_agent(self, span_id: int) -> int | None:
         """Forget the agent of a span that has ended, and return a digest of the path that it took."""
@@ -136,7 +148,10 @@ class RunSignals:
     def observe_whole(self, whole_run: Observation) -> None:
         """Show the run's totals to the signals that watch the whole."""
         for name, signal in self._signals.items():
-            self._evidence[name] = signal.observe(whole_run)
+            if self.resumed is None:
+                self._evidence[name] = signal.observe(whole_run)
+            else:
+                self._evidence[name] = self.resumed.in_own_count(signal.observe(self.resumed.with_all_spend(whole_run)))
 
     def review(self, make: Callable[[str, Severity, Evidence], Finding], tokens: int) -> list[Change]:
         """Judge the run as it now stands, and return what has changed since the last review."""
@@ -148,7 +163,7 @@ class RunSignals:
             changes += self.findings.review(self._readings(), make, tokens)
         self._touched.clear()
         self._changes = []
-        return changes
+        return changes if self.resumed is None else self.resumed.in_whole_count(changes)
 
     def is_judging(self, agent: Agent) -> bool:
         """Whether an agent's evidence still counts."""
@@ -161,7 +176,8 @@ class RunSignals:
         self._agents = None
         self._latest = None
         self._ended = None
-        return self.findings.resolve(reason)
+        changes = self.findings.resolve(reason)
+        return changes if self.resumed is None else self.resumed.in_whole_count(changes)
 
     def reopen(self, lead: Agent) -> None:
         if self._agents is None:

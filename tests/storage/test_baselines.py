@@ -1,14 +1,14 @@
-import json
 from contextlib import contextmanager
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from spinwatch import Settings
 from spinwatch.engine.baselines import Baselines
-from spinwatch.errors import UserError
-from spinwatch.storage.stores import FileStore
+from spinwatch.runtime.baseline_sync import exchange_for
 from tests.support.programs import free_address, program, running
+from tests.support.stores import Place
 
 KEY = ("shop", "support")
 
@@ -22,24 +22,21 @@ def test_merged_sketches_of_recent_runs_give_the_median_to_one_per_cent(costs, s
     assert second.get(KEY).usual.median == pytest.approx(sorted(costs)[(len(costs) - 1) // 2], rel=0.011)
 
 
-def test_processes_add_to_one_file(tmp_path):
-    FileStore(tmp_path, 10).exchange({KEY: {300: 2.0}})
-    assert FileStore(tmp_path, 10).exchange({KEY: {300: 1.0}}) == {KEY: {300: 3.0}}
+def exchange_in(place, size=10):
+    return exchange_for(Settings(**place.settings, limits={"max_baselines": size}).checked())
+
+
+def test_processes_add_to_one_store(place):
+    exchange_in(place)({KEY: {300: 2.0}})
+    assert exchange_in(place)({KEY: {300: 1.0}}) == exchange_in(place)({}) == {KEY: {300: 3.0}}
 
 
 @pytest.mark.parametrize("damage", [b"", b'{"version": 1, "baselines": [{', b"\xff\x00", b'{"version": 1}'])
-def test_a_damaged_file_is_set_aside_with_a_warning(tmp_path, caplog, damage):
+def test_an_earlier_releases_damaged_file_is_left_with_a_warning(tmp_path, caplog, damage):
     (tmp_path / "baselines.json").write_bytes(damage)
-    assert FileStore(tmp_path, 10).exchange({KEY: {300: 1.0}}) == {KEY: {300: 1.0}}
-    assert [path.read_bytes() for path in tmp_path.glob("baselines.json.damaged-*")] == [damage]
+    assert exchange_in(Place(tmp_path))({KEY: {300: 1.0}}) == {KEY: {300: 1.0}}
+    assert (tmp_path / "baselines.json").read_bytes() == damage
     assert "is damaged" in caplog.text
-
-
-def test_a_file_from_a_later_release_is_left_alone(tmp_path):
-    (tmp_path / "baselines.json").write_text('{"version": 2}')
-    with pytest.raises(UserError, match="format version 2"):
-        FileStore(tmp_path, 10).exchange({KEY: {300: 1.0}})
-    assert json.loads((tmp_path / "baselines.json").read_text()) == {"version": 2}
 
 
 def in_memory(folder):
@@ -54,7 +51,7 @@ def in_memory(folder):
 
 
 def in_a_file(folder):
-    yield FileStore(folder, 20).exchange
+    yield exchange_in(Place(folder), 20)
 
 
 def in_redis(folder):
