@@ -131,6 +131,7 @@ def test_a_commit_whose_answer_is_lost_gives_one_entry(place):
             lost_answers.append(db.connection.commit())
             raise ConnectionResetError
 
+    place.add_events()  # makes the tables
     lost_answers = []
     trace = failed_run()
     event.listen(Engine, "commit", commit_and_fail)
