@@ -1,6 +1,7 @@
 """With `install()` alone, the workers of one program share one port."""
 
 import os
+import shutil
 import signal
 import stat
 import sys
@@ -17,18 +18,20 @@ from spinwatch_exporters.prometheus import reports
 from spinwatch_exporters.prometheus.reports import Reports
 from spinwatch_exporters.prometheus.samples import metric
 from tests.sdk.test_install import PRELUDE, PROVIDER
+from tests.support.live_view import TOKEN, Served
 from tests.support.programs import BIN, fetch, free_address, needs, python, running, total, until
 
-# Each process leaves one run open and critical, at its first request.
+# Each process leaves one run open and critical, from its first request until it is stopped.
 SERVICE = f"""{PRELUDE}{PROVIDER}
-import functools, os, threading
+import functools, os, threading, time
 spinwatch.install()
 
 def run_away():
-    with run(trace.get_tracer("app"), "support", "Help") as agent:
+    with run(trace.get_tracer("app"), "support", "Help") as agent, spinwatch.Guard(stop_on=None) as guard:
         for _ in range(20):
             agent.use(search, query="refunds")
-        threading.Event().wait()
+        while not guard.check().stop:
+            time.sleep(0.1)
 
 @functools.cache
 def answer():
@@ -59,10 +62,15 @@ class Machine:
 
     def __init__(self, folder):
         self.folder, self.address = folder, free_address()
-        self.private = folder / f"spinwatch-{os.geteuid()}"
         self.variables = {"SPINWATCH_PROMETHEUS_ADDRESS": self.address, "TMPDIR": str(folder), "HOME": str(folder)}
+        self.variables["SPINWATCH_VIEW_TOKEN"] = TOKEN
+        self.view = Served(self.address, TOKEN, None, None)
         self._logs = (folder / f"{number}.log" for number in count())
         (folder / "service.py").write_text(SERVICE)
+
+    @property
+    def groups(self):
+        return list(self.folder.glob("spinwatch-workers-*"))
 
     @contextmanager
     def worker(self, *command, **variables):
@@ -90,7 +98,7 @@ def machine(tmp_path):
 
 @pytest.mark.integration
 @pytest.mark.parametrize(("server", "has_state"), [("uvicorn", False), ("gunicorn", True), ("preload", False)], ids=str)
-def test_the_port_shows_every_worker_of_a_server_and_keeps_the_counts_of_a_killed_one(machine, server, has_state):
+def test_the_port_shows_and_stops_every_workers_run_and_keeps_the_counts_of_a_killed_one(machine, server, has_state):
     address, log = free_address(), machine.folder / "server.log"
     name, *flags = SERVERS[server].format(address=address, port=address.split(":")[1], folder=machine.folder).split()
     needs(name)
@@ -110,6 +118,10 @@ def test_the_port_shows_every_worker_of_a_server_and_keeps_the_counts_of_a_kille
         assert machine.shows(runaways=1, findings=2)
         ask_until_answered_by(3)
         assert machine.shows(runaways=2, findings=3)
+        paging = machine.view.paging()
+        until(lambda: paging <= {run["trace_id"] for run in machine.view.json("/runs")["runs"]})
+        assert [machine.view.act(run, "stop")[0] for run in paging] == [200, 200]
+        until(lambda: machine.total("runs_total") == 2)
     assert "spinwatch:" not in log.read_text()
 
 
@@ -137,18 +149,21 @@ def test_another_program_is_not_merged_in_and_is_told_that_the_port_is_taken(mac
     }[differs_in]
     with machine.worker(*one), machine.worker(*other, **variables) as stranger:
         assert "cannot serve /metrics" in stranger.log.read_text()
-        assert len(list(machine.private.iterdir())) == 2
+        assert len(machine.groups) == 2
         assert machine.shows(runaways=1, findings=1)
-        shared = [machine.private, *machine.private.rglob("*")]
+        shared = [*machine.groups, *machine.folder.glob("spinwatch-workers-*/*")]
         assert not any(path.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO) for path in shared if path.exists())
 
 
 @pytest.mark.parametrize("flaw", ["open to others", "a link"])
 def test_a_folder_that_is_not_private_is_left_alone_and_the_process_serves_its_own_metrics(machine, flaw):
-    planted = machine.private if flaw == "open to others" else machine.folder / "elsewhere"
+    with machine.worker():
+        (group,) = machine.groups
+    shutil.rmtree(group)
+    planted = group if flaw == "open to others" else machine.folder / "elsewhere"
     planted.mkdir(0o700)
     if flaw == "a link":
-        machine.private.symlink_to(planted)
+        group.symlink_to(planted)
     else:
         planted.chmod(0o755)
     with machine.worker() as process:
@@ -159,10 +174,13 @@ def test_a_folder_that_is_not_private_is_left_alone_and_the_process_serves_its_o
 
 def test_the_last_to_leave_removes_the_folder_and_a_bare_processor_makes_none(machine):
     bare = "provider = TracerProvider()\nprovider.add_span_processor(spinwatch.LoopDetectorProcessor())\n"
-    python(f"{PRELUDE}{bare}trace.set_tracer_provider(provider)\nwork()", **machine.variables)
-    assert not machine.private.exists()
-    python(f"{PRELUDE}{PROVIDER}spinwatch.install()\nwork()", **machine.variables)
-    assert not list(machine.private.iterdir())
+    look = "work()\nimport os\nprint(*os.listdir(os.environ['TMPDIR']))"
+    assert (
+        python(f"{PRELUDE}{bare}trace.set_tracer_provider(provider)\n{look}", **machine.variables).stdout
+        == "service.py\n"
+    )
+    assert "spinwatch-workers" in python(f"{PRELUDE}{PROVIDER}spinwatch.install()\n{look}", **machine.variables).stdout
+    assert not machine.groups
 
 
 def value(served, name):

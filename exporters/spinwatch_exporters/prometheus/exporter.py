@@ -9,6 +9,7 @@ import time
 import weakref
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 
 from msgspec.structs import replace
 from prometheus_client import CollectorRegistry, Metric, make_wsgi_app
@@ -71,6 +72,8 @@ class PrometheusExporter(Collector):
         _registered[self.registry] = weakref.ref(self)
         self._port: Port | None = None
         self._shared: SharedPort | None = None
+        # Where the workers that share the port keep their runs, if they have no other store.
+        self.scratch: Path | None = None
         if address is not None:
             self._new_port(address).open()
 
@@ -151,6 +154,8 @@ class PrometheusExporter(Collector):
                 error,
             )
             port.open()
+        else:
+            self.scratch = self._shared.group.folder
 
     def _restart_in_child(self) -> None:
         self._pid = os.getpid()

@@ -22,6 +22,7 @@ from spinwatch import Settings, __version__
 if sys.platform != "win32":
     import fcntl
 
+_PREFIX = "spinwatch-workers-"
 # Joining can meet another process that is removing the folder.
 _JOIN_ATTEMPTS = 100
 _JOIN_PAUSE_SECONDS = 0.01
@@ -34,7 +35,7 @@ class WorkerGroup:
     """
 
     def __init__(self, settings: Settings) -> None:
-        self.folder = _private_folder() / _group_name(settings)
+        self.folder = Path(tempfile.gettempdir(), _PREFIX + _group_name(settings))
         _remove_ended_groups(self.folder.parent)
         for _ in range(_JOIN_ATTEMPTS):
             with suppress(BlockingIOError, FileNotFoundError):
@@ -67,10 +68,14 @@ def try_lock(descriptor: int) -> bool:
 
 def _lock_folder(folder: Path, kind: int) -> int:
     """Its descriptor. Raises BlockingIOError, or FileNotFoundError if the folder was removed meanwhile."""
-    descriptor = os.open(folder, os.O_RDONLY)
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
     try:
+        found = os.fstat(descriptor)
+        # Its name can be guessed, so another user may have made it first.
+        if found.st_uid != os.geteuid() or found.st_mode & (stat.S_IRWXG | stat.S_IRWXO):
+            raise PermissionError(f"{folder} is not this user's private folder")
         fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
-        if not os.path.samestat(os.fstat(descriptor), folder.stat()):
+        if not os.path.samestat(found, folder.lstat()):
             raise FileNotFoundError
     except OSError:
         os.close(descriptor)
@@ -80,28 +85,19 @@ def _lock_folder(folder: Path, kind: int) -> int:
 
 def _remove_ended_groups(parent: Path) -> None:
     """A group that was killed has left its folder behind."""
-    for folder in parent.glob("*"):
+    for folder in parent.glob(f"{_PREFIX}*"):
         with suppress(OSError):
             descriptor = _lock_folder(folder, fcntl.LOCK_EX)
             shutil.rmtree(folder, ignore_errors=True)
             os.close(descriptor)
 
 
-def _private_folder() -> Path:
-    """Its name can be guessed, so another user may have made it first."""
-    folder = Path(tempfile.gettempdir(), f"spinwatch-{os.geteuid()}")
-    folder.mkdir(stat.S_IRWXU, exist_ok=True)
-    found = folder.lstat()
-    is_private = found.st_uid == os.geteuid() and not found.st_mode & (stat.S_IRWXG | stat.S_IRWXO)
-    if not (stat.S_ISDIR(found.st_mode) and is_private):
-        raise PermissionError(f"{folder} is not this user's private folder")
-    return folder
-
-
 def _group_name(settings: Settings) -> str:
     """Processes with one address are a group if they were given one store, or were started in the same way."""
-    program = settings.state_dir or (sys.prefix, os.getcwd(), _command(), os.environ.get("OTEL_SERVICE_NAME"))
-    traits = __version__, settings.prometheus.address, program
+    # Other users can see the folder's name, so no password goes into it.
+    database = (settings.store or "").rpartition("@")[2].partition("?")[0]
+    program = database or settings.state_dir or (sys.prefix, os.getcwd(), _command(), os.getenv("OTEL_SERVICE_NAME"))
+    traits = __version__, os.geteuid(), settings.prometheus.address, program
     return hashlib.sha256(ascii(traits).encode()).hexdigest()[:32]
 
 
