@@ -1,7 +1,7 @@
 # The receiver. Build with: docker build -t spinwatch .
 FROM python:3.13-slim AS build
 COPY . /source
-RUN python -m venv /opt/spinwatch && /opt/spinwatch/bin/pip install --no-cache-dir '/source[server,prices]'
+RUN python -m venv /opt/spinwatch && /opt/spinwatch/bin/pip install --no-cache-dir '/source[server,postgres,prices]'
 
 FROM python:3.13-slim
 COPY --from=build /opt/spinwatch /opt/spinwatch

@@ -85,18 +85,24 @@ def test_the_dashboards_type_check_against_grafanas_own_schema(tmp_path, mistake
     assert (done.returncode == 0) == valid, done.stdout[:3_000]
 
 
-def test_the_collector_routes_spans_and_logs_by_trace_id():
+def test_the_collector_retries_and_routes_by_trace_id_or_else_by_resource():
     config = yaml.safe_load((ROOT / "deploy" / "otel-collector.yml").read_text())
-    for kind in ("traces", "logs"):
-        (name,) = config["service"]["pipelines"][kind]["exporters"]
-        assert (name, config["exporters"][name]["routing_key"]) == ("load_balancing", "traceID")
+    keys = {}
+    for pipeline, parts in config["service"]["pipelines"].items():
+        (exporter,) = (config["exporters"][name] for name in parts["exporters"])
+        assert exporter["retry_on_failure"]["enabled"]
+        assert exporter["sending_queue"]["enabled"]
+        assert set(parts.get("processors", ())) <= config["processors"].keys()
+        keys[pipeline] = exporter["routing_key"]
+    assert keys == {"traces": "traceID", "logs": "traceID", "logs/without_trace_id": "resource"}
 
 
-def test_everything_that_compose_mounts_exists():
-    services = yaml.safe_load((ROOT / "deploy" / "compose.yml").read_text())["services"]
+@pytest.mark.parametrize("name", ["compose.yml", "fleet.yml"])
+def test_everything_that_compose_mounts_exists(name):
+    services = yaml.safe_load((ROOT / "deploy" / name).read_text())["services"]
     mounts = [volume.split(":")[0] for service in services.values() for volume in service.get("volumes", [])]
     assert mounts
-    assert all((ROOT / "deploy" / each).exists() for each in mounts)
+    assert all((ROOT / "deploy" / each).exists() for each in mounts if each.startswith("."))
 
 
 def test_the_files_are_written_with_the_users_links_and_edits_are_kept(tmp_path):

@@ -5,24 +5,12 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.support.judging import ROOT, verdicts_of
+from tests.support.judging import verdicts_of
 from tests.support.programs import free_address, program, running, until
-from tests.support.receiver import Receiver, post, prometheus
+from tests.support.receiver import Receiver, nginx, post, prometheus
 from tests.support.traces import healthy, history, loop
 
 pytestmark = pytest.mark.integration
-
-
-def nginx(folder, address, receivers):
-    site = (ROOT / "deploy" / "nginx.conf").read_text().replace("127.0.0.1:4318", address)
-    for number, receiver in enumerate(receivers, 1):
-        site = site.replace(f"receiver-{number}:4318", receiver.http)
-    paths = "".join(f"{kind}_temp_path {folder};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
-    main = f"daemon off; master_process off; pid {folder}/pid; events {{}} http {{ access_log off; {paths}\n{site} }}"
-    (folder / "nginx.conf").write_text(main)
-    return running(
-        program("nginx"), "-e", "stderr", "-c", folder / "nginx.conf", address=address, log=folder / "nginx.log"
-    )
 
 
 def test_a_fleet_reports_each_loop_once_shares_medians_and_outlives_its_parts(tmp_path):

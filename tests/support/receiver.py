@@ -1,6 +1,7 @@
-"""`spinwatch serve` and Prometheus, as real processes."""
+"""`spinwatch serve`, nginx, Prometheus and Alertmanager, as real processes."""
 
 import json
+import re
 import sys
 from contextlib import contextmanager
 from urllib.parse import urlencode
@@ -57,6 +58,33 @@ class Receiver:
 
     def total(self, name, **labels):
         return total(fetch(f"http://{self.metrics}/metrics", headers=self._token)[2], f"spinwatch_{name}", **labels)
+
+
+def nginx(folder, address, receivers):
+    """With the shipped configuration, for any number of receivers."""
+    site = (ROOT / "deploy" / "nginx.conf").read_text().replace("127.0.0.1:4318", address)
+    site = re.sub(r"server receiver-2:\d+;", "", site)
+    site = site.replace("server receiver-1:4318;", "".join(f"server {each.http};" for each in receivers))
+    site = site.replace("server receiver-1:9464;", "".join(f"server {each.metrics};" for each in receivers))
+    paths = "".join(f"{kind}_temp_path {folder};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    main = f"daemon off; master_process off; pid {folder}/pid; events {{}} http {{ access_log off; {paths}\n{site} }}"
+    (folder / "nginx.conf").write_text(main)
+    return running(
+        program("nginx"), "-e", "stderr", "-c", folder / "nginx.conf", address=address, log=folder / "nginx.log"
+    )
+
+
+@contextmanager
+def alertmanager(folder, url):
+    """With the shipped routing, made quick, and its receivers at `url`. Yields its address."""
+    routing = (ROOT / "rules" / "alertmanager.yml").read_text().replace("http://127.0.0.1:5001", url)
+    (folder / "am.yml").write_text(re.sub(r"(group_wait|group_interval): \w+", r"\1: 1s", routing))
+    address = free_address()
+    flags = f"--config.file={folder}/am.yml", f"--storage.path={folder}", f"--web.listen-address={address}"
+    with running(
+        program("prometheus-alertmanager", "alertmanager"), *flags, "--cluster.listen-address=", address=address
+    ):
+        yield address
 
 
 @contextmanager
