@@ -16,6 +16,7 @@ TASK = f'{SERVICE}, task_type=~"$task_type"'
 # $__rate_interval is at least four times a query's minimum step or, if it has none, the data source's scrape interval,
 # which is 15 s unless someone set it. With this step a rate finds data at scrapes a minute apart, on any data source.
 MIN_STEP = "1m"
+RECOVERED = "Of the runs that had one and finished in the last hour. Some would have recovered without it."
 
 
 def rate(metric: str, by: str = "", where: str = TASK) -> str:
@@ -171,6 +172,15 @@ def findings(by: str) -> timeseries.Panel:
     return graph("Findings a minute", text, "short", {legend: per_minute("findings_total", by)}, exemplars=True)
 
 
+def recovered(by: str, where: str = TASK) -> str:
+    """Rulings are rare, so this share is of the last hour."""
+    some, every = (
+        f"sum by ({by}) (increase(spinwatch_guard_outcomes_total{{{labels}}}[1h]))"
+        for labels in (f'{where}, outcome="recovered"', where)
+    )
+    return f"{some} / ({every} > 0)"
+
+
 def fleet() -> model.Dashboard:
     flagged = f"{rate('runs_flagged_total', 'task_type')} / ({rate('runs_total', 'task_type')} > 0)"
     by_task = [
@@ -184,6 +194,8 @@ def fleet() -> model.Dashboard:
         ("Share of runs flagged", "Runs flagged over runs ended.", "percentunit", flagged),
         ("Tokens a minute", "Input and output.", "short", per_minute("tokens_total", "task_type")),
         ("Runs a minute", "Runs that ended.", "short", per_minute("runs_total", "task_type")),
+        ("Recovered after a nudge", RECOVERED, "percentunit", recovered("task_type", f'{TASK}, rung="nudge"')),
+        ("Recovered after a block", RECOVERED, "percentunit", recovered("task_type", f'{TASK}, rung="block"')),
     ]
     graphs = [graph(title, text, unit, {"{{task_type}}": query}) for title, text, unit, query in by_task]
     return board(
@@ -202,6 +214,7 @@ def task() -> model.Dashboard:
         "withdrawn": per_minute("gate_withdrawals_total"),
     }
     waste, seconds = (now("max", f"critical_run_{name}", "instance") for name in ("wasted_tokens", "duration_seconds"))
+    rulings = {"{{rung}}": per_minute("guard_rulings_total", "rung")}
     median = now("max", "baseline_median_tokens", "service, task_type")
     panels = [
         *headline(),
@@ -219,6 +232,8 @@ def task() -> model.Dashboard:
         ),
         graph("Median tokens a run", "Absent while warming up.", "short", {"{{service}} {{task_type}}": median}),
         graph("Gate decisions a minute", "Only admitted runs enter reflection.", "short", gate),
+        graph("Guard rulings a minute", "Nudges, refused calls and stops.", "short", rulings),
+        graph("Recovered after a rung", RECOVERED, "percentunit", {"{{rung}}": recovered("rung")}),
     ]
     return board("task", "Task type", "From an alert to the run and its evidence.", panels)
 

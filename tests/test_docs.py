@@ -17,8 +17,11 @@ def blocks(language, pages=PAGES):
     return [pytest.param(text, id=page.name) for page in pages for text in pattern.findall(page.read_text("utf-8"))]
 
 
-# The guard's page quotes parts of examples, which have tests of their own.
-@pytest.mark.parametrize("source", blocks("python", [page for page in PAGES if page.name != "guard.md"]))
+# The guard's samples quote parts of examples, which have tests of their own.
+SAMPLES = blocks("python", [page for page in PAGES if page.name != "guard.md"])
+
+
+@pytest.mark.parametrize("source", [each for each in SAMPLES if "spinwatch.middleware" not in each.values[0]])
 def test_python_samples_run(source, tmp_path):
     assert "not running" not in python(source, cwd=tmp_path, SPINWATCH_PROMETHEUS_ADDRESS="127.0.0.1:0").stderr
 

@@ -9,13 +9,13 @@ def test_the_demo_shows_quiet_runs_each_signal_and_the_gate(tmp_path):
     done = spinwatch("demo", "--save", tmp_path / "spans", OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT="20")
     assert (done.returncode, done.stderr) == (0, "")
     assert done.stdout.count("no finding") == 3
-    for part in ("is a script", "unit_tests failed; admitted", "no entry  not_independent"):
+    for part in ("is a script", "unit_tests failed; admitted", "no entry  not_independent", "it took another way"):
         assert part in done.stdout
     signals = {"repetition", "cost", "verifier"}
     assert all(f'signal="{signal}"' in done.stdout for signal in signals)
     runs = json_lines(spinwatch("scan", "--json", tmp_path / "spans").stdout)
     by_run = [{finding["signal"] for finding in run["findings"]} for run in runs if run["findings"]]
-    assert by_run == [{"repetition"}, {"cost"}, {"verifier"}]
+    assert by_run == [{"repetition"}, {"repetition"}, {"cost"}, {"verifier"}]
 
 
 def test_the_demo_keeps_running_with_a_runaway_that_its_printed_token_stops(tmp_path):

@@ -77,3 +77,10 @@ def test_the_guard_stops_a_looping_agent_with_a_complete_handoff(agent, example)
 def test_the_guard_leaves_a_healthy_agent_alone(agent, example):
     done = agent(example, FINE, "--guard")
     assert (done.stdout, done.events, done.tokens) == ("That is all I found.\n", [], 5_720)
+
+
+def test_the_middleware_example_is_stopped_when_it_goes_round_its_wordings_again(agent):
+    done = agent("with_middleware.py", STUCK)
+    assert done.stdout.count("tool: [Spinwatch] This call was not run") == 3
+    assert done.stdout.splitlines()[-1].startswith("ai: This run was stopped")
+    assert [each["reason"] for each in done.events if each["event"] == "spinwatch.handoff"] == ["no_progress"]

@@ -143,8 +143,10 @@ class LangChain:
         async for mode, data in agent.astream(self.request(text, history), stream_mode=["messages", "values"]):
             if mode == "values":
                 state = data
-            elif data[0].type in ("ai", "AIMessageChunk"):
+            elif data[1]["langgraph_node"] == "model":
+                assert data[0].type == "AIMessageChunk"
                 said += data[0].text
+        assert state["messages"][-1].type == "ai"
         return said, state["messages"]
 
     def run(self, agent, text, history=()):

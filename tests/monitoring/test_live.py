@@ -5,6 +5,7 @@ import re
 import sys
 import threading
 from contextlib import ExitStack
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -184,9 +185,17 @@ def test_every_panels_query_returns_data(stack):
     stack.host.play(loop(), healthy())
     stack.host.play(runaway("panels"), leave_open=True)
     assert len(TARGETS) > 30
+
+    def has_data(query):
+        if "guard_outcomes" in query:  # a share needs a count that grows after its first scrape
+            guarded = loop()
+            for rung in ("nudge", "block"):
+                guarded.add("spinwatch.ruling", {"spinwatch.ruling.rung": rung})
+            stack.host.play(guarded)
+        return [each for each in stack.ask(query) if each["value"][1] != "NaN"]
+
     for target in TARGETS:
-        asked = with_variables(target["expr"], rate_interval="20s")
-        until(lambda asked=asked: [each for each in stack.ask(asked) if each["value"][1] != "NaN"])
+        until(partial(has_data, with_variables(target["expr"], rate_interval="20s")))
 
 
 @pytest.mark.parametrize("scrape_seconds", [15, 60])

@@ -33,7 +33,14 @@ from spinwatch.settings import Content, Gate, Price, Prometheus, Settings, View,
 from spinwatch.testing import InMemoryExporter
 from spinwatch.web.client import url_on_this_machine
 
-_ALERT_METRICS = ("findings_total", "critical_run_wasted", "wasted_tokens_total", "gate_decisions", "baseline_median")
+_ALERT_METRICS = (
+    "findings_total",
+    "critical_run_wasted",
+    "wasted_tokens_total",
+    "gate_decisions",
+    "guard_outcomes",
+    "baseline_median",
+)
 # With --serve: a runaway that goes on for long enough to page if nobody stops it, and then a pause.
 _RUNAWAY_SECONDS = 300
 _QUIET_STEPS = 20
@@ -85,12 +92,12 @@ class Demo:
         self._console.print(
             "The model in this demo is a script. The tools, the OpenTelemetry SDK and Spinwatch are real."
         )
-        scenarios = Scenarios(self._provider.get_tracer("spinwatch.demo"), self._folder)
+        scenarios = Scenarios(self._provider, self._folder)
         for title, scenario in scenarios.in_order():
             self._console.print(f"\n{title}", style="bold")
             scenario()
             self._provider.force_flush()
-            rows = [*self._event_rows(), *self._gate_refusal_rows(spans.get_finished_spans()[-1])]
+            rows = [*self._event_rows(), *self._record_rows(spans.get_finished_spans()[-1])]
             print_rows(self._console, rows or [(plain("quiet", "green"), "no finding")])
         self._print_metrics()
         spans.shutdown()
@@ -117,12 +124,16 @@ class Demo:
                     f"{data['symptom']}; admitted to reflection because {data['independence']}",
                 )
 
-    def _gate_refusal_rows(self, root: Any) -> Iterator[tuple[Text, str]]:
-        """Why the gate turned away a run that ended on a failing verdict."""
+    def _record_rows(self, root: Any) -> Iterator[tuple[Text, str]]:
+        """What a guard did about a run, and why the gate turned away one that ended on a failing verdict."""
         detector = worker_of(self._processor).detector
         with detector.lock:
             runs = detector.engine.records(root.context.trace_id)
         for run in runs:
+            for each in run.interventions:
+                yield plain(each.rung, "cyan"), f"step {each.step}: the model is told how it has repeated {each.tool}"
+            if run.outcome_of("nudge") == "recovered":
+                yield plain("recovered", "green"), f"step {run.totals.steps}: it took another way, and finished"
             if not run.decision.admitted and any(not verdict.passed for verdict in run.verdicts):
                 yield plain("no entry", "cyan"), f"{run.decision.reason}: {run.decision.explanation}"
 

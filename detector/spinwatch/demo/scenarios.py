@@ -6,7 +6,7 @@ from collections.abc import Callable
 from itertools import cycle, islice
 from pathlib import Path
 
-from opentelemetry.trace import Tracer, get_current_span
+from opentelemetry.trace import TracerProvider, get_current_span
 
 from spinwatch.demo.agent import MODEL, run
 from spinwatch.demo.tools import ARTICLES, Project, Shop
@@ -44,8 +44,9 @@ _DRAFTS = (
 class Scenarios:
     """The demo's scripted runs, healthy and stuck."""
 
-    def __init__(self, tracer: Tracer, folder: Path) -> None:
-        self._tracer = tracer
+    def __init__(self, provider: TracerProvider, folder: Path) -> None:
+        self._provider = provider
+        self._tracer = provider.get_tracer("spinwatch.demo")
         self._shop = Shop()
         self._project = Project(folder)
 
@@ -58,6 +59,7 @@ class Scenarios:
                 lambda: self._revise(0.55, 0.7, 0.66, 0.8, 0.77, 0.93),
             ),
             ("Repetition: reworded searches that find the same article", self._give_up_late),
+            ("Guard: the same loop, with a model that is scripted to heed a nudge", self._recover),
             ("Cost: one support question that reads the whole order table", lambda: self._audit(32, "support")),
             (
                 "Verifier: twelve drafts between 0.78 and 0.84, under a pass mark of 0.9",
@@ -94,6 +96,17 @@ class Scenarios:
         with run(self._tracer, "support", _NEW_NAME) as agent:
             for query in islice(cycle(_REWORDINGS), 16):
                 agent.use(self._shop.search_help, query=query)
+
+    def _recover(self) -> None:
+        with run(self._tracer, "support", _NEW_NAME) as agent, Guard(tracer_provider=self._provider) as guard:
+            for query in cycle(_REWORDINGS):
+                ruling = guard.check()
+                if ruling.rung is not None:
+                    break
+                agent.use(self._shop.search_help, query=query)
+            agent.hear(ruling.warning or ruling.explanation)
+            agent.use(self._shop.open_ticket, summary="Reissue last month's invoice under the new company name")
+            agent.say("The help centre does not cover this, so I have asked our billing team to reissue the invoice.")
 
     def _audit(self, pages: int, name: str) -> None:
         with run(self._tracer, name, "Which orders had a teapot?") as agent:

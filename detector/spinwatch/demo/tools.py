@@ -34,6 +34,7 @@ class Shop:
         self._db = sqlite3.connect(":memory:")
         self._db.execute("CREATE TABLE articles (title, body)")
         self._db.execute("CREATE TABLE orders (number, item, price)")
+        self._db.execute("CREATE TABLE tickets (summary)")
         self._db.executemany("INSERT INTO articles VALUES (?, ?)", ARTICLES.items())
         orders = ((7000 + n, _ITEMS[n % len(_ITEMS)], 9 + n * 37 % 90) for n in range(400))
         self._db.executemany("INSERT INTO orders VALUES (?, ?, ?)", orders)
@@ -45,6 +46,10 @@ class Shop:
         title, body = max(articles, key=lambda row: len(words & set(row[0].lower().split()[-2:])))
         took = round((time.perf_counter() - started) * 1_000, 3)
         return json.dumps({"title": title, "body": body, "took_ms": took, "request_id": str(uuid.uuid4())})
+
+    def open_ticket(self, summary: str) -> str:
+        number = self._db.execute("INSERT INTO tickets VALUES (?)", (summary,)).lastrowid
+        return f"Ticket {number} is open. The billing team answers within one working day."
 
     def list_orders(self, page: int) -> str:
         return json.dumps(self._db.execute("SELECT * FROM orders LIMIT 8 OFFSET ?", (8 * (page - 1),)).fetchall())

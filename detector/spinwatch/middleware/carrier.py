@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 import weakref
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -20,7 +21,9 @@ from spinwatch.sdk.open_spans import Node
 from spinwatch.sdk.processor import live, worker_of
 
 OnHandoff = Callable[[Handoff], object]
+MODEL_CALL = Question("model call")
 
+_KEPT_NUDGES = 8
 _NO_AGENT_SPAN = (
     "no span around the agent was found; instrument it and call spinwatch.install() first, "
     "or run it inside `with spinwatch.Guard():`"
@@ -40,6 +43,21 @@ class RunStoppedError(Exception):
         return last_words(self.handoff)
 
 
+class _Nudge:
+    """A nudge, and the place in a model's input where it was first given."""
+
+    def __init__(self, words: str) -> None:
+        self.words = words
+        self._place: tuple[int, list[Any]] | None = None
+
+    def place_in(self, messages: list[Any]) -> int | None:
+        """None if the history has since been cut or rewritten."""
+        if self._place is None:
+            self._place = len(messages), messages[-1:]
+        index, before = self._place
+        return index if messages[index - 1 : index] == before else None
+
+
 class Carrier:
     """Asks the guard of one run. With no guard, the run goes on.
 
@@ -50,6 +68,7 @@ class Carrier:
         self._guard = guard
         self._on_handoff = on_handoff
         self._is_own = is_own
+        self._nudges: deque[_Nudge] = deque(maxlen=_KEPT_NUDGES)
 
     def ask(self, question: Question) -> Ruling:
         try:
@@ -63,7 +82,17 @@ class Carrier:
         except GuardError as error:
             return self._without_answer(error)
 
+    def with_nudges(self, messages: Sequence[Any], as_message: Callable[[str], Any]) -> list[Any]:
+        """A model's input with the run's nudges. Each keeps its place, so that a cached prompt stays valid."""
+        nudged = list(messages)
+        for nudge in self._nudges:
+            if (index := nudge.place_in(nudged)) is not None:
+                nudged.insert(index, as_message(nudge.words))
+        return nudged
+
     def _heard(self, ruling: Ruling) -> Ruling:
+        if ruling.warning is not None:
+            self._nudges.append(_Nudge(ruling.warning))
         if ruling.handoff is not None and ruling.refusal is None and self._on_handoff is not None:
             on_handoff, self._on_handoff = self._on_handoff, None
             on_handoff(ruling.handoff)

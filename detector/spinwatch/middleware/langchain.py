@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
-from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessageChunk, HumanMessage, ToolMessage
 from opentelemetry import trace
 
 from spinwatch.guard.guard import Question
 from spinwatch.guard.handoff import Handoff
-from spinwatch.middleware.carrier import Carrier, Carriers, OnHandoff, last_words, nearest_agent
-
-_MODEL_CALL = Question("model call")
+from spinwatch.middleware.carrier import MODEL_CALL, Carrier, Carriers, OnHandoff, last_words, nearest_agent
 
 
 class GuardMiddleware(AgentMiddleware):  # type: ignore[misc]
@@ -30,24 +27,16 @@ class GuardMiddleware(AgentMiddleware):  # type: ignore[misc]
         self._carriers = Carriers(limits, on_handoff)
 
     def wrap_model_call(self, request: ModelRequest, handler: Callable[[ModelRequest], ModelResponse]) -> Any:
-        ruling = self._carrier().ask(_MODEL_CALL)
-        if ruling.handoff is not None:
-            return _last_reply(ruling.handoff)
-        if ruling.warning is None:
-            return handler(request)
-        nudge = HumanMessage(ruling.warning)
-        return _kept_before(nudge, handler(request.override(messages=[*request.messages, nudge])))
+        carrier = self._carrier()
+        handoff = carrier.ask(MODEL_CALL).handoff
+        return handler(_nudged(request, carrier)) if handoff is None else _last_reply(handoff)
 
     async def awrap_model_call(
         self, request: ModelRequest, handler: Callable[[ModelRequest], Awaitable[ModelResponse]]
     ) -> Any:
-        ruling = await self._carrier().aask(_MODEL_CALL)
-        if ruling.handoff is not None:
-            return _last_reply(ruling.handoff)
-        if ruling.warning is None:
-            return await handler(request)
-        nudge = HumanMessage(ruling.warning)
-        return _kept_before(nudge, await handler(request.override(messages=[*request.messages, nudge])))
+        carrier = self._carrier()
+        handoff = (await carrier.aask(MODEL_CALL)).handoff
+        return await handler(_nudged(request, carrier)) if handoff is None else _last_reply(handoff)
 
     def wrap_tool_call(self, request: Any, handler: Callable[[Any], Any]) -> Any:
         refusal = self._carrier().ask(_about(request.tool_call)).refusal
@@ -74,10 +63,11 @@ def _refused(call: dict[str, Any], refusal: str) -> ToolMessage:
     return ToolMessage(refusal, tool_call_id=call["id"], name=call["name"], status="error")
 
 
-def _kept_before(nudge: HumanMessage, response: ModelResponse) -> ModelResponse:
-    """The nudge enters the history, just where the model saw it."""
-    return replace(response, result=[nudge, *response.result])
+def _nudged(request: ModelRequest, carrier: Carrier) -> ModelRequest:
+    """A nudge stays out of the graph's state, from which it would be streamed to the user as the model node's."""
+    return request.override(messages=carrier.with_nudges(request.messages, HumanMessage))
 
 
-def _last_reply(handoff: Handoff) -> AIMessage:
-    return AIMessage(last_words(handoff), response_metadata={"spinwatch_handoff": handoff.to_dict()})
+def _last_reply(handoff: Handoff) -> AIMessageChunk:
+    """A chunk, since many applications stream nothing else. The graph's state makes a whole message of it."""
+    return AIMessageChunk(last_words(handoff), response_metadata={"spinwatch_handoff": handoff.to_dict()})

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import weakref
 from collections.abc import Awaitable, Callable
 from copy import copy
 from dataclasses import replace
@@ -20,11 +19,16 @@ from agents import (
 from opentelemetry import trace
 
 from spinwatch.guard.guard import Question
-from spinwatch.guard.ladder import Ruling
-from spinwatch.middleware.carrier import Carrier, Carriers, OnHandoff, RunStoppedError, last_words, nearest_agent
+from spinwatch.middleware.carrier import (
+    MODEL_CALL,
+    Carrier,
+    Carriers,
+    OnHandoff,
+    RunStoppedError,
+    last_words,
+    nearest_agent,
+)
 from spinwatch.sdk.open_spans import Node
-
-_KEPT_NUDGES = 8
 
 
 def guarded(agent: Agent[Any], *, on_handoff: OnHandoff | None = None, **limits: Any) -> Agent[Any]:
@@ -51,27 +55,11 @@ def with_hook(hooks: Any, own: Any, before_model_call: Callable[[list[Any]], Awa
     return hooks
 
 
-class _Nudge:
-    """The SDK lets nothing be added to a run's history, so a nudge is put back at its place in each later input."""
-
-    def __init__(self, words: str) -> None:
-        self._item = {"role": "user", "content": words}
-        self._place: tuple[int, object] | None = None
-
-    def add_to(self, items: list[Any]) -> None:
-        if self._place is None:
-            self._place = len(items), items[-1:]
-        index, before = self._place
-        if items[index - 1 : index] == before:
-            items.insert(index, self._item)
-
-
 class _Guarding:
     """What the guarded copies of one agent and its handoffs share."""
 
     def __init__(self, carriers: Carriers) -> None:
         self._carriers = carriers
-        self._nudges: weakref.WeakKeyDictionary[Carrier, list[_Nudge]] = weakref.WeakKeyDictionary()
         self._guardrail = ToolInputGuardrail(self._before_tool_call, name="spinwatch")
 
     def copy_of(self, agent: Agent[Any], copies: dict[int, Agent[Any]]) -> Agent[Any]:
@@ -104,19 +92,12 @@ class _Guarding:
     def _carrier(self) -> Carrier:
         return self._carriers.of_run([trace.get_current_span()], _around_handoffs)
 
-    async def _ask(self, carrier: Carrier) -> Ruling:
-        ruling = await carrier.aask(Question("model call"))
-        if ruling.warning is not None:
-            self._nudges[carrier] = [*self._nudges.get(carrier, ())[1 - _KEPT_NUDGES :], _Nudge(ruling.warning)]
-        return ruling
-
     async def _before_model_call(self, input_items: list[Any]) -> None:
         carrier = self._carrier()
-        if (handoff := (await self._ask(carrier)).handoff) is not None:
+        if (handoff := (await carrier.aask(MODEL_CALL)).handoff) is not None:
             # No function tool ran in the last turn, and the SDK has no other way to end a run.
             raise RunStoppedError(handoff)
-        for nudge in self._nudges.get(carrier, ()):
-            nudge.add_to(input_items)
+        input_items[:] = carrier.with_nudges(input_items, lambda words: {"role": "user", "content": words})
 
     async def _before_tool_call(self, data: Any) -> ToolGuardrailFunctionOutput:
         call = data.context
@@ -128,7 +109,7 @@ class _Guarding:
     def _after_tools(self, agent: Agent[Any]) -> Any:
         async def decide(context: Any, results: list[Any]) -> ToolsToFinalOutputResult:
             own = await _own_decision(agent.tool_use_behavior, context, results)
-            if own.is_final_output or (handoff := (await self._ask(self._carrier())).handoff) is None:
+            if own.is_final_output or (handoff := (await self._carrier().aask(MODEL_CALL)).handoff) is None:
                 return own
             return ToolsToFinalOutputResult(True, last_words(handoff) if agent.output_type in (None, str) else handoff)
 

@@ -15,7 +15,7 @@ from pydantic_graph import End
 
 from spinwatch.guard.guard import Question
 from spinwatch.guard.handoff import Handoff
-from spinwatch.middleware.carrier import Carrier, Carriers, OnHandoff, last_words
+from spinwatch.middleware.carrier import MODEL_CALL, Carrier, Carriers, OnHandoff, last_words
 
 
 class GuardCapability(AbstractCapability[Any]):  # type: ignore[misc]
@@ -50,7 +50,7 @@ class GuardCapability(AbstractCapability[Any]):  # type: ignore[misc]
 
     async def before_node_run(self, ctx: RunContext[Any], *, node: Any) -> Any:
         if Agent.is_model_request_node(node):
-            ruling = await self._carrier.aask(Question("model call"))
+            ruling = await self._carrier.aask(MODEL_CALL)
             self._handoff = ruling.handoff
             if ruling.warning is not None:
                 node.request.parts = [*node.request.parts, UserPromptPart(ruling.warning)]

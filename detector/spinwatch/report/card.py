@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from spinwatch.model.events import iso_time
 from spinwatch.model.findings import Finding, Severity, most_severe_first
@@ -87,6 +88,14 @@ class Card(Struct, frozen=True):
         return {finding.step: finding.severity for finding in self.run.findings}
 
     @property
+    def rungs(self) -> dict[int, list[str]]:
+        """By step: what a guard did after it."""
+        by_step: dict[int, list[str]] = {}
+        for each in self.run.interventions:
+            by_step.setdefault(each.step, []).append(each.rung)
+        return by_step
+
+    @property
     def state_text(self) -> str:
         if self.run.looping:
             return "looping"
@@ -139,5 +148,6 @@ class Card(Struct, frozen=True):
         }
         if timeline:
             data["timeline"] = msgspec.to_builtins(run.timeline.steps())
+            data["interventions"] = [asdict(each) for each in run.interventions]
             data["scores"] = msgspec.to_builtins(run.timeline.scores())
         return data

@@ -17,6 +17,7 @@ from spinwatch import __version__
 from spinwatch.engine.publishing import Snapshot, TaskCounters, TaskKey, counters
 from spinwatch.model.findings import Severity
 from spinwatch.model.gate import Reason
+from spinwatch.model.rulings import RUNGS, Outcome
 from spinwatch.model.spans import trace_hex
 from spinwatch.signals import SIGNALS
 from spinwatch_exporters.prometheus.samples import Row, metric
@@ -34,6 +35,7 @@ def families(snapshot: Snapshot, ended_runaways: Sequence[tuple[TaskKey, int]], 
     yield from _findings(snapshot.tasks)
     yield from _cost(snapshot)
     yield from _gate(snapshot.tasks)
+    yield from _guards(snapshot.tasks)
     yield from _health(snapshot, started)
 
 
@@ -154,6 +156,17 @@ def _gate(tasks: _Tasks) -> Iterator[Metric]:
         "Runs with a finding or a failing verdict that nobody independent judged.",
         unconfirmed,
     )
+
+
+def _guards(tasks: _Tasks) -> Iterator[Metric]:
+    rulings: list[Row] = []
+    outcomes: list[Row] = []
+    for key, task in tasks.items():
+        rulings += [(key._asdict() | {"rung": rung}, task.rulings[rung]) for rung in RUNGS]
+        for rung, outcome in product(RUNGS[:-1], get_args(Outcome)):
+            outcomes.append((key._asdict() | {"rung": rung, "outcome": outcome}, task.outcomes[rung, outcome]))
+    yield metric("guard_rulings_total", "Nudges, refused calls and stops.", rulings)
+    yield metric("guard_outcomes_total", "Finished runs that were nudged or blocked, by what followed.", outcomes)
 
 
 def _blind_spots(snapshot: Snapshot) -> Metric:
