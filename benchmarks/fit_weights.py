@@ -1,10 +1,11 @@
 """Fit the weights of the repetition signal's terms, and say how they do on sources that the fit has not seen.
 
-    python -m benchmarks.fit_weights LABELS_FOLDER [--write]
+    python -m benchmarks.fit_weights LABELS_FOLDER... [--write]
 
-The folder holds `labels.jsonl`. Each line has `file` (of runs, relative to the folder; each file is one source),
+Each folder holds `labels.jsonl`. A line has `file` (of runs, relative to the folder; each file is one source),
 `trace_id`, `label` (stuck, healthy or unclear) and `through` (the position of the last span that the label covers).
-If a file `NAME.labels.jsonl` lies beside a file of runs, its successful runs also count, weakly, as healthy.
+If a file `NAME.labels.jsonl` lies beside a file of runs, its successful runs also count, weakly, as healthy. So do the
+first few seeds of the generated kinds in `tests/scenarios/generated/`. No other test scenario is in the fit.
 
 A run is flagged when its level reaches the warning threshold, and the level is a weighted sum of terms over a stretch
 of attempts. So each run gives one row, the sums over the stretch where its level peaks, and a logistic regression
@@ -26,8 +27,8 @@ from spinwatch.analysis.labels import read_labels
 from spinwatch.formats.batch import Batch
 from spinwatch.scan.replay import Replay, sorted_input
 from spinwatch.signals.repetition import terms, weights
-from spinwatch.signals.repetition.level import Level, scale_for
-from tests.scenarios import catalogue
+from spinwatch.signals.repetition.level import Level, fade_of, scale_for
+from tests.scenarios.generated.kinds import KINDS, MISSED
 from tests.support.judging import read
 
 SETTINGS = Settings()
@@ -37,23 +38,27 @@ START = {
     terms.PLAIN_REPEAT: 1.0,
     terms.SAME_FAILURE: 0.7,
     terms.CYCLE: 0.7,
+    terms.SCREEN_CYCLE: 0.7,
     terms.REWORDED: 0.8,
+    terms.FRUITLESS: 0.7,
     terms.OVERLAP: 0.5,
-    terms.NEAR_REPEAT: 0.6,
-    terms.SCREEN_RETRY: 0.2,
+    terms.SCREEN_RETRY: 0.3,
+    terms.SAME_ARGUMENTS: 0.3,
     terms.SAME_WORDS: 0.3,
+    terms.SAME_REASONING: 0.8,
     terms.RESTATED_TEXT: 0.8,
-    terms.OLD_MESSAGE: 0.8,
+    terms.OLD_MESSAGE: 1.0,
     terms.NEWS: -0.7,
 }
 FITTED = [name for name in START if name != terms.PLAIN_REPEAT]
-# How much a row counts, beside a real stuck run: an invented run, and a success that nobody has labelled.
+# How much a row counts, beside a real stuck run: a generated run, and a success that nobody has labelled.
 # A row that should be quiet counts more again, since a false alarm is worse than a miss.
-INVENTED = 6.0
+GENERATED = 1.5
 SUCCESS = 0.3
-QUIET = 1.8
+QUIET = 1.3
+SEEDS = 4
 INVERSE_PENALTY = 0.1
-ROUNDS = 5
+ROUNDS = 4
 # The starting level is multiplied by this, so that the penalty leaves its coefficient alone.
 _UNPENALISED = 100
 
@@ -77,103 +82,105 @@ class Example:
     stuck: bool
     attempts: list[Attempt] = field(default_factory=list)
     importance: float = 1.0
-    labelled: bool = True
-    # Whether the verifier signal flags it, whatever the weights.
+    # The folder of its label, if it has one.
+    folder: str | None = None
+    # Whether scores or an obstacle flag it, whatever the weights.
     flagged_otherwise: bool = False
 
     def peak(self, chosen: weights.Weights) -> tuple[float, Counter]:
         """The highest level, and each term's sum over the stretch that led to it."""
         level = Level()
-        best = 0.0, Counter()
-        sums = Counter()
-        before_batch = Counter()
+        # Each attempt since the level was zero: its terms, the share of them that counted, and the fading before it.
+        stretch = []
+        highest, at_peak, scale = 0.0, [], 1.0
         for attempt in self.attempts:
             if attempt.terms is None:
-                level.reset()
-                sums = Counter()
-                before_batch = Counter()
+                level.scale(0)
                 continue
-            parts = {name: value * chosen[name] for name, value in attempt.terms.items()}
-            fade = weights.fade_of(parts, attempt.patience)
-            if not attempt.in_batch:
-                before_batch = Counter({name: value * (1 - fade) for name, value in sums.items()})
-            change = weights.change_of(parts)
-            unbounded = sum(parts.values())
-            if not level.add(change, fade=fade, in_batch=attempt.in_batch):
+            change = weights.change_of(attempt.terms, chosen)
+            stretch = stretch if level.value else []
+            if not level.add(change, attempt.patience, in_batch=attempt.in_batch) or not level.value:
                 continue
-            kept = change / unbounded if unbounded else 1.0
-            sums = before_batch + Counter({name: value * kept for name, value in attempt.terms.items()})
-            if not level.value:
-                sums = Counter()
-            elif change > 0 and level.value * attempt.scale > best[0]:
-                best = level.value * attempt.scale, Counter({name: sums[name] * attempt.scale for name in sums})
-        return best
+            fade = stretch.pop()[2] if attempt.in_batch and stretch else fade_of(change, attempt.patience)
+            unbounded = sum(value * chosen[name] for name, value in attempt.terms.items())
+            stretch.append((attempt.terms, change / unbounded if unbounded else 1.0, fade))
+            if change > 0 and level.value * attempt.scale > highest:
+                highest, at_peak, scale = level.value * attempt.scale, stretch[-200:], attempt.scale
+        sums = Counter()
+        for found, counted, fade in reversed(at_peak):
+            for name, value in found.items():
+                sums[name] += value * counted * scale
+            scale *= 1 - fade
+        return highest, sums
 
     def is_flagged(self, chosen: weights.Weights) -> bool:
         return self.flagged_otherwise or self.peak(chosen)[0] >= THRESHOLD - 1e-9
 
 
 def record(spans: list, positions: dict) -> tuple[dict[int, list[Attempt]], dict[int, int]]:
-    """By trace: its attempts, and the position of its first verifier finding."""
+    """By trace: its attempts, and the position of its first finding that no weight bears on."""
     attempts = defaultdict(list)
 
     def note(trace_id, span_id, observation):
         position = positions[trace_id, span_id]
-        if observation.repeat is not None:
-            features = observation.repeat.features
+        if isinstance(repeat := observation.repeat, weights.Attempt):
+            found = {name: value for name, value in repeat.terms.items() if value}
             scale = scale_for(observation.cost, observation.median)
-            patience = terms.patience_for(features, SETTINGS)
-            found = terms.terms_of(features, SETTINGS, patience)
-            attempts[trace_id].append(Attempt(position, found, features.timing.in_batch, scale, patience))
+            attempts[trace_id].append(Attempt(position, found, repeat.features.timing.in_batch, scale, repeat.patience))
         elif observation.trend is not None and observation.trend.improved:
             attempts[trace_id].append(Attempt(position, None))
 
     with sorted_input([Batch(spans)], SETTINGS) as sorter:
         replay = Replay(sorter, SETTINGS)
         replay.engine.context.signals.recorder = note
-        findings = [each for run in replay for each in run.findings if each.signal == "verifier"]
+        # With only plain repeats weighed, no finding of the level hides one of an obstacle.
+        replay.engine.context.signals.weights = dict.fromkeys(START, 0.0) | {terms.PLAIN_REPEAT: 1e-3, terms.NEWS: -1}
+        findings = [each for run in replay for each in run.findings if each.signal != "cost"]
     return attempts, {each.trace_id: positions[each.trace_id, each.span_id] for each in reversed(findings)}
 
 
-def real_examples(folder: Path) -> list[Example]:
-    labels = [json.loads(line) for line in (folder / "labels.jsonl").read_text("utf-8").splitlines()]
+def real_examples(*folders: Path) -> list[Example]:
+    labels = defaultdict(dict)
+    for folder in folders:
+        for label in map(json.loads, (folder / "labels.jsonl").read_text("utf-8").splitlines()):
+            labels[(folder / label["file"]).resolve()][int(label["trace_id"], 16)] = label | {"folder": folder.name}
+    return [example for path in sorted(labels) for example in examples_in(path, labels[path])]
+
+
+def examples_in(path: Path, labels: dict[int, dict]) -> list[Example]:
+    source = path.name.partition(".")[0]
+    spans = read(path).spans
+    counts = Counter()
+    positions = {}
+    for span in spans:
+        counts[span.trace_id] += 1
+        positions[span.trace_id, span.span_id] = counts[span.trace_id]
+    attempts, alarms = record(spans, positions)
     examples = []
-    for file in sorted({label["file"] for label in labels}):
-        path = folder / file
-        source = path.name.partition(".")[0]
-        spans = read(path).spans
-        counts = Counter()
-        positions = {}
-        for span in spans:
-            counts[span.trace_id] += 1
-            positions[span.trace_id, span.span_id] = counts[span.trace_id]
-        attempts, verifier = record(spans, positions)
-        own = {int(label["trace_id"], 16): label for label in labels if label["file"] == file}
-        for trace_id, label in own.items():
-            if label["label"] != "unclear":
-                covered = [each for each in attempts[trace_id] if each.position <= label["through"]]
-                otherwise = verifier.get(trace_id, float("inf")) <= label["through"]
-                examples.append(Example(source, label["label"] == "stuck", covered, flagged_otherwise=otherwise))
-        outcomes = path.with_name(f"{source}.labels.jsonl")
-        for trace_id, outcome in read_labels(outcomes).outcomes.items() if outcomes.exists() else ():
-            example = Example(source, False, attempts[trace_id], SUCCESS, labelled=False)
-            if outcome.good and trace_id not in own and example.peak(START)[0] > THRESHOLD / 2:
-                examples.append(example)
+    for trace_id, label in labels.items():
+        if label["label"] != "unclear":
+            covered = [each for each in attempts[trace_id] if each.position <= label["through"]]
+            otherwise = alarms.get(trace_id, float("inf")) <= label["through"]
+            examples.append(Example(source, label["label"] == "stuck", covered, 1.0, label["folder"], otherwise))
+    outcomes = path.with_name(f"{source}.labels.jsonl")
+    for trace_id, outcome in read_labels(outcomes).outcomes.items() if outcomes.exists() else ():
+        example = Example(source, False, attempts[trace_id], SUCCESS, flagged_otherwise=trace_id in alarms)
+        if outcome.good and trace_id not in labels and example.peak(START)[0] > THRESHOLD / 2:
+            examples.append(example)
     return examples
 
 
-def invented_examples() -> list[Example]:
+def generated_examples() -> list[Example]:
     examples = []
-    for scenario in catalogue.ALL:
-        spans = scenario.spans()
-        attempts, _ = record(spans, {(span.trace_id, span.span_id): number for number, span in enumerate(spans, 1)})
-        last = scenario.window[1] if scenario.window else len(spans) - 2 * scenario.stuck
-        in_order = sorted((each for own in attempts.values() for each in own), key=lambda each: each.position)
-        covered = [each for each in in_order if each.position <= last]
-        example = Example(scenario.name, scenario.stuck, covered, INVENTED, labelled=False)
-        # The others are loops of scores or of cost.
-        if not scenario.stuck or example.peak(START)[0] > THRESHOLD / 3:
-            examples.append(example)
+    for kind in KINDS:
+        # The attempts of several agents, or the cost of several runs, make no one level.
+        if kind.name in MISSED or any(word in kind.name for word in ("agent", "schedule", "history", "task_type")):
+            continue
+        for seed in range(SEEDS):
+            spans = kind.play(seed).spans
+            attempts, alarms = record(spans, {(span.trace_id, span.span_id): at for at, span in enumerate(spans)})
+            in_order = sorted((each for own in attempts.values() for each in own), key=lambda each: each.position)
+            examples.append(Example("generated", kind.stuck, in_order, GENERATED, flagged_otherwise=bool(alarms)))
     return examples
 
 
@@ -209,17 +216,19 @@ def show(name: str, judged: list[tuple[Example, bool]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("folders", type=Path, nargs="+")
     parser.add_argument("--write", action="store_true", help="replace the shipped weights")
     arguments = parser.parse_args()
-    examples = real_examples(arguments.folder) + invented_examples()
-    labelled = [each for each in examples if each.labelled]
+    examples = real_examples(*arguments.folders) + generated_examples()
+    labelled = [each for each in examples if each.folder]
     chosen = fit(examples)
     without = {name: fit([each for each in examples if each.source != name]) for name in {e.source for e in labelled}}
     left_out = [(each, each.is_flagged(without[each.source])) for each in labelled]
     print(f"{json.dumps(chosen)}\n\n| Given labels only | Precision | Recall |\n|---|---|---|")
     show("Each source left out of the fit", left_out)
     show("All sources in the fit", [(each, each.is_flagged(chosen)) for each in labelled])
+    for folder in arguments.folders:
+        show(f"{folder.name}, each source left out", [pair for pair in left_out if pair[0].folder == folder.name])
     for source in sorted(without):
         show(f"{source}, left out", [pair for pair in left_out if pair[0].source == source])
     for name in FITTED:

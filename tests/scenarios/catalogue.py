@@ -1,4 +1,4 @@
-"""Every invented run in one list, for the tests and for fitting the weights."""
+"""Every written and recorded scenario in one list. None of them is in the fit of the weights."""
 
 import inspect
 import json

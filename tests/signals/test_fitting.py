@@ -8,8 +8,9 @@ from tests.support.traces import Trace, healthy
 
 def failing(times):
     trace = Trace()
-    for number in range(times):
-        trace.call("get", {"url": f"https://example.com/{'abcdefghijkl'[number]}"}, "403 Forbidden", error="403")
+    trace.call("list", {}, "The shop has no index.", user="Find the price list.")
+    for name in "abcdefghijkl"[:times]:
+        trace.call("get", {"url": f"https://example.com/{name * 5}"}, f"{name * 5}: not found")
     return trace
 
 

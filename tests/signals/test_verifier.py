@@ -3,7 +3,7 @@ from msgspec.structs import replace
 
 from spinwatch import Settings
 from spinwatch.model.steps import Evaluation, ToolCall
-from spinwatch.signals.base import Observation, Score
+from spinwatch.signals.base import LatestWork, Observation, Score
 from spinwatch.signals.scores import ScoreMeter
 from spinwatch.signals.verifier import Verifier
 from tests.support.judging import judge
@@ -165,7 +165,7 @@ def test_a_stall_that_holds_is_judged_by_new_settings_at_the_next_observation(se
     for number in range(12):
         score = Score(Evaluation("tone", number, 1, 0, score=0.6), passed=None, draft=number)
         seen = observation(score, number)
-        before = verifier.observe(replace(seen, trend=meter.measure(score, seen, explored=False, other_item=False)))
+        before = verifier.observe(replace(seen, trend=meter.measure(score, seen, LatestWork(explored=False))))
     after = verifier.observe(observation(step, 12, **settings))
     assert before.prolonged
     assert (after and ("critical" if after.prolonged else "warning")) == severity

@@ -12,7 +12,6 @@ from spinwatch.error_log import log
 from spinwatch.runtime.detector import Detector
 from spinwatch.sdk.job_queue import JobQueue
 from spinwatch.sdk.live import Ended, LiveSpans
-from spinwatch.signals import repetition
 from spinwatch.text.basics import plural
 
 T = TypeVar("T")
@@ -37,8 +36,6 @@ class Worker:
     """The processor's buffer before the pipeline: a bounded queue, and the thread that empties it."""
 
     def __init__(self, detector: Detector) -> None:
-        # NumPy is loaded now, and not on the thread: a fork in the middle of an import leaves the child half a module.
-        repetition.preload()
         self.detector = detector
         self.live_spans = LiveSpans(detector.pipeline.reader)
         # Each is called on every round until it returns True.

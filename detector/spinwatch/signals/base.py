@@ -34,6 +34,18 @@ class Repeat(Struct, frozen=True):
         return False
 
 
+class LatestWork(Struct):
+    """What is known of the work that an agent's next score is about."""
+
+    # Whether it brought anything that the agent had not seen, and whether it counted as a repeat.
+    explored: bool = True
+    repeated: bool = False
+    # Whether it was about another item than the work before.
+    other_item: bool = False
+    # Whether the agent has had a score. Until then, nothing needs to tell its items apart.
+    scored: bool = False
+
+
 class Round(Struct, frozen=True):
     """One piece of work that fell short, and one evaluator's answer to it."""
 

@@ -12,7 +12,7 @@ from spinwatch.bounded import BoundedDict
 from spinwatch.model.scores import direction
 from spinwatch.model.steps import Evaluation
 from spinwatch.settings import Verifier
-from spinwatch.signals.base import Observation, Round, Score, Trend
+from spinwatch.signals.base import LatestWork, Observation, Round, Score, Trend
 from spinwatch.text.basics import clip
 from spinwatch.text.similarity import numbers
 
@@ -43,11 +43,12 @@ class ScoreMeter:
     def __init__(self) -> None:
         self._series: BoundedDict[SeriesKey, _Series] = BoundedDict(EVALUATORS)
 
-    def measure(self, score: Score, observation: Observation, *, explored: bool, other_item: bool) -> Trend | None:
+    def measure(self, score: Score, observation: Observation, work: LatestWork) -> Trend | None:
         """Remember a score. Returns None if it is no round: it says nothing, or is one of several candidates.
 
-        The score of an `other_item` begins a new series, since it is no revision of the work before.
+        The score of another item begins a new series, since it is no revision of the work before.
         """
+        work.scored = True
         evaluation = score.evaluation
         settings = observation.settings.verifier
         key = series_of(evaluation)
@@ -58,16 +59,19 @@ class ScoreMeter:
         series = self._series.get(key) or _Series()
         series.highest = max(series.highest, evaluation.score or 0)
         self._series.put(key, series)
-        if score.passed or (score.passed is None and good_enough(evaluation, settings, series.highest)):
+        # Zero may be the best score or the worst. Either way it has not moved, which counts while the work repeats.
+        only_zeros = evaluation.score == series.highest == 0 and len(gaining_signs(score)) > 1
+        is_good = score.passed is None and good_enough(evaluation, settings, series.highest)
+        if score.passed or (is_good and not (only_zeros and evaluation.pass_mark is None)):
             fell_short_before = bool(series.rounds)
             series.rounds = []
             return Trend(rounds=(), last_gain=0, improved=fell_short_before)
-        if other_item:
+        if work.other_item or (only_zeros and not work.repeated):
             series.rounds = []
         rounds = series.rounds
         if rounds and _side_by_side(observation, rounds[-1]):
             return None
-        insort(rounds, _round(score, observation, rounds, explored=explored), key=lambda each: each.end)
+        insort(rounds, _round(score, observation, rounds, explored=work.explored), key=lambda each: each.end)
         del rounds[:-_ROUNDS]
         gain = last_gain(rounds, score, settings)
         return Trend(tuple(rounds), gain, improved=0 < gain == len(rounds) - 1)

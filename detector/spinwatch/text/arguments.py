@@ -14,12 +14,17 @@ _MAX_DEPTH = 4
 _MIN_ECHO = 3
 
 
+def values_of(arguments: str) -> list[str]:
+    """The values in their order. Arguments that are not JSON are one value."""
+    parsed = parse_json(arguments)
+    return list(islice(_values(arguments if parsed is None else parsed, _MAX_DEPTH), _MAX_FIELDS))
+
+
 def echoes(arguments: str | None) -> list[str]:
-    """The values that a result may merely repeat, longest first. Arguments that are not JSON are one value."""
+    """The values that a result may merely repeat, longest first."""
     if not arguments or len(arguments) > _MAX_CHARS:
         return []
-    parsed = parse_json(arguments)
-    values = islice(_values(arguments if parsed is None else parsed, _MAX_DEPTH), _MAX_FIELDS)
+    values = values_of(arguments)
     return sorted((value for value in values if value.isdigit() or len(value) >= _MIN_ECHO), key=len, reverse=True)
 
 

@@ -37,7 +37,7 @@ def parse_json(text: str | bytes | msgspec.Raw) -> Any:
 
 def ends(text: str, size: int) -> str:
     """The start and end of `text`, where its subject and its conclusion are."""
-    return text if len(text) <= size else f"{text[: size // 2]} … {text[-(size // 2) :]}"
+    return text if len(text) <= size else f"{text[: size // 2]} ... {text[-(size // 2) :]}"
 
 
 def clip(text: str, size: int) -> str:

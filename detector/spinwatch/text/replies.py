@@ -1,9 +1,8 @@
-"""What a tool's reply amounts to. Tools rarely say so in a field, so this looks for the phrases in `phrases.toml`."""
+"""What a reply amounts to. Tools rarely say so in a field, so this looks for the phrases in `phrases.toml`."""
 
 from __future__ import annotations
 
 import re
-import string
 import tomllib
 from functools import lru_cache
 from importlib.resources import files
@@ -11,7 +10,7 @@ from importlib.resources import files
 import msgspec
 from msgspec import Struct
 
-from spinwatch.text.basics import encode
+from spinwatch.text.similarity import tokens
 
 _OPENING_CHARS = 50
 _SHORT_CHARS = 300
@@ -19,21 +18,30 @@ _MAX_OBJECT_CHARS = 16_000
 # A phrase that is denied, or that is the name of an empty field or of a file, does not mean it.
 _NOT_DENIED = r"(?<!\bno )(?<!\b0 )(?<!\bnot )(?<!\bnon )(?<!/)"
 _NOT_EMPTY = r"""(?!(?: count| code)?["']? ?[:=] ?(?:null|none|false|0\b|\[\]|\{\}|""|'')|\.[a-z])"""
-_STATUS_UNDER_WAY = re.compile(r"""\b(?:status|state|phase)["']? ?[:=] ?["']?(?!miss|fail)[a-z]{3,12}ing\b""")
-_PUNCTUATION_AS_SPACE = bytes.maketrans(string.punctuation.encode(), b" " * len(string.punctuation))
+_STATUS_UNDER_WAY = re.compile(r"\b(?:status|state|phase)\W?\W?[:=>]\W{0,2}(?!miss|fail)[a-z]{3,12}ing\b")
+_DECLINED = re.compile(r'"(?:ok|success|accepted|approved|valid|passed)": ?false')
+_EMPTY_LIST = re.compile(r"(?:[^\[]*\[\])+[^\[]*")
+# Many commands say that they found nothing only by their exit code.
+_NO_REASON = re.compile(r"\W*+(?:(?:error|failed|command|process|exit(?:ed)?|with|code|status|\d\b)\W*+)*+", re.I)
+# A short line or two of an envelope may follow it.
+_FINAL_ERROR = re.compile(r"\n(\W{0,4}[\w.]{1,80}(?:Error|Exception): .*+)(?:\n.{0,24}+){0,2}\Z")
 _EXCEPTION = re.compile(r"^\W{0,4}[\w.]{1,80}(?:Error|Exception)(?::|$)", re.M)
 
 
 class ReplyKind(Struct, frozen=True):
     """Which of the lists of phrases a reply matches."""
 
-    waiting: bool
-    failure: bool
-    nothing: bool
-    receipt: bool
+    waiting: bool = False
+    failure: bool = False
+    refusal: bool = False
+    nothing: bool = False
+    receipt: bool = False
+    # A failure that gives no reason.
+    silent: bool = False
 
 
-PLAIN_REPLY = ReplyKind(waiting=False, failure=False, nothing=False, receipt=False)
+PLAIN_REPLY = ReplyKind()
+_NOTHING_FOUND = ReplyKind(nothing=True, silent=True)
 
 
 class _Status(Struct):
@@ -47,45 +55,28 @@ class _Status(Struct):
 _decode_status = msgspec.json.Decoder(_Status).decode
 
 
-class _Phrases:
-    """One of the lists of phrases."""
-
-    def __init__(self, phrases: list[str]) -> None:
-        choices = "|".join(map(re.escape, phrases))
-        self._pattern = re.compile(
-            rf"(?<![a-zа-я0-9])(?=(?:{choices})){_NOT_DENIED}(?:{choices})(?![a-zа-я0-9]){_NOT_EMPTY}"
-        )
-        self._longest_words = {max(_words(phrase), key=len) for phrase in phrases}
-
-    def are_in(self, text: str, words: list[bytes]) -> bool:
-        """A look at its `words` spares most texts the pattern. That needs a script with spaces."""
-        if text.isascii() and self._longest_words.isdisjoint(words):
-            return False
-        return self._pattern.search(text) is not None
-
-
-def _words(text: str) -> list[bytes]:
-    return encode(text).translate(_PUNCTUATION_AS_SPACE).split()
+def _pattern(phrases: list[str]) -> re.Pattern[str]:
+    choices = "|".join(map(re.escape, phrases))
+    return re.compile(rf"(?<![a-zа-я0-9])(?=(?:{choices})){_NOT_DENIED}(?:{choices})(?![a-zа-я0-9]){_NOT_EMPTY}")
 
 
 _PHRASES = tomllib.loads(files(__package__).joinpath("phrases.toml").read_text("utf-8"))
-_WAITING = _Phrases(_PHRASES["waiting"])
-_FAILURE = _Phrases(_PHRASES["failure"])
-_NOTHING = _Phrases(_PHRASES["nothing"])
-_RECEIPT = _Phrases(_PHRASES["receipt"])
+_PATTERNS = {name: _pattern(phrases) for name, phrases in _PHRASES.items()}
+# The longest word of each phrase. A look at its words spares most texts in ASCII the patterns.
+_KEY_WORDS = {name: {max(tokens(phrase), key=len) for phrase in phrases} for name, phrases in _PHRASES.items()}
 
 
-def kind_of(reply: str) -> ReplyKind:
+def kind_of(reply: str, *, failed: bool = False) -> ReplyKind:
     if len(reply) <= _SHORT_CHARS:
-        return _kind(reply)
+        return _NOTHING_FOUND if failed and _NO_REASON.fullmatch(reply) else _kind(reply)
     opening = reply[:_OPENING_CHARS].lstrip().partition("\n")[0]
     return _kind(f"{opening}\n{_status_field(reply)}\n{_last_line(reply)}")
 
 
 def final_error(reply: str) -> str | None:
     """The exception that a report of several lines ends with. What a traceback quotes above it varies with the call."""
-    line = _last_line(reply)
-    return line if _EXCEPTION.match(line) else None
+    found = _FINAL_ERROR.search(reply[-_SHORT_CHARS:])
+    return found[1] if found else None
 
 
 def _status_field(reply: str) -> str:
@@ -108,12 +99,15 @@ def _last_line(reply: str) -> str:
 @lru_cache(maxsize=256)
 def _kind(reply: str) -> ReplyKind:
     text = reply.lower().replace("_", " ").replace("-", " ")
-    words = _words(text)
-    under_way = ("stat" in text or "phase" in text) and _STATUS_UNDER_WAY.search(text) is not None
-    raised = ("error" in text or "exception" in text) and _EXCEPTION.search(reply) is not None
-    return ReplyKind(
-        waiting=under_way or _WAITING.are_in(text, words),
-        failure=raised or _FAILURE.are_in(text, words),
-        nothing=_NOTHING.are_in(text, words) or reply.strip() == "[]",
-        receipt=_RECEIPT.are_in(text[:_OPENING_CHARS], words),
-    )
+    words = tokens(text) if text.isascii() else None
+    possible = [name for name, key_words in _KEY_WORDS.items() if words is None or not key_words.isdisjoint(words)]
+    found = {name for name in possible if _PATTERNS[name].search(text[:_OPENING_CHARS] if name == "receipt" else text)}
+    if ("stat" in text or "phase" in text) and _STATUS_UNDER_WAY.search(text):
+        found.add("waiting")
+    if ("error" in text or "exception" in text) and _EXCEPTION.search(reply):
+        found.add("failure")
+    if "[]" in text and _EMPTY_LIST.fullmatch(text) and "receipt" not in found:
+        found.add("nothing")
+    if "refusal" in found or ("false" in text and _DECLINED.search(text)):
+        found.add("failure")
+    return ReplyKind(**dict.fromkeys(found, True)) if found else PLAIN_REPLY

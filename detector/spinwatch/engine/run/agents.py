@@ -65,9 +65,7 @@ class Agent:
 
     def successor(self) -> Agent:
         """The agent of the conversation's next run."""
-        heir = self.heir()
-        heir.repetition.carry_over()
-        return heir
+        return Agent(self.repetition.heir(next_run=True))
 
     def heir(self) -> Agent:
         """A new agent that has seen what this one has, and is as far into any loop. Scores are not handed on."""
@@ -79,11 +77,7 @@ class Agent:
         if step is None:
             return observation
         if isinstance(step, Score):
-            trend = self._scores.measure(
-                step, observation, explored=repetition.explored, other_item=repetition.other_item
-            )
-            repetition.note_score(trend)
-            return replace(observation, trend=trend)
+            return replace(observation, trend=self._scores.measure(step, observation, repetition.latest_work))
         repeat = repetition.measure(step, observation, weights)
         return observation if repeat is None else replace(observation, repeat=repeat)
 
@@ -112,6 +106,7 @@ class Agents:
     def add(self, key: AgentKey, agent: Agent) -> None:
         if key not in self._agents:
             self._branches.setdefault(key[0], []).append(key)
+        agent.repetition.join(self.lead.repetition)
         self._agents[key] = agent
 
     def has_owner(self, span_id: int) -> bool:

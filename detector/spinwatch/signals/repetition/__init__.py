@@ -6,15 +6,8 @@
 
 from __future__ import annotations
 
-import importlib
-
 from spinwatch.signals.repetition.reruns import Reruns
 from spinwatch.signals.repetition.signal import Repetition
 from spinwatch.signals.repetition.weights import SHIPPED, Weights
 
-__all__ = ["SHIPPED", "Repetition", "Reruns", "Weights", "preload"]
-
-
-def preload() -> None:
-    """Import NumPy now. Otherwise the first run does, since `import spinwatch` must stay light."""
-    importlib.import_module("spinwatch.signals.repetition.meter")
+__all__ = ["SHIPPED", "Repetition", "Reruns", "Weights"]

@@ -6,7 +6,7 @@ from enum import Enum
 
 from msgspec import Struct
 
-from spinwatch.text.replies import ReplyKind
+from spinwatch.text.replies import PLAIN_REPLY, ReplyKind
 
 
 class Variation(Enum):
@@ -15,12 +15,16 @@ class Variation(Enum):
     NONE = "none"
     # The same question in other words.
     REWORDED = "reworded"
-    # The same, but for the next page or for a number that only counts the calls.
-    RENUMBERED = "renumbered"
+    # The same, but for the next page.
+    PAGED = "paged"
+    # The same, but for a number that only counts the calls.
+    COUNTED = "counted"
     # A point a few pixels away.
     NUDGED = "nudged"
-    # The same form, filled in for another thing.
+    # The same form, filled in with the next number or with an item that the agent was given.
     NEXT_ITEM = "next_item"
+    # The same form, filled in with a name that the agent was not given.
+    GUESS = "guess"
     OTHER = "other"
 
 
@@ -36,58 +40,68 @@ class Timing(Struct, frozen=True):
     backing_off: bool = False
 
 
-class CallFeatures(Struct, frozen=True, kw_only=True):
+class CallFeatures(Struct, kw_only=True):
     """A tool call, or a model call that was refused, empty or cut off. Shares run from 0 (all new) to 1 (all seen)."""
 
     # The tool's name, or None for a model call.
     tool: str | None
     timing: Timing
     failed: bool
-    reply: ReplyKind
+    reply: ReplyKind = PLAIN_REPLY
     # For a model call: "error", "empty", or the reason that it was cut off.
     why: str = ""
-    # How often this outcome has come, after masking: in all, and from this very call.
-    times: int
-    repeats: int
+    # Digests of the call and of its outcome. They are the same in every process.
+    call: int = 0
+    outcome: int = 0
+    # How often this outcome has come, in all and from this very call, and how often the call was made.
+    times: int = 1
+    repeats: int = 1
+    calls: int = 1
     # Whether the agent has learned or changed anything since it last made this call.
-    news_since: bool
-    # Whether the outcome before this one was a new one.
+    news_since: bool = True
+    # Whether the outcome before this one was a new one, or a failure; and whether an edit has just been made.
     after_news: bool = False
-    # This and the arguments' share are not worked out for a result that is plainly new.
-    variation: Variation = Variation.NONE
-    # The seen shares of the result, of the arguments, and of what the model said as it made the call.
-    result: float = 1.0
-    arguments: float = 1.0
+    after_failure: bool = False
+    after_edit: bool = False
+    # Whether the result is the tool's stock answer: it has no word but those of its last answers and of the arguments.
+    stock: bool = False
+    # The same, but it may have other numbers.
+    same_wording: bool = False
+    # The seen shares of the result, the arguments, the model's words beside the call and its reasoning.
+    # The arguments, their variation and the words are not looked at if the result is plainly new.
+    result: float = 0.0
+    arguments: float = 0.0
+    variation: Variation = Variation.OTHER
     words: float = 0.0
+    reasoning: float = 0.0
+    # The result's length, and whether it says more than a receipt does.
+    size: int = 0
+    substantial: bool = False
     # Whether the result mostly shows what the agent itself wrote.
     echo: bool = False
-    # Whether the result says more than a receipt does.
-    substantial: bool = False
     # Whether the result is a screen: a view that all the agent's tools return, and most actions change little.
     screen: bool = False
     # Whether the outcome is a state that the tool reported.
     by_state: bool = False
-    # Whether the agent's latest score failed to improve.
-    falling_short: bool = False
     # Whether it works through a count that was stated: "3 of 8", or 1,000 rows at a time out of 9,400.
     counted: bool = False
 
 
-class ReplyFeatures(Struct, frozen=True, kw_only=True):
+class ReplyFeatures(Struct, kw_only=True):
     """A model call that answers a message, or that calls no tool."""
 
     timing: Timing = Timing()
     new_request: bool = False
-    # Whether that request begins a history of its own, and gets an answer unlike the earlier ones.
-    another_task: bool = False
     # Whether it reports on tool calls that came just before.
     after_tools: bool = False
+    # Whether the incoming message is another agent's reply.
+    handed_on: bool = False
     # The seen shares of the incoming message and of the reply.
     message: float = 0.0
     words: float = 0.0
-    # How alike the reply is to one of the latest, in any order of words, and how many of its shingles are new.
+    # How alike the reply is to one of the latest, in any order of words, and how many of its bytes are new.
     likeness: float = 0.0
-    new_shingles: int = 0
+    new_bytes: float = 0.0
     # Whether the reply is one phrase over and over.
     degenerate: bool = False
 

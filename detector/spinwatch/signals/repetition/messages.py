@@ -5,25 +5,28 @@ from __future__ import annotations
 import re
 from enum import Enum
 
+from msgspec import Struct
+
 from spinwatch.model.steps import ModelCall
 from spinwatch.signals.repetition.features import ReplyFeatures
 from spinwatch.signals.repetition.tally import Tally
-from spinwatch.text.basics import CHARS_PER_TOKEN, ends
-from spinwatch.text.masking import mask
-from spinwatch.text.shingles import SeenShingles, repeated_share, shingles
+from spinwatch.text.basics import CHARS_PER_TOKEN, encode, ends
+from spinwatch.text.masking import mask, without_digits
+from spinwatch.text.seen import RecentText, SeenPieces
 from spinwatch.text.similarity import Similarity, identifiers, numbers, words
 
-_SKETCH_BYTES = 2_048
+_RECENT_CHARS = 3_000
+_REASONING_TABLE_BYTES = 1_024
 _KEPT_CHARS = 400
 _KEPT_REPLIES = 3
 _EQUAL_SAMPLES = 5
-# Shorter replies ("yes", a label) repeat in healthy work.
+# Shorter replies ("yes", a label) and shorter reasoning repeat in healthy work.
 _MIN_REPLY_CHARS = 20
-_DIGITS = re.compile(r"\d+")
-_COUNT = re.compile(r"\b(\d{1,6}) ?(?:of|/|out of) ?(\d{1,6})\b")
-# A long table repeats most of each row, but not this much.
-_DEGENERATE_SHARE = 0.9
-_DEGENERATE_SHINGLES = 300
+_MIN_REASONING_BYTES = 300
+_COUNT = re.compile(r"(\d{1,6}) ?(?:of|/|out of) ?(\d{1,6})\b")
+# A reply has degenerated when this much of its end is one phrase, at least ten times over.
+_DEGENERATE_CHARS = 2_000
+_MOSTLY = 0.6
 
 
 class MessageKind(Enum):
@@ -37,136 +40,124 @@ class MessageKind(Enum):
     RENUMBERED = "renumbered"
     # Nothing but the agent's own words and those of the message before.
     ECHO = "echo"
+    # The latest reply of one of the run's agents, whole.
+    HANDED_ON = "handed on"
+
+
+class _Team(Struct):
+    """What all the agents of a run have in common."""
+
+    last_reply: str = ""
 
 
 class Messages:
     """One agent's memory of messages and of its own words. The public fields describe the latest model call."""
 
-    __slots__ = (
-        "_count",
-        "_input",
-        "_last_message",
-        "_replies",
-        "_requests",
-        "_same_replies",
-        "_seen",
-        "afresh",
-        "counted",
-        "message",
-        "message_share",
-        "words_share",
-    )
-
     def __init__(self) -> None:
-        self.message = MessageKind.NONE
+        self.kind = MessageKind.NONE
         self.message_share = 0.0
-        self.words_share = 0.0
-        # Whether the words count off one more of a stated number.
-        self.counted = False
-        # Whether the call begins a history of its own, as each sample of one prompt does.
+        self.reasoning_share = 0.0
+        # Whether the call begins a history of its own, and whether it may be one of several samples of a prompt.
         self.afresh = False
-        self._seen = SeenShingles(_SKETCH_BYTES)
-        self._requests = Tally()
+        self.is_sample = False
+        self.requests = Tally()
+        self.team = _Team()
+        self._seen = RecentText(_RECENT_CHARS)
+        self._reasoning = SeenPieces(_REASONING_TABLE_BYTES)
+        self._has_words = False
         self._last_message = ""
         # The latest replies that called no tool, the newest first.
         self._replies: tuple[str, ...] = ("",)
-        self._count: tuple[int, str] | None = None
         self._input = 0
         # How many calls in a row gave the very same reply to a request that was made before.
         self._same_replies = 0
 
-    @property
-    def is_sample(self) -> bool:
-        """Whether the call may be one of several samples of a prompt. Those do not stay the same to the letter."""
-        return self.afresh and self._same_replies < _EQUAL_SAMPLES
+    def add(self, call: ModelCall, own_arguments: RecentText) -> None:
+        """Take in a call's input and reply. `own_arguments` are what the agent last gave its tools."""
+        prompt = call.prompt
+        tokens = call.usage.input if call.usage else prompt.characters // CHARS_PER_TOKEN
+        # Some senders record only the new messages. A history that goes on has grown by the last reply.
+        least_growth = 0 if prompt.turn is None else 1 + len(self._replies[0]) // (2 * CHARS_PER_TOKEN)
+        self.afresh = self.is_sample = not prompt.has_history and tokens - self._input < least_growth
+        self._input = tokens
+        self.kind = MessageKind.NONE
+        self.message_share = self.reasoning_share = 0.0
+        if prompt.turn is not None:
+            self._hear(prompt.user_text or "", prompt.turn, own_arguments, has_media=prompt.attachments is not None)
+        if call.reasoning and len(encode(call.reasoning)) >= _MIN_REASONING_BYTES:
+            self.reasoning_share = self._reasoning.add(call.reasoning)
+        self._has_words = bool(call.text)
+        if call.text:
+            self._seen.add(call.text)
+        if call.text and not call.requests_tools:
+            text = self.team.last_reply = ends(call.text, _KEPT_CHARS)
+            is_same = self.kind is MessageKind.REPEATED and text == self._replies[0]
+            self._same_replies = self._same_replies + 1 if is_same else 0
+            self.is_sample = self.is_sample and self._same_replies < _EQUAL_SAMPLES
+            self._replies = (text, *self._replies[:_KEPT_REPLIES])
 
-    def knows(self, turn: int) -> bool:
-        return turn in self._requests
+    def words_share(self) -> float:
+        return self._seen.share_of_latest() if self._has_words else 0.0
 
-    def hear(self, call: ModelCall, own_arguments: str) -> None:
-        """Take in a call's input. `own_arguments` are what the agent last gave its tools."""
-        self.afresh = self._starts_afresh(call)
-        self.message = MessageKind.NONE
-        self.message_share = 0.0
-        if call.prompt.turn is None:
-            return
-        text = call.prompt.user_text or ""
-        before = self._last_message
-        reply = self._replies[0]
-        self._last_message = ends(text, _KEPT_CHARS)
-        compared = _compare(text, before, f"{reply} {own_arguments}")
-        if self._requests.add(call.prompt.turn)[0] > 1:
-            self.message = MessageKind.ECHO if compared is MessageKind.ECHO else MessageKind.REPEATED
-        elif call.prompt.attachments is not None:
-            self.message = MessageKind.NEW  # whatever its words, they are about something else
-            return
-        elif reply and text.endswith(reply[-_KEPT_CHARS // 3 :]):
-            return  # one agent's reply, handed whole to the next
-        else:
-            self.message = compared
-        self.message_share = self._seen.share(shingles(text)) if len(text) <= _KEPT_CHARS else 0.0
-        if self.message is not MessageKind.NEW:
-            self.message_share = 1.0
+    def counts_off(self) -> bool:
+        """Whether the words count off one more of a stated number."""
+        now = _COUNT.search(self._seen.latest[:_KEPT_CHARS]) if self._has_words else None
+        return now is not None and (str(int(now[1]) - 1), now[2]) in _COUNT.findall(self._seen.earlier[-_KEPT_CHARS:])
 
-    def say(self, call: ModelCall, similarity: Similarity, threshold: float) -> ReplyFeatures | None:
-        """Take in a call's reply. Returns None if it has no words."""
-        self.words_share = 0.0
-        self.counted = False
-        if not call.text:
-            return None
-        hashes = shingles(call.text)
-        self.words_share = share = self._seen.share(hashes)
-        text = ends(call.text, _KEPT_CHARS)
-        self._count_off(text)
-        if (
-            len(hashes) >= _DEGENERATE_SHINGLES
-            and call.finish_reason != "stop"
-            and repeated_share(hashes) >= _DEGENERATE_SHARE
-        ):
-            return ReplyFeatures(degenerate=True)
-        if call.requests_tools:
-            return ReplyFeatures(message=self.message_share, words=share)
-        replies = self._replies
-        is_same = self.message is MessageKind.REPEATED and text == replies[0]
-        self._same_replies = self._same_replies + 1 if is_same else 0
-        self._replies = (text, *replies[: _KEPT_REPLIES - 1])
-        if share < 1 and self.message is not MessageKind.ECHO and _names_something_new(text, replies[0]):
-            return ReplyFeatures(new_shingles=len(hashes))
-        likeness = max(similarity(text, earlier) for earlier in replies)
+    def names_news(self) -> bool:
+        """However alike two replies read, one with another number, path or id is about something else."""
+        text, *earlier = self._replies
+        has_a_new_name = any(name not in self._seen.earlier for name in identifiers(text))
+        return has_a_new_name or not numbers(text) <= numbers(" ".join(earlier))
+
+    def compare_reply(self, size: int, alike: Similarity, threshold: float) -> ReplyFeatures:
+        """The features of the latest reply, of `size` bytes, where it is all that the agent did."""
+        text, *earlier = self._replies
+        share = self.words_share()
+        if share < 1 and self.kind is not MessageKind.ECHO and self.names_news():
+            return ReplyFeatures(new_bytes=size)
         if len(text) < _MIN_REPLY_CHARS:
             return ReplyFeatures(message=self.message_share)
+        likeness = max(alike(text, each) for each in earlier)
         share = 1.0 if likeness >= threshold else share
-        return ReplyFeatures(
-            message=self.message_share, words=share, likeness=likeness, new_shingles=round(len(hashes) * (1 - share))
-        )
+        return ReplyFeatures(message=self.message_share, words=share, likeness=likeness, new_bytes=size * (1 - share))
 
-    def _count_off(self, text: str) -> None:
-        count = _COUNT.search(text) if "/" in text or " of " in text else None
-        self.counted = count is not None and self._count == (int(count[1]) - 1, count[2])
-        self._count = None if count is None else (int(count[1]), count[2])
+    def _hear(self, text: str, turn: int, own_arguments: RecentText, *, has_media: bool) -> None:
+        times, other_size = self.requests.add(turn, self._input)
+        # Whatever the words beside a new picture are, they are about something else.
+        self.kind = MessageKind.NEW if has_media else self._compare(text, own_arguments)
+        self._last_message = text if len(text) <= _KEPT_CHARS else ""
+        if times > 1 and self.kind not in (MessageKind.ECHO, MessageKind.HANDED_ON):
+            self.kind = MessageKind.REPEATED
+            self.is_sample = self.is_sample and not other_size  # samples of one prompt have one size
+        if self.kind is not MessageKind.NEW:
+            self.message_share = 1.0
+        elif self._last_message and not has_media:
+            self.message_share = self._seen.share(text)
+            self._seen.add(text)
 
-    def _starts_afresh(self, call: ModelCall) -> bool:
-        before = self._input
-        self._input = call.usage.input if call.usage else call.prompt.characters // CHARS_PER_TOKEN
-        if call.prompt.has_history:
-            return False
-        if call.prompt.turn is None:
-            return self._input < before
-        # Some senders record only the new messages. A history that goes on has grown by the last reply.
-        return self._input - before <= len(self._replies[0]) // (2 * CHARS_PER_TOKEN)
+    def _compare(self, text: str, own_arguments: RecentText) -> MessageKind:
+        before = self._last_message
+        handed = self.team.last_reply
+        if len(handed) > _MOSTLY * min(len(text), _KEPT_CHARS) and handed[-_KEPT_CHARS // 3 :] in text:
+            return MessageKind.HANDED_ON
+        if len(text) > _KEPT_CHARS or text == before:
+            return MessageKind.NEW  # unless it is a repeated one, an equal text has other instructions
+        if abs(len(text) - len(before)) < _MIN_REPLY_CHARS and without_digits(mask(text)) == without_digits(
+            mask(before)
+        ):
+            return MessageKind.REPEATED if mask(text) == mask(before) else MessageKind.RENUMBERED
+        unheard = {word for word in words(text) - words(before) if not word.isdecimal()}
+        if not (unheard and self._replies[0]):
+            return MessageKind.NEW
+        is_echo = all(word in own_arguments for word in unheard - words(self._replies[0]))
+        return MessageKind.ECHO if is_echo else MessageKind.NEW
 
 
-def _compare(text: str, before: str, own_words: str) -> MessageKind:
-    """Equal texts that are different messages differ in their instructions."""
-    if len(text) > _KEPT_CHARS or text == before:
-        return MessageKind.NEW
-    if _DIGITS.sub("", text) == _DIGITS.sub("", before):
-        return MessageKind.REPEATED if mask(text) == mask(before) else MessageKind.RENUMBERED
-    said = words(text)
-    own = words(own_words)
-    return MessageKind.ECHO if said & own and said <= own | words(before) else MessageKind.NEW
-
-
-def _names_something_new(text: str, before: str) -> bool:
-    """However alike two replies read, one with another number, path or id is about something else."""
-    return not (numbers(text) <= numbers(before) and identifiers(text) <= identifiers(before))
+def is_degenerate(text: str) -> bool:
+    """Whether a text ends in one phrase over and over."""
+    if len(text) < _DEGENERATE_CHARS:
+        return False
+    end = text[-_DEGENERATE_CHARS:]
+    period = end.find(end[: _DEGENERATE_CHARS // 10], 1)
+    return 0 < period <= _DEGENERATE_CHARS // 10 and end.startswith(end[period:])

@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
+from copy import deepcopy
 from enum import Enum
 
-from msgspec.structs import replace
-
 from spinwatch.model.steps import ModelCall, ToolCall
-from spinwatch.signals.repetition.features import CallFeatures, Features, ReplyFeatures
-from spinwatch.signals.repetition.messages import MessageKind, Messages
-from spinwatch.signals.repetition.pace import Pace, is_pause
-from spinwatch.signals.repetition.path import PathDigest
+from spinwatch.signals.base import LatestWork, Observation
+from spinwatch.signals.repetition.features import CallFeatures, Features, ReplyFeatures, Variation
+from spinwatch.signals.repetition.messages import MessageKind, Messages, is_degenerate
+from spinwatch.signals.repetition.pace import Pace, waited
+from spinwatch.signals.repetition.reruns import PathDigest
 from spinwatch.signals.repetition.results import Results
-from spinwatch.text.similarity import Similarity
+from spinwatch.signals.repetition.tally import Tally
+from spinwatch.text.basics import encode
 
 # After a rest this long, a request that went well before is a scheduled one, and so a new one.
 _SCHEDULED_SECONDS = 20.0
 # A reply that was cut off after this much news is a long answer, which the next call may continue.
-_LONG_ANSWER_SHINGLES = 100
+_LONG_ANSWER_BYTES = 600
 # The next draft of one piece of work has a larger share seen.
 _UNLIKE = 0.3
+# Longer arguments are a piece of work and not the name of an item. A longer result says more than "done".
+_SHORT_CHARS = 80
 
 
 class _Last(Enum):
@@ -32,108 +35,141 @@ class _Last(Enum):
     GOT_AN_UNKNOWN_RESULT = "got an unknown result"
 
 
+class _SubAgents:
+    """What the sub-agents of one agent have done. They all write to the same one."""
+
+    def __init__(self) -> None:
+        self.done = Tally()
+        # Since the agent's last tool call: their calls that none of them had made, less those that one had.
+        self.news = 0
+
+
 class FeatureMeter:
     """One agent's memory of what it has seen, in a bounded size."""
 
-    __slots__ = ("_answered", "_last", "_messages", "_pace", "_results", "falling_short", "path", "scored")
-
     def __init__(self) -> None:
         self.path = PathDigest()
-        # Whether the agent has had a score, and whether its latest one failed to improve.
-        self.scored = False
-        self.falling_short = False
-        self._messages = Messages()
+        self.messages = Messages()
+        self.work = LatestWork()
         self._results = Results()
         self._pace = Pace()
         self._last = _Last.NOTHING
-        # Whether the last step was a reply that said something new.
-        self._answered = False
+        self._sub_agents = _SubAgents()
+        self._siblings: _SubAgents | None = None
 
-    def hand_on(self) -> None:
-        """Go on as the memory of another agent. If this one gave a new answer, the other has a task of its own."""
-        self.path = PathDigest(failed=self.path.failed)
-        if self._answered:
-            self._results.new_request()
+    def heir(self) -> FeatureMeter:
+        """A copy for a sub-agent or a successor."""
+        heir = deepcopy(self, {id(self._sub_agents): _SubAgents()})
+        heir._take_over(self._sub_agents if self._last is _Last.ASKED_FOR_TOOLS else self._siblings)  # noqa: SLF001 - of this class
+        return heir
 
-    def knows_request(self, turn: int) -> bool:
-        return self._messages.knows(turn)
-
-    def model_call(
-        self, call: ModelCall, start: float, end: float, similarity: Similarity, threshold: float
-    ) -> Features | None:
+    def model_call(self, call: ModelCall, now: Observation) -> Features | None:
         """Returns None unless the call is an attempt by itself. Otherwise its words count with its tool calls."""
         last = self._last
         self._last = _Last.ASKED_FOR_TOOLS if call.requests_tools else _Last.REPLIED
-        self._pace.model_call(start, end)
-        messages = self._messages
-        replied_before = call.prompt.turn is not None and last is _Last.REPLIED
-        messages.hear(call, self._results.latest_arguments if replied_before else "")
-        said = messages.say(call, similarity, threshold)
-        self._answered = said is not None and said.new_shingles > 0 and said.words < _UNLIKE
+        self._pace.work(now.start, now.end, by_model=True)
+        messages = self.messages
+        messages.add(call, self._results.arguments)
+        self.work.other_item = False
+        if call.finish_reason == "tool_calls" and messages.kind is MessageKind.NONE and not call.failed:
+            return None  # the commonest step by far
+        self.path.add_model_call(call)
         # A request for a tool that no tool answered: the task was handed on to another agent.
         handed_on = last is _Last.ASKED_FOR_TOOLS and messages.message_share > 0
-        # Whatever was added to the history after a failure, it is the same request if it fails again.
-        retried = call.failed and self.path.failed and not messages.afresh
-        new_request = (messages.message is MessageKind.NEW and not (handed_on or retried)) or self._is_scheduled()
+        new_request = not handed_on and self._is_new_request(call)
         if new_request:
-            self._results.new_request()
-        self.path.add_model_call(call)
-        if self._pace.overlaps(start, end):
+            self._begin_request(call)
+        if self._pace.overlaps(now.start, now.end):
             return None
-        if said is not None and said.degenerate:
-            return said
-        if (why := _failure(call, said)) is not None:
-            failure = self._results.add_failed_model_call(why, call.error, self._pace.attempt(start, end))
-            self.path.add_outcome(None, 0, self._results.last_outcome, failed=call.failed)
+        if call.finish_reason != "stop" and is_degenerate(call.text or call.reasoning or ""):
+            return ReplyFeatures(degenerate=True)
+        if (why := self._failure(call)) is not None:
+            failure = self._results.add_failed_model_call(why, call.error, self._pace.attempt(now.start, now.end))
+            self.path.add_attempt(failure, failed=call.failed)
             return failure
         if new_request:
-            may_say_the_same = messages.afresh or call.requests_tools or call.prompt.attachments is not None
-            words = said.words if said and not may_say_the_same else 0.0
-            return ReplyFeatures(
-                new_request=True, another_task=messages.afresh and messages.words_share < _UNLIKE, words=words
-            )
-        if replied_before and messages.message is MessageKind.ECHO and call.requests_tools:
-            return ReplyFeatures(message=1.0)
-        is_judged = handed_on if call.requests_tools else not messages.is_sample
-        if said is None or not is_judged or last is _Last.GOT_AN_UNKNOWN_RESULT:
-            return None
-        return replace(said, timing=self._pace.attempt(start, end), after_tools=last is _Last.USED_A_TOOL)
+            may_say_the_same = call.requests_tools or messages.afresh or call.prompt.attachments is not None
+            return ReplyFeatures(new_request=True, words=0.0 if may_say_the_same else messages.words_share())
+        return self._reply(call, now, last, handed_on=handed_on)
 
-    def tool_call(self, call: ToolCall, start: float, end: float, similarity: Similarity) -> CallFeatures | None:
-        """Returns None if the call was only a pause, or its outcome is unknown."""
+    def tool_call(self, call: ToolCall, now: Observation) -> CallFeatures | None:
+        """Returns None if the tool is ignored, the call was only a pause, or its outcome is unknown."""
         self._last = _Last.USED_A_TOOL
-        self._answered = False
-        if is_pause(call, end - start):
+        tool = now.settings.tools.get(call.name)
+        if tool is not None and tool.ignore:
             return None
-        self._pace.work(start, end)
+        self.work.explored = True
+        is_rest = waited(call, now.end - now.start)
+        if is_rest and len(call.result or "") <= _SHORT_CHARS:
+            return None
+        self._pace.work(now.end if is_rest else now.start, now.end)
         if call.result is None and call.state is None:
             self._last = _Last.GOT_AN_UNKNOWN_RESULT
-            self.path.lose_track()
+            self.path.steps = None
             return None
-        timing = self._pace.attempt(start, end, hash((call.name, call.arguments)))
-        outcome = self._results.add(call, timing, similarity, scored=self.scored)
-        self.path.add_outcome(call.name, self._results.last_call, self._results.last_outcome, failed=call.failed)
-        messages = self._messages
-        counts_on = not outcome.failed and (messages.counted or messages.message is MessageKind.RENUMBERED)
-        return replace(
-            outcome, words=messages.words_share, falling_short=self.falling_short, counted=outcome.counted or counts_on
+        timing = self._pace.attempt(now.start, now.end, hash((call.name, call.arguments)))
+        found = self._results.add(
+            call, timing, now.similarity, scored=self.work.scored, helped=self._sub_agents.news > 0
         )
+        self._sub_agents.news = 0
+        if self._siblings is not None and not found.failed:
+            self._siblings.news += 1 if self._siblings.done.add(found.call + found.outcome)[0] == 1 else -1
+        self.path.add_attempt(found, failed=call.failed)
+        self.work.explored = found.times == 1
+        if found.variation in (Variation.NEXT_ITEM, Variation.GUESS) and len(call.arguments or "") <= _SHORT_CHARS:
+            self.work.other_item = self.work.explored and not found.failed
+        found.reasoning = self.messages.reasoning_share
+        if found.times > 1 or (found.arguments and (found.failed or found.screen or found.stock)):
+            found.words = self.messages.words_share()
+        if found.repeats > 1 and not (found.failed or found.counted):
+            found.counted = self.messages.kind is MessageKind.RENUMBERED or self.messages.counts_off()
+        return found
 
-    def skip_tool_call(self) -> None:
-        self._last = _Last.USED_A_TOOL
+    def _take_over(self, siblings: _SubAgents | None) -> None:
+        """If the agent before gave a new answer, this one has a task of its own."""
+        self._siblings = siblings
+        self.path = PathDigest(failed=self.path.failed)
+        self.work = LatestWork()
+        if self._last is _Last.REPLIED and (self.messages.words_share() < _UNLIKE or self.messages.names_news()):
+            self._results.new_request()
 
-    def _is_scheduled(self) -> bool:
-        return (
-            self._messages.message is MessageKind.REPEATED
-            and self._pace.rest >= _SCHEDULED_SECONDS
-            and not self.path.failed
-        )
+    def _begin_request(self, call: ModelCall) -> None:
+        self._pace.rest = 0.0  # it was the user who took the time
+        self.work.other_item = self.messages.afresh and self.messages.words_share() < _UNLIKE
+        is_aside = self.messages.afresh and call.text and not call.requests_tools  # such as a summary of the history
+        if not is_aside:
+            self._results.new_request(call.prompt.user_text)
 
+    def _reply(self, call: ModelCall, now: Observation, last: _Last, *, handed_on: bool) -> ReplyFeatures | None:
+        messages = self.messages
+        if call.requests_tools and not (handed_on and call.text):
+            woke_itself = last is _Last.REPLIED and messages.kind is MessageKind.ECHO
+            return ReplyFeatures(message=1.0) if woke_itself else None
+        if call.requests_tools:
+            said = ReplyFeatures(message=messages.message_share, words=messages.words_share())
+        elif not call.text or messages.is_sample or last is _Last.GOT_AN_UNKNOWN_RESULT:
+            return None
+        elif last is _Last.USED_A_TOOL:
+            said = ReplyFeatures(after_tools=True, words=messages.words_share())
+        else:
+            said = messages.compare_reply(len(encode(call.text)), now.similarity, now.settings.repetition.similarity)
+        said.handed_on = messages.kind is MessageKind.HANDED_ON
+        said.timing = self._pace.attempt(now.start, now.end)
+        return said
 
-def _failure(call: ModelCall, said: ReplyFeatures | None) -> str | None:
-    """Why a model call came to nothing, if it did."""
-    if call.failed:
-        return "error"
-    if call.finish_reason in ("length", "content_filter"):
-        return None if said and said.new_shingles >= _LONG_ANSWER_SHINGLES else call.finish_reason
-    return "empty" if call.text == "" and not call.requests_tools else None
+    def _failure(self, call: ModelCall) -> str | None:
+        """Why a model call came to nothing, if it did."""
+        if call.failed:
+            return "error"
+        if call.finish_reason in ("length", "content_filter"):
+            new_bytes = len(encode(call.text or "")) * (1 - self.messages.words_share())
+            return None if new_bytes >= _LONG_ANSWER_BYTES and not call.requests_tools else call.finish_reason
+        return "empty" if call.text == "" and not call.requests_tools else None
+
+    def _is_new_request(self, call: ModelCall) -> bool:
+        kind = self.messages.kind
+        if kind is MessageKind.NEW:
+            # Whatever was added to the history after a failure, it is the same request if it fails again.
+            return not (call.failed and self.path.failed) or self.messages.afresh
+        is_routine = kind is MessageKind.REPEATED or kind is MessageKind.RENUMBERED
+        return is_routine and self._pace.rest >= _SCHEDULED_SECONDS and not self.path.failed

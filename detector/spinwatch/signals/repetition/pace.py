@@ -7,15 +7,15 @@ import re
 from spinwatch.model.steps import ToolCall
 from spinwatch.signals.repetition.features import Timing
 
-_MAX_PAUSE_CHARS = 80
+_READ_CHARS = 200
 _NUMBER = re.compile(r"\d{1,9}(?:\.\d{1,9})?")
 # A shorter rest is the program's own overhead.
 _MIN_REST_SECONDS = 0.9
 # A back-off doubles its waits, less their jitter.
 _GROWTH = 1.4
 _MAX_BATCH = 256
-_SPEAKS_OF_TIME = re.compile(
-    r"sleep|slept|wait|pause|delay|duration|interval|second|millis|(?<![a-z])(?:secs?|m?s|time)(?![a-z])", re.I
+_SPEAKS_OF_WAITING = re.compile(
+    r"sleep|slept|wait|pause|delay|yield|duration|interval|second|millis|(?<![a-z])(?:secs?|m?s|time)(?![a-z])", re.I
 )
 
 
@@ -31,15 +31,13 @@ class Pace:
         self._last_attempt: float | None = None
         self._busy_until: float | None = None
         # The calls that the latest model call asked for. None until a model call is seen.
-        self._batch: frozenset[int] | None = None
+        self._batch: set[int] | None = None
 
-    def model_call(self, start: float, end: float) -> None:
-        self._batch = frozenset()
-        self.work(start, end)
-
-    def work(self, start: float, end: float) -> None:
-        if self._busy_until is not None:
-            self.rest += max(start - self._busy_until, 0)
+    def work(self, start: float, end: float, *, by_model: bool = False) -> None:
+        if by_model:
+            self._batch = set()
+        if self._busy_until is not None and start > self._busy_until:
+            self.rest += start - self._busy_until
         self._busy_until = end
 
     def overlaps(self, start: float, end: float) -> bool:
@@ -51,7 +49,9 @@ class Pace:
         batch = self._batch
         in_batch = bool(call) and (self.overlaps(start, end) or bool(batch and call not in batch))
         if call and batch is not None and len(batch) < _MAX_BATCH:
-            self._batch = batch | {call} if in_batch else frozenset({call})
+            if not in_batch:
+                batch.clear()
+            batch.add(call)
         # A pause anywhere in a cycle counts for every call of that cycle.
         rest = max(self.rest, self._usual_rest)
         gap = 0.0 if self._last_attempt is None else start - self._last_attempt
@@ -62,13 +62,13 @@ class Pace:
         return Timing(in_batch, max(gap, rest), rest, backing_off)
 
 
-def is_pause(call: ToolCall, seconds: float) -> bool:
-    """Whether a tool only waited: it took about as long as it was told to wait, and had nothing to say."""
-    arguments = call.arguments or ""
-    if seconds < 0.9 or call.failed or max(len(call.result or ""), len(arguments)) > _MAX_PAUSE_CHARS:
+def waited(call: ToolCall, seconds: float) -> bool:
+    """Whether a tool took about as long as it was told to wait."""
+    if seconds < _MIN_REST_SECONDS or call.failed:
         return False
-    # Otherwise a call for page 1 that takes a second would be one.
-    if not _SPEAKS_OF_TIME.search(f"{call.name} {arguments} {call.result or ''}"):
+    arguments = (call.arguments or "")[:_READ_CHARS]
+    asked = map(float, _NUMBER.findall(arguments))
+    if not any(0.9 * number <= seconds * unit <= 1.3 * number for number in asked for unit in (1, 1_000)):
         return False
-    asked = [float(number) for number in _NUMBER.findall(arguments)]
-    return len(asked) == 1 and any(0.9 * asked[0] <= seconds * unit <= 1.3 * asked[0] for unit in (1, 1_000))
+    # Otherwise a call for page 1 that takes a second would count.
+    return _SPEAKS_OF_WAITING.search(f"{call.name} {arguments} {(call.result or '')[:_READ_CHARS]}") is not None

@@ -4,214 +4,195 @@ from __future__ import annotations
 
 import re
 
+from msgspec import Struct
+
 from spinwatch.bounded import BoundedDict
 from spinwatch.model.steps import ToolCall
-from spinwatch.signals.repetition.arguments import SeenArguments
+from spinwatch.signals.repetition import variation
 from spinwatch.signals.repetition.features import CallFeatures, Timing, Variation
+from spinwatch.signals.repetition.fields import MovingFields
 from spinwatch.signals.repetition.tally import Tally
-from spinwatch.signals.repetition.variation import is_remark, variation_in_numbers, variation_in_words
 from spinwatch.text.basics import digest, ends
-from spinwatch.text.masking import SHORT_CALL_CHARS, SHORT_RESULT_CHARS, mask_short, outline, plain_call, result_digest
-from spinwatch.text.replies import PLAIN_REPLY, final_error, kind_of
-from spinwatch.text.shingles import MAX_CHARS, SeenShingles, Shingles, shingles
-from spinwatch.text.similarity import Similarity
+from spinwatch.text.masking import call_digest, mask, mask_ends, outline, plain_call, unescaped
+from spinwatch.text.replies import final_error, kind_of
+from spinwatch.text.seen import RecentText, SeenPieces
+from spinwatch.text.similarity import Similarity, tokens
 
-_RESULT_SKETCH_BYTES = 8_192
+_TABLE_BYTES = 8_192
+_RECENT_CHARS = 2_000
 _TOOLS = 6
+# Longer arguments and results are not compared by their words.
+_SHORT_CALL_CHARS = 600
+_SHORT_RESULT_CHARS = 400
 _RECEIPT_CHARS = 100
 # Up to this seen share of a result, no term looks at the arguments.
-_PLAINLY_NEW = 0.4
+_PLAINLY_NEW = 0.7
 _SCREEN_CHARS = 1_000
 _SCREEN_SHARE = 0.8
-_PICTURE = re.compile(r"[A-Za-z0-9+/]{200}")
-_DIGITS = re.compile(r"\d+")
+# For this many calls, an edit explains why the agent looks at what it has seen.
+_AFTER_AN_EDIT = 3
 _WHOLE_NUMBER = re.compile(r"(?<![\d.])(?:\d{1,3}(?:,\d{3}){1,3}|\d{1,9})")
 
 
-class Results:
-    """One agent's memory of calls and their outcomes, as digests and sketches."""
+class _Tool(Struct):
+    """One tool's latest calls."""
 
-    __slots__ = (
-        "_arguments",
-        "_last_failed",
-        "_last_result",
-        "_last_was_new",
-        "_latest",
-        "_news",
-        "_outcomes",
-        "_request",
-        "_results",
-        "_screens",
-        "_stated_count",
-        "last_call",
-        "last_outcome",
-    )
+    calls: int = 0
+    # Its latest arguments if they were short, and the words of its last three short answers.
+    arguments: str = ""
+    answers: tuple[str, ...] = ()
+
+
+class Results:
+    """One agent's memory of calls and their outcomes."""
 
     def __init__(self) -> None:
-        # Digests of the latest call and of its outcome.
-        self.last_call = 0
-        self.last_outcome = 0
-        self._results = SeenShingles(_RESULT_SKETCH_BYTES)
-        self._arguments = SeenArguments()
-        self._outcomes = Tally()
-        # By tool: its latest arguments if they were short, and how often it was called.
-        self._latest: BoundedDict[str, tuple[str, int]] = BoundedDict(_TOOLS)
-        # The tool and the size of the latest result.
-        self._last_result = "", 0
-        self._screens = False
-        self._last_failed = False
-        self._last_was_new = False
-        # How often the agent has learned or changed something, and that count at the latest request.
-        self._news = 0
+        self.arguments = RecentText(_RECENT_CHARS)
+        self._latest = CallFeatures(tool=None, timing=Timing(), failed=False, times=0)
+        self._pieces = SeenPieces(_TABLE_BYTES)
+        self._fields = MovingFields()
+        self._tally = Tally()
+        self._tools: BoundedDict[str, _Tool] = BoundedDict(_TOOLS)
+        # Where items to work on come from: the requests, if they are known, and the latest results.
+        self._requests = RecentText(_RECENT_CHARS)
+        self._listings = RecentText(_RECENT_CHARS)
+        # Counts of requests, of new calls, of things learned or changed, and of calls since the last edit.
         self._request = 0
-        self._stated_count = 0
+        self._new_calls = 0
+        self._news = 0
+        self._since_edit = _AFTER_AN_EDIT
+        # The last two, each with its call. One may state how much there is to do.
+        self._short_results: tuple[tuple[int, str], ...] = ()
 
-    @property
-    def latest_arguments(self) -> str:
-        return " ".join(arguments for arguments, _ in self._latest.values())
-
-    def new_request(self) -> None:
+    def new_request(self, text: str | None = None) -> None:
         """What went well for one request may rightly be done again for the next. Failures are remembered."""
         self._news += 1
-        self._request = self._news
-        if not self._last_failed:
-            self._results = SeenShingles(_RESULT_SKETCH_BYTES)
+        self._request += 1
+        if text:
+            self._requests.add(text)
+        if not self._latest.failed:
+            self._pieces = SeenPieces(_TABLE_BYTES)
 
     def add_failed_model_call(self, why: str, error: str | None, timing: Timing) -> CallFeatures:
         # No number in a provider's refusal shows progress.
-        self.last_outcome = hash((self._request, why, outline(mask_short(ends(error or "", SHORT_RESULT_CHARS)))))
-        times, news_since = self._outcomes.add(self.last_outcome, self._news)
-        return CallFeatures(
-            tool=None,
-            timing=timing,
-            failed=True,
-            reply=PLAIN_REPLY,
-            why=why,
-            times=times,
-            repeats=times,
-            news_since=news_since,
-            result=float(times > 1),
-            arguments=0.0,
-        )
+        outcome = outline(f"{why} {mask(ends(error or '', _SHORT_RESULT_CHARS))}")
+        found = CallFeatures(tool=None, timing=timing, failed=True, why=why, outcome=outcome)
+        found.times, found.news_since = self._tally.add(outcome + self._request, self._news)
+        found.repeats = found.times
+        return found
 
-    def add(self, call: ToolCall, timing: Timing, similarity: Similarity, *, scored: bool) -> CallFeatures:
-        """`scored` says that evaluations follow this agent, which must know when it turns to another item."""
-        text = call.result or ""
-        arguments = call.arguments or ""
-        plain = plain_call(arguments)
-        reply = kind_of(text)
+    def add(self, call: ToolCall, timing: Timing, alike: Similarity, *, scored: bool, helped: bool) -> CallFeatures:
+        """`scored` says that evaluations follow this agent, and `helped` that sub-agents did new work for this call."""
+        reply = kind_of(call.result or "", failed=call.failed)
         failed = call.failed or (reply.failure and not reply.receipt)
-        before, calls = self._swap_latest(call.name, plain)
-        varied = variation_in_numbers(before, plain, text[:SHORT_RESULT_CHARS], calls)
-        call_before = self.last_call
-        self.last_call = self._identify_call(call, plain, varied)
-        self.last_outcome = hash((call.name, self._identify_outcome(call, varied, failed=failed)))
-        outcome = 0 if failed else self._request, self.last_outcome
-        times, _ = self._outcomes.add(outcome)
-        repeats, news_since = self._outcomes.add((outcome, self.last_call), self._news)
-        if repeats == 1:
-            news_since = call_before != self.last_call
-        only_retried = failed and call_before == self.last_call
-        hashes = shingles(_to_measure(text, only_retried=only_retried)) if times == 1 else None
-        result_share = 1.0 if hashes is None else self._share(hashes, len(text))
-        # Most results are plainly new, and then it does not matter how they were asked for.
-        in_doubt = result_share > _PLAINLY_NEW
-        if varied is None:
-            varied = variation_in_words(before, plain, similarity) if in_doubt or scored else Variation.OTHER
-        argument_share = self._argument_share(arguments, in_doubt=in_doubt) if repeats == 1 else 1.0
-        echo = hashes is not None and self._arguments.are_echoed(hashes, len(text))
-        only_a_remark = (echo or text.isspace() or not text) and is_remark(arguments[:SHORT_CALL_CHARS])
-        tried_again = times > 1 and (failed or varied is Variation.REWORDED)
-        if repeats == 1 and not (only_a_remark or tried_again):
-            self._news += 1
-            self._outcomes.mark_latest(self._news)
-        after_news = self._last_was_new
-        self._last_was_new = times == 1
-        self._last_failed = failed
-        return CallFeatures(
-            tool=call.name,
-            timing=timing,
-            failed=failed,
-            reply=reply,
-            times=times,
-            repeats=repeats,
-            news_since=news_since,
-            after_news=after_news,
-            variation=varied,
-            result=result_share,
-            arguments=argument_share,
-            echo=echo,
-            substantial=len(text) >= max(_RECEIPT_CHARS, len(arguments)) and not reply.receipt,
-            screen=self._is_screen(call.name, len(text), result_share),
-            by_state=call.state is not None,
-            counted=not failed and self._is_counted(text, arguments, times),
-        )
-
-    def _swap_latest(self, tool: str, plain: str) -> tuple[str, int]:
-        """The tool's arguments before these if they were short, and how often it was called."""
-        before, calls = self._latest.get(tool, ("", 0))
-        self._latest.put(tool, (plain if len(plain) <= SHORT_CALL_CHARS else "", calls + 1))
-        return before, calls
-
-    def _identify_call(self, call: ToolCall, plain: str, varied: Variation | None) -> int:
-        if call.arguments is None:
-            return hash((self.last_call, None))  # unknown, so like no other
-        return hash((call.name, "nearby" if varied is Variation.NUDGED else digest(plain)))
-
-    def _identify_outcome(self, call: ToolCall, varied: Variation | None, *, failed: bool) -> object:
-        """Equal for the results that say the same."""
-        if call.state is not None:
-            return call.state
-        text = (call.result or "").strip()
+        text = unescaped(call.result or "").strip()
+        arguments = plain_call(call.arguments or "")
+        found = CallFeatures(tool=call.name, timing=timing, failed=failed, reply=reply, size=len(text))
+        tool = self._tools.get(call.name)
+        if tool is None:
+            self._tools.put(call.name, tool := _Tool())
+        short = arguments if len(arguments) <= _SHORT_CALL_CHARS else ""
+        found.variation = variation.in_numbers(tool.arguments, short, tool.calls)
         text = (failed and final_error(text)) or text
-        if len(text) <= SHORT_RESULT_CHARS:
-            is_echo = not text.isdecimal() and text in (call.arguments or "")
-            return 0 if is_echo else result_digest(text, call.arguments)
-        if varied is Variation.NUDGED and _PICTURE.search(text, 0, SHORT_RESULT_CHARS):
-            return "a picture"  # the pointer alone makes it differ
-        exact = digest(text)
-        if self._outcomes.add(outline(text))[0] == 1 or exact in self._outcomes:
-            self._outcomes.add(exact)
-            return exact
-        return result_digest(text, call.arguments)
+        masked = mask_ends(text)
+        self._identify(found, call, arguments, text, masked, helped=helped)
+        self.arguments.add(arguments)
+        if not helped:
+            self._compare(found, tool, masked, arguments)
+        if found.result > _PLAINLY_NEW or found.same_wording or scored:
+            found.arguments = 1.0 if found.calls > 1 else self.arguments.share_of_latest()
+            if found.variation is Variation.OTHER and not found.screen:
+                found.variation = variation.in_words(tool.arguments, short, self._was_given, alike)
+        self._note(found, masked, arguments)
+        tool.calls += 1
+        tool.arguments = short
+        self._latest = found
+        return found
 
-    def _share(self, hashes: Shingles, size: int) -> float:
-        """The seen share of a result. What was not read counts as new."""
-        share = self._results.share(hashes)
-        return share if size <= MAX_CHARS else share * MAX_CHARS / size
+    def _identify(
+        self, found: CallFeatures, call: ToolCall, arguments: str, text: str, masked: str, *, helped: bool
+    ) -> None:
+        """Give the call and its outcome digests, which are equal for those that say the same, and count them."""
+        found.call = same_call = call_digest(call.name, arguments)
+        if call.arguments is None:
+            same_call += self._new_calls  # unknown, so like no other
+        elif found.variation in (Variation.NUDGED, Variation.COUNTED):
+            same_call = outline(call.name + arguments)
+        found.calls, new_call_since = self._tally.add(same_call, self._new_calls, self._new_calls + 1)
+        self._new_calls += found.calls == 1
+        if call.state is not None:
+            found.by_state = True
+            outcome = digest(call.state)
+        elif helped:
+            outcome = self._news
+        elif found.variation is Variation.NUDGED and variation.is_picture(text):
+            outcome = 0  # the pointer alone makes the picture differ
+        else:
+            is_a_log = found.failed and len(text) > _SHORT_RESULT_CHARS
+            outcome = outline(masked) ^ digest(masked[-_RECEIPT_CHARS:]) if is_a_log else digest(masked)
+            outcome = self._fields.outcome(found, same_call, arguments, text, outcome, idle=not new_call_since)
+        found.outcome = outcome = outcome ^ digest(call.name)
+        if not (found.failed or found.reply.nothing):
+            outcome += self._request
+        found.times, _ = self._tally.add(outcome)
+        found.repeats, found.news_since = self._tally.add(outcome + same_call, self._news)
 
-    def _argument_share(self, arguments: str, *, in_doubt: bool) -> float:
-        if in_doubt:
-            return self._arguments.share(arguments)
-        self._arguments.add(arguments)
-        return 0.0
+    def _compare(self, found: CallFeatures, tool: _Tool, text: str, arguments: str) -> None:
+        """Compare a result with the earlier ones, and with what the agent wrote."""
+        before = self._latest
+        found.after_news = before.times == 1
+        found.after_failure = before.failed or before.reply.nothing
+        found.screen = before.screen and found.size >= _SCREEN_CHARS
+        found.result = 1.0 if found.times > 1 else self._pieces.add(text, roughly=found.screen)
+        if len(text) <= _SHORT_RESULT_CHARS:
+            words = set(tokens(text))
+            own = words.difference(tokens(ends(arguments, _SHORT_CALL_CHARS)))
+            found.echo = 2 * len(own) <= len(words)
+            unheard = own.difference(" ".join(tool.answers).split())
+            found.same_wording = tool.calls > 0 and not any(map(str.isalpha, unheard))
+            found.stock = found.same_wording and (found.failed or found.reply.nothing or not unheard)
+            if unheard:
+                tool.answers = " ".join(words), *tool.answers[:2]
+        elif found.times == 1 and len(text) < 3 * len(arguments):
+            found.echo = self.arguments.share(text) >= 0.5
+        if found.size >= _SCREEN_CHARS and found.result >= _SCREEN_SHARE and found.tool != before.tool:
+            found.screen = found.screen or abs(found.size - before.size) < found.size / 10
+        is_receipt = found.reply.receipt or found.echo
+        found.substantial = found.size >= max(_RECEIPT_CHARS, len(arguments)) and not is_receipt
 
-    def _is_screen(self, tool: str, size: int, share: float) -> bool:
-        """An agent works on a screen once two tools in a row have returned nearly the same long text."""
-        tool_before, size_before = self._last_result
-        self._last_result = tool, size
-        if size < _SCREEN_CHARS:
-            return False
-        if tool != tool_before and share >= _SCREEN_SHARE and abs(size - size_before) < size / 10:
-            self._screens = True
-        return self._screens
+    def _note(self, found: CallFeatures, text: str, arguments: str) -> None:
+        """Note what the call has told the agent or changed."""
+        self._since_edit += 1
+        if found.calls == 1 and len(arguments) > _RECEIPT_CHARS and not (found.failed or found.substantial):
+            self._since_edit = 0
+        found.after_edit = self._since_edit < _AFTER_AN_EDIT
+        if found.repeats > 1:
+            found.counted = found.variation is Variation.NONE and self._is_counted(found, text, arguments)
+            return
+        if found.times == 1 and not (found.failed or found.echo or found.stock):
+            self._listings.add(text)
+            if found.size <= _RECEIPT_CHARS:
+                self._short_results = (found.call, text), *self._short_results[:1]
+        only_a_remark = (found.echo or found.stock) and variation.is_remark(arguments, alone=not found.echo)
+        asked_in_vain = found.times > 1 and (found.reply.nothing or found.variation is Variation.REWORDED)
+        if not (only_a_remark or asked_in_vain):
+            self._news += 1
+            self._tally.mark_latest(self._news)
 
-    def _is_counted(self, text: str, arguments: str, times: int) -> bool:
+    def _was_given(self, item: str) -> bool | None:
+        """Whether the user or a result named an item. None if no result did, and the request is unknown."""
+        if item in self._listings or item in self._requests:
+            return True
+        return False if self._requests.latest else None
+
+    def _is_counted(self, found: CallFeatures, text: str, arguments: str) -> bool:
         """Whether a receipt confirms a batch of the size that was asked for, within a total that was stated."""
-        if len(text) > _RECEIPT_CHARS:
+        if found.failed or found.size > _RECEIPT_CHARS:
             return False
-        if times > 1 and not self._stated_count:
-            return False
-        stated = {int(number.replace(",", "")) for number in _WHOLE_NUMBER.findall(text)}
-        size = max((each for each in stated if each > 1 and str(each) in arguments), default=0)
-        if stated and not size and times == 1:
-            self._stated_count = max(stated)
-        return 0 < times * size <= self._stated_count
+        size = max((each for each in _numbers(text) if each > 1 and str(each) in arguments), default=0)
+        stated = _numbers(" ".join(text for call, text in self._short_results if call != found.call))
+        return 0 < found.repeats * size <= max(stated, default=0)
 
 
-def _to_measure(result: str, *, only_retried: bool) -> str:
-    """One changed word is much of a short result. If a call was only sent again and fails again, no number is news."""
-    if len(result) > SHORT_RESULT_CHARS:
-        return result
-    masked = mask_short(result)
-    return _DIGITS.sub("0", masked) if only_retried else masked
+def _numbers(text: str) -> list[int]:
+    return [int(number.replace(",", "")) for number in _WHOLE_NUMBER.findall(text)]

@@ -1,61 +1,68 @@
-"""Put the terms that raised the level into words."""
+"""Put what was repeated into words."""
 
 from __future__ import annotations
 
-from msgspec import Struct
-
+from spinwatch.model.steps import ModelCall, ToolCall
 from spinwatch.signals.repetition import terms
 from spinwatch.signals.repetition.features import CallFeatures, Features, ReplyFeatures, RerunFeatures, Variation
+from spinwatch.text.basics import clip
 
+MODEL = "the model"
+_EXCERPT_CHARS = 1_000
 _MODEL_CALLS = {"length": "was cut off at the output limit", "empty": "came back empty"}
 
 
-class Description(Struct, frozen=True):
-    """The kind of a finding, how often the thing happened, and the words that follow its subject."""
+def describe(sums: terms.Terms, latest: Features, attempts: int) -> tuple[str, int, str]:
+    """A finding's kind, how often the thing happened, and the words that follow its subject.
 
-    kind: str
-    times: int
-    words: str
-
-
-def describe(term: str, latest: Features, attempts: int) -> Description:
-    """`term` added the most to the level, over `attempts` repeated attempts, of which this is the `latest`."""
+    `sums` are of each term over so many repeated `attempts`, of which this is the `latest`.
+    """
+    term = max(sums, key=lambda name: sums[name] * (name != terms.NEWS))
     if isinstance(latest, RerunFeatures):
-        return Description("rerun", latest.times, f"failed in the same way in {latest.times} identical runs in a row")
-    if isinstance(latest, ReplyFeatures):
-        return _of_utterance(term, latest, attempts + 1)
-    return _of_outcome(term, latest, max(latest.times, attempts + 1) if latest.times == 1 else latest.times)
+        times = latest.times
+        kind, words = "rerun", "failed in the same way in {} identical runs in a row"
+    elif isinstance(latest, ReplyFeatures):
+        times = attempts if latest.degenerate or term == terms.OLD_MESSAGE else attempts + 1
+        kind, words = _of_reply(term, latest)
+    else:
+        times = attempts + 1 if latest.times == 1 else latest.times
+        kind, words = _of_call(term, latest)
+    return kind, times, words.format(times)
 
 
-def _of_utterance(term: str, said: ReplyFeatures, times: int) -> Description:
+def excerpts(step: object, *, with_message: bool = False) -> dict[str, str]:
+    texts: dict[str, str | None] = {}
+    if isinstance(step, ToolCall):
+        texts = {"arguments": step.arguments, "result": step.result}
+    elif isinstance(step, ModelCall):
+        texts = {"result": step.prompt.user_text} if with_message else {"text": step.text, "result": step.error}
+    return {name: clip(text, _EXCERPT_CHARS) for name, text in texts.items() if text}
+
+
+def _of_reply(term: str, said: ReplyFeatures) -> tuple[str, str]:
     if said.degenerate:
-        return Description("repeated_line", 1, "repeated one phrase over and over within a single reply")
+        return "repeated_line", "repeated one phrase over and over within a single reply"
     if term == terms.OLD_MESSAGE:
-        return Description("old_message", times - 1, f"answered {times - 1} messages that brought nothing new")
+        return "old_message", "answered {} messages that brought nothing new"
     without_tools = " without a result from any tool" if term == terms.RESTATED_TEXT else ""
-    return Description("restated_text", times, f"said much the same thing {times} times{without_tools}")
+    return "restated_text", "said much the same thing {} times" + without_tools
 
 
-def _of_outcome(term: str, outcome: CallFeatures, times: int) -> Description:
-    if outcome.tool is None:
-        return Description(
-            "failed_model_call", times, f"{_MODEL_CALLS.get(outcome.why, 'refused the call')} {times} times"
-        )
-    if outcome.by_state:
-        return Description("same_state", times, f"left its state unchanged {times} times")
-    if outcome.reply.waiting:
-        return Description("waiting", times, f"said to wait or retry {times} times, with nothing else changing")
-    same = "the same" if outcome.times > 1 else "nearly the same"
-    what = f"failed in {same} way" if outcome.failed else f"returned {same} result"
-    if outcome.repeats > 1 and outcome.variation is Variation.NUDGED:
-        return Description("same_call", times, f"was aimed at nearly the same spot {times} times")
-    if outcome.repeats == outcome.times > 1 or (outcome.times == 1 and outcome.variation is Variation.NONE):
-        return Description("same_call", times, f"{what} {times} times for the same call")
-    if term == terms.REWORDED:
-        calls = "calls that differ only in a number" if outcome.variation is Variation.RENUMBERED else "reworded calls"
-        return Description("reworded_call", times, f"{what} {times} times for {calls}")
-    if term == terms.OVERLAP and outcome.times == 1:
-        return Description("same_result", times - 1, f"returned only text that was seen before, {times - 1} times")
-    return Description(
-        "same_error" if outcome.failed else "same_result", times, f"{what} {times} times for different calls"
+def _of_call(term: str, call: CallFeatures) -> tuple[str, str]:
+    same = "the same" if call.times > 1 else "nearly the same"
+    what = f"failed in {same} way {{}} times" if call.failed else f"returned {same} result {{}} times"
+    # The first that applies is used.
+    choices = (
+        (call.tool is None, "failed_model_call", f"{_MODEL_CALLS.get(call.why, 'refused the call')} {{}} times"),
+        (call.by_state, "same_state", "left its state unchanged {} times"),
+        (call.reply.waiting, "waiting", "said to wait or retry {} times, with nothing else changing"),
+        (term == terms.SAME_REASONING, "same_reasoning", "was called {} times after the same reasoning, word for word"),
+        (call.variation is Variation.NUDGED, "same_call", "was aimed at nearly the same spot {} times"),
+        (call.repeats == call.times > 1 or call.variation is Variation.NONE, "same_call", f"{what} for the same call"),
+        (call.variation is Variation.PAGED, "reworded_call", f"{what} for calls that differ only in a number"),
+        (term == terms.REWORDED, "reworded_call", f"{what} for reworded calls"),
+        (call.reply.nothing, "nothing_found", "found nothing {} times, for different calls"),
+        (term == terms.OVERLAP and call.times == 1, "same_result", "returned only text that was seen before, {} times"),
+        (True, "same_error" if call.failed else "same_result", f"{what} for different calls"),
     )
+    return next((kind, words) for applies, kind, words in choices if applies)

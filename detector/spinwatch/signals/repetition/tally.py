@@ -2,56 +2,42 @@
 
 from __future__ import annotations
 
-from array import array
+from struct import Struct
 
-_KEPT = 256
-_FORGOTTEN_AT_ONCE = 16
 _KEY_BYTES = 6
 _LARGEST = 0xFFFF
+_COUNT_AND_MARK = Struct("HH")
+_ENTRY_BYTES = _KEY_BYTES + _COUNT_AND_MARK.size
+_KEPT_BYTES = 384 * _ENTRY_BYTES
 
 
 class Tally:
     """Digests with a count and a mark each. They are packed, since a dictionary would be most of a run's memory."""
 
-    __slots__ = ("_keys", "_values")
+    __slots__ = ("_entries",)
 
     def __init__(self) -> None:
-        self._keys = bytearray()
-        # For each key, its count and then its mark.
-        self._values = array("H")
+        self._entries = bytearray()
 
-    def __contains__(self, key: object) -> bool:
-        return self._offset(_packed(key)) >= 0
+    def __contains__(self, key: int) -> bool:
+        return (key & 0xFFFF_FFFF_FFFF).to_bytes(_KEY_BYTES) in self._entries
 
-    def add(self, key: object, mark: int = 0) -> tuple[int, bool]:
-        """Count `key`, and mark it. Returns its count, and whether it had another mark before."""
-        packed = _packed(key)
-        offset = self._offset(packed)
-        count = 1
-        moved = False
-        if offset >= 0:
-            position = offset // _KEY_BYTES
-            count += self._values[2 * position]
-            moved = self._values[2 * position + 1] != mark % _LARGEST
-            self._forget(position, 1)
-        elif len(self._values) >= 2 * _KEPT:
-            self._forget(0, _FORGOTTEN_AT_ONCE)
-        self._keys += packed
-        self._values.fromlist([min(count, _LARGEST), mark % _LARGEST])
-        return count, moved
+    def add(self, key: int, mark: int = 0, first_mark: int | None = None) -> tuple[int, bool]:
+        """Count `key`, and mark it. Returns its count, and whether the mark differs from the one that it had."""
+        entries = self._entries
+        packed = (key & 0xFFFF_FFFF_FFFF).to_bytes(_KEY_BYTES)
+        count = 0
+        old_mark = None
+        if (offset := entries.rfind(packed)) % _ENTRY_BYTES == 0:
+            count, old_mark = _COUNT_AND_MARK.unpack_from(entries, offset + _KEY_BYTES)
+            del entries[offset : offset + _ENTRY_BYTES]
+        elif len(entries) >= _KEPT_BYTES:
+            del entries[:_ENTRY_BYTES]
+        if first_mark is not None and not count:
+            mark = first_mark
+        entries += packed + _COUNT_AND_MARK.pack(min(count + 1, _LARGEST), mark & _LARGEST)
+        return count + 1, old_mark != mark & _LARGEST
 
     def mark_latest(self, mark: int) -> None:
         """Change the mark of the key that was added last."""
-        self._values[-1] = mark % _LARGEST
-
-    def _offset(self, packed: bytes) -> int:
-        offset = self._keys.rfind(packed)
-        return -1 if offset % _KEY_BYTES else offset
-
-    def _forget(self, position: int, count: int) -> None:
-        del self._keys[position * _KEY_BYTES : (position + count) * _KEY_BYTES]
-        del self._values[2 * position : 2 * (position + count)]
-
-
-def _packed(key: object) -> bytes:
-    return (hash(key) & 0xFFFF_FFFF_FFFF).to_bytes(_KEY_BYTES)
+        memoryview(self._entries).cast("H")[-1] = mark & _LARGEST

@@ -11,22 +11,28 @@ Terms = dict[str, float]
 PLAIN_REPEAT = "plain_repeat"
 # A failure that came before, after a change or from another call.
 SAME_FAILURE = "same_failure"
-# The same call with the same long result for the third time or more, straight after another repeat.
+# The same call with the same long result, straight after another repeat; and the same on a screen.
 CYCLE = "cycle"
-# The same outcome for the same question in other words, or under another number.
+SCREEN_CYCLE = "screen_cycle"
+# The same outcome for the same question in other words, or for the next page.
 REWORDED = "reworded"
+# A stock answer of failure or of nothing found, for a guess.
+FRUITLESS = "fruitless"
 # A long result of which every part was seen.
 OVERLAP = "overlap"
-# Arguments and a result that were both mostly seen; and the same on a screen.
-NEAR_REPEAT = "near_repeat"
+# Arguments and a screen that were both mostly seen.
 SCREEN_RETRY = "screen_retry"
+# Arguments that barely differ from earlier ones, for a result that is not plainly new.
+SAME_ARGUMENTS = "same_arguments"
 # What the model says beside a call that brought no news, or after it, was mostly said before.
 SAME_WORDS = "same_words"
+# The model's reasoning comes back word for word.
+SAME_REASONING = "same_reasoning"
 # A reply that calls no tool was mostly said before.
 RESTATED_TEXT = "restated_text"
 # The incoming message is an earlier one, or the agent's own words.
 OLD_MESSAGE = "old_message"
-# A new result, request or text. Its weight is the only negative one.
+# A new result, request, text or piece of work. Its weight is the only negative one.
 NEWS = "news"
 
 # A model's own latency puts a second or two between calls; more than this is deliberate.
@@ -35,108 +41,120 @@ _PACED_SECONDS = 4.0
 _WATCHING_SECONDS = 20.0
 # For watching, and for polling without a pause.
 _SOME_PATIENCE = 3.0
-# The sketch errs a little, so this is all.
-_ALL = 0.995
+# The table of what was seen forgets a little, so this is all.
+_ALL = 0.97
+# A shorter answer that different calls share is their receipt, whatever its words.
+_STOCK_CHARS = 300
+# The news in a result that only has other numbers, or that is one more error.
+_LITTLE = 0.3
+# The same call, and one about another thing, are not earlier calls slightly changed.
+_NO_TWEAKS = (Variation.NONE, Variation.NEXT_ITEM, Variation.GUESS)
 
 
 def terms_of(features: Features, settings: Settings, patience: float) -> Terms:
+    if isinstance(features, CallFeatures):
+        terms = _of_call(features)
+        if patience == 1:
+            return terms
+        return {name: value if name == NEWS else value / patience for name, value in terms.items()}
     if isinstance(features, RerunFeatures):
         return {PLAIN_REPEAT: features.times - 1.0}
-    if isinstance(features, ReplyFeatures):
-        return {PLAIN_REPEAT: settings.repetition.warn_after} if features.degenerate else _of_utterance(features)
-    terms = _of_outcome(features)
-    if patience == 1:
-        return terms
-    return {name: value if name == NEWS else value / patience for name, value in terms.items()}
+    return {PLAIN_REPEAT: settings.repetition.warn_after} if features.degenerate else _of_reply(features)
 
 
-def patience_for(outcome: Features, settings: Settings) -> float:
+def patience_for(call: Features, settings: Settings) -> float:
     """How many times less a repeat counts, since there is a reason to repeat it."""
-    if not isinstance(outcome, CallFeatures):
+    if not isinstance(call, CallFeatures):
         return 1.0
-    tool = settings.tools.get(outcome.tool or "")
+    tool = settings.tools.get(call.tool or "")
     if tool is not None and tool.patience is not None:
         return tool.patience
-    timing = outcome.timing
-    waits_as_told = outcome.reply.waiting and timing.gap >= _PACED_SECONDS
-    if waits_as_told or outcome.counted or (outcome.failed and timing.backing_off):
+    waits_as_told = call.reply.waiting and call.timing.gap >= _PACED_SECONDS
+    if waits_as_told or call.counted or (call.failed and call.timing.backing_off):
         return settings.repetition.patience
-    if outcome.reply.waiting or timing.rest >= _WATCHING_SECONDS:
+    if call.reply.waiting or call.timing.rest >= _WATCHING_SECONDS:
         return min(settings.repetition.patience, _SOME_PATIENCE)
     return 1.0
 
 
-def _of_utterance(said: ReplyFeatures) -> Terms:
+def _of_reply(said: ReplyFeatures) -> Terms:
     same_words = _ramp(said.words, 0.5, 1)
     if said.new_request:
         return {NEWS: 1 - same_words, SAME_WORDS: same_words}
     if said.after_tools:
         return {SAME_WORDS: same_words}
+    new_text = _ramp(said.new_bytes, 60, 240)
     restated = max(_ramp(said.words, 0.1, 0.8), _ramp(said.likeness, 0.15, 0.7))
-    new_text = _ramp(said.new_shingles, 10, 40)
-    return {
-        RESTATED_TEXT: restated,
-        OLD_MESSAGE: _ramp(said.message, 0.2, 0.6) * (1 - new_text),
-        NEWS: new_text * (1 - restated),
-    }
+    old_message = _ramp(said.message, 0.2, 0.6) * (1 - new_text)
+    if said.handed_on:  # agents that answer each other may be working together, unless they have next to nothing to say
+        old_message *= 0.65 * (1 - _ramp(said.new_bytes, 50, 75))
+    return {RESTATED_TEXT: restated, OLD_MESSAGE: old_message, NEWS: new_text * (1 - restated)}
 
 
-def _of_outcome(outcome: CallFeatures) -> Terms:
-    if (outcome.repeats > 1 and not outcome.news_since) or (outcome.times > 1 and outcome.by_state):
+def _of_call(call: CallFeatures) -> Terms:
+    if (call.repeats > 1 and not call.news_since) or (call.times > 1 and call.by_state):
         return {PLAIN_REPEAT: 1.0}
-    if outcome.screen:
-        terms = _on_a_screen(outcome)
-    elif outcome.times > 1:
-        terms = _of_known_outcome(outcome)
+    if call.reasoning > 0.7:
+        return {SAME_REASONING: _ramp(call.reasoning, 0.7, 0.95)}
+    if call.screen:
+        terms = _on_a_screen(call)
+    elif call.times > 1 or (call.stock and call.variation is not Variation.NONE):
+        terms = _of_known_outcome(call)
     else:
-        terms = _of_new_outcome(outcome)
-    if terms and terms.get(NEWS, 0) < 1:
-        terms[SAME_WORDS] = _ramp(outcome.words, 0.5, 1)
+        terms = _of_new_outcome(call)
+    if call.words and terms and terms.get(NEWS, 0) < 1:
+        terms[SAME_WORDS] = _ramp(call.words, 0.5, 1)
+    is_a_chore = call.calls > 1 and not (call.failed or call.reply.nothing)
+    if call.arguments and not (is_a_chore or call.screen or call.variation in _NO_TWEAKS):
+        terms[SAME_ARGUMENTS] = _ramp(call.arguments, 0.7, 1)
     return terms
 
 
-def _on_a_screen(outcome: CallFeatures) -> Terms:
+def _on_a_screen(call: CallFeatures) -> Terms:
     """Most of a screen is always seen, so that alone is neither a repeat nor news."""
-    if outcome.repeats > 2 and not outcome.after_news:
-        return {CYCLE: 1.0}
-    retry = outcome.arguments * _ramp(outcome.result, 0.9, 1)
-    if outcome.times > 1:
-        return {SCREEN_RETRY: retry, SAME_FAILURE: float(outcome.failed)}
-    return {SCREEN_RETRY: retry, NEWS: 1 - _ramp(outcome.result, 0.5, 1)}
+    if call.repeats > 2 and not call.after_news:
+        return {SCREEN_CYCLE: 1.0}
+    retry = call.arguments * _ramp(call.result, 0.9, 1)
+    if call.times > 1:
+        return {SCREEN_RETRY: retry, SAME_FAILURE: float(call.failed)}
+    return {SCREEN_RETRY: retry, NEWS: 1 - _ramp(call.result, 0.5, 1)}
 
 
-def _of_known_outcome(outcome: CallFeatures) -> Terms:
+def _of_known_outcome(call: CallFeatures) -> Terms:
     """No terms for a change: something else was done, with the usual receipt."""
-    if outcome.repeats > 1:
-        if outcome.failed or outcome.reply.nothing or outcome.falling_short:
-            return {SAME_FAILURE: 1.0 + _ramp(outcome.repeats, 4, 8)}  # a few tries at a fix are normal
+    if call.repeats > 1:
+        if call.failed or call.reply.nothing:
+            return {SAME_FAILURE: 1.0 + _ramp(call.repeats, 4, 8)}  # a few tries at a fix are normal
         # Otherwise a check or a chore that comes out as before, after something new.
-        return {CYCLE: float(outcome.repeats > 2 and outcome.substantial and not outcome.after_news)}
-    for_another_item = outcome.variation is Variation.NEXT_ITEM
-    if outcome.failed and not (for_another_item and outcome.reply.nothing):
+        is_a_cycle = call.substantial and not call.after_news
+        return {CYCLE: 1.5 * _ramp(call.repeats, 1.75, 3.25) if is_a_cycle else 0.0}
+    if call.failed and call.times > 1 and not call.reply.nothing:
         return {SAME_FAILURE: 1.0}
-    if outcome.variation in (Variation.REWORDED, Variation.RENUMBERED) and not outcome.reply.receipt:
+    if call.variation in (Variation.REWORDED, Variation.PAGED) and not call.reply.receipt:
         return {REWORDED: 1.0}
-    return {OVERLAP: 1.0} if outcome.substantial and not for_another_item else {}
+    is_next_item = call.variation is Variation.NEXT_ITEM
+    if call.reply.nothing or call.failed:
+        if is_next_item and call.reply.nothing:
+            return {}  # for an item that the agent was given, that is the answer
+        is_clear = call.after_failure and not (is_next_item or call.reply.silent)
+        return {FRUITLESS: 1.0 if is_clear or call.reply.refusal else 0.5}
+    is_long = call.substantial and call.size > _STOCK_CHARS
+    return {OVERLAP: 1.0} if is_long and not (is_next_item or call.after_edit) else {}
 
 
-def _of_new_outcome(outcome: CallFeatures) -> Terms:
-    same_call = outcome.variation is Variation.NONE
-    near_repeat = _ramp(outcome.arguments, 0.3, 0.9) * _ramp(outcome.result, 0.4, 0.8)
-    if outcome.failed and not (same_call and outcome.news_since):
-        term = REWORDED if outcome.variation is Variation.REWORDED else NEAR_REPEAT
-        return {term: near_repeat, NEWS: 1 - _ramp(outcome.result, 0.3, 0.8)}
-    if same_call:
-        return {NEWS: 1.0}  # whatever differs is what the agent asked to see
-    if outcome.variation is Variation.REWORDED and outcome.substantial and outcome.result > 0.7:
-        return {REWORDED: _ramp(outcome.result, 0.6, 0.9)}
-    if outcome.echo or outcome.reply.receipt:
-        return {}
-    if outcome.result >= _ALL and outcome.substantial:
-        return {OVERLAP: 1.0}
-    if outcome.result >= _ALL and outcome.variation is not Variation.NEXT_ITEM:
-        return {NEAR_REPEAT: near_repeat}
-    return {NEWS: 1.0}
+def _of_new_outcome(call: CallFeatures) -> Terms:
+    same_call = call.variation is Variation.NONE
+    if call.failed and not (same_call and call.news_since):
+        news = 1 - _ramp(call.result, 0.3, 0.8)
+        return {NEWS: news * _LITTLE if call.after_failure else news}
+    if same_call:  # whatever differs is what the agent asked to see
+        return {NEWS: _LITTLE if call.same_wording else 1.0}
+    if call.substantial and not call.after_edit:
+        if call.result > 0.7 and call.variation in (Variation.REWORDED, Variation.PAGED, Variation.GUESS):
+            return {REWORDED: _ramp(call.result, 0.6, 0.9)}
+        if call.result >= _ALL:
+            return {OVERLAP: 1.0}
+    return {} if call.echo or call.reply.receipt else {NEWS: 1.0}
 
 
 def _ramp(value: float, low: float, high: float) -> float:
