@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import gc
 import os
+import sys
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -14,6 +15,8 @@ import typer
 from spinwatch.cli.common import Config, StateDir, StoreUrl, load_settings, say
 from spinwatch.errors import UserError
 from spinwatch.settings.root import load_from, source_of
+
+_SWITCH_SECONDS = 0.0002
 
 
 def serve(
@@ -54,6 +57,8 @@ def serve(
     # Requests make many objects that live for seconds and form no cycles, so collecting them often is wasted work.
     gc.freeze()
     gc.set_threshold(50_000, 20, 20)
+    # A guard's check needs the interpreter several times, and each time waits this long for the thread that judges.
+    sys.setswitchinterval(_SWITCH_SECONDS)
     asyncio.run(run_receiver(partial(load_from, source_of(settings)), settings, say))
 
 
