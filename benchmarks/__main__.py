@@ -10,6 +10,7 @@ for name in sys.argv[1:] or (
     "memory",
     "scan",
     "receiver",
+    "guard_checks",
     "store",
     "live_view",
 ):

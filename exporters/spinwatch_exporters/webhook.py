@@ -15,6 +15,7 @@ from spinwatch.error_log import ErrorLog, describe
 from spinwatch.errors import UserError
 from spinwatch.http_client import HttpClient, HttpError
 from spinwatch.model.events import KEPT_EVENTS
+from spinwatch.runtime.detector import Detector
 from spinwatch.runtime.export_queue import suppress_instrumentation
 from spinwatch.settings import Webhook
 from spinwatch.storage import open_store
@@ -101,13 +102,19 @@ class WebhookExporter:
         self._errors = ErrorLog()
         self._outbox: _OutboxThread | None = None
         self._quiet_until = 0.0
+        self._detector: Detector | None = None
+
+    def attach(self, detector: Detector) -> None:
+        self._detector = detector
 
     def start(self) -> None:
         if self._journal is not None:
             self._outbox = _OutboxThread(partial(self._deliver_outbox, self._journal))
 
     def export(self, event: Event) -> None:
-        if self._journal is not None and event.name in KEPT_EVENTS:
+        # If each entry waited for a store that is down, the queue would fill and slow the intake.
+        store_is_down = self._detector is not None and self._detector.store_outage
+        if self._journal is not None and event.name in KEPT_EVENTS and not store_is_down:
             try:
                 with self._journal.write() as tx:
                     tx.events.add([event.to_dict()], owed=True)

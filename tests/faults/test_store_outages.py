@@ -20,10 +20,11 @@ from spinwatch.runtime import store_backlog, store_sync
 from spinwatch.storage.forks import open_connections
 from spinwatch.storage.store import MAX_TRANSACTIONS
 from spinwatch_exporters.journal import JournalExporter
+from spinwatch_exporters.webhook import WebhookExporter
 from tests.support.history import Station, sqlite_steps
 from tests.support.judging import Host
 from tests.support.live_view import BOTH_TOKENS, id_of, in_process
-from tests.support.programs import fetch, until
+from tests.support.programs import Endpoint, fetch, until
 from tests.support.receiver import Receiver, post
 from tests.support.stores import Place, Postgres
 from tests.support.traces import Trace, failed_run, healthy, loop
@@ -142,6 +143,21 @@ def test_a_commit_whose_answer_is_lost_gives_one_entry(place):
         event.remove(Engine, "commit", commit_and_fail)
     assert (len(lost_answers), station.announced, entries_of(place)) == (1, ["entry"], [id_of(trace)])
     assert station.run(trace).entries == 1
+
+
+def test_the_webhook_does_not_wait_for_a_store_that_is_down(place, monkeypatch):
+    monkeypatch.setattr(store_sync, "_STALL_SECONDS", 0.3)
+    store = place.open("detector")
+    with Endpoint() as hook, Host(JournalExporter(store, owed=True), WebhookExporter(hook.url, journal=store)) as host:
+        host.processor.force_flush()
+        with locked(place):
+            host.play(healthy())
+            host.processor.force_flush(10)
+            until(lambda: host.processor._worker.detector.store_outage)
+            host.play(*(failed_run() for _ in range(20)))
+            host.processor.force_flush(10)
+            until(lambda: len(hook.accepted) == 20)
+        until(lambda: len(entries_of(place)) == 20)
 
 
 def test_a_reader_of_the_file_holds_up_no_writer(tmp_path):

@@ -35,6 +35,7 @@ _INTERNAL = {
     "PrometheusExporter.attach",
     "PrometheusExporter.render",
     "WebhookExporter journal",
+    "WebhookExporter.attach",
 }
 
 

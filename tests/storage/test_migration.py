@@ -98,8 +98,7 @@ def test_the_migration_keeps_every_row(earlier):
     with closing(sqlite3.connect(earlier / "journal.sqlite3")) as db:
         tables = [name for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
         old = {name: db.execute(f"SELECT * FROM {name}").fetchall() for name in tables}
-    with Place(earlier).open().write():
-        pass
+    assert "is up to date" in spinwatch("store", "migrate", "--state-dir", earlier).stdout
     new = Place(earlier).rows()
     assert version_of(earlier) == 3
     assert {row.body for row in new["events"]} == {row[-1] for row in old["events"]}

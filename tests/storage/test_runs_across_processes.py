@@ -143,6 +143,18 @@ def test_a_run_that_comes_back_to_its_first_process_is_paged_for_there_with_all_
     assert first.run(trace).looping
 
 
+def test_a_run_whose_steps_alternate_between_processes_pages_once_with_all_its_spend(start):
+    first, second = start(), start()
+    trace = first.call(Trace(), 25)
+    for process in (second, first) * 3:
+        process.call(trace)
+    until(lambda: [each.run.tokens.total for one in (first, second) for each in one.pages().values()] == [3_100])
+    written = first.place.rows()["runs"]
+    for process in (second, first):
+        process.wait(0.1)
+    assert first.place.rows()["runs"] == written
+
+
 def test_a_mark_outlives_the_process_that_had_the_run(start):
     first = start()
     trace = first.call(Trace(), 25)

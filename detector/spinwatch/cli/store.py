@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from spinwatch.cli.common import Config, StateDir, StoreUrl, load_settings
 from spinwatch.errors import UserError
 from spinwatch.settings import Settings
-from spinwatch.storage import open_store
+from spinwatch.storage import existing_store, open_store
 from spinwatch.text.basics import plural
 
-app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Move stored runs, entries and lessons.")
+app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Migrate or move stored runs, entries and lessons.")
 
 
 @app.command()
@@ -29,3 +29,15 @@ def copy(state_dir: StateDir = None, store: StoreUrl = None, config: Config = No
         raise UserError("give the state folder with --state-dir, and the PostgreSQL database with --store")
     new = copy_store(source, target)
     typer.echo(f"New in {target.name}: {', '.join(plural(count, name) for name, count in new.items())}")
+
+
+@app.command()
+def migrate(state_dir: StateDir = None, store: StoreUrl = None, config: Config = None) -> None:
+    """Bring an earlier release's store up to date now, so that no detector has to as it starts.
+
+    Earlier releases refuse it afterwards.
+    """
+    existing = existing_store(load_settings(config, state_dir=state_dir, store=store))
+    with existing.write():
+        pass
+    typer.echo(f"{existing.name} is up to date")

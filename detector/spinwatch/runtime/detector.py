@@ -149,11 +149,16 @@ class Detector:
         """Wait until the exporters have every event so far."""
         return all([outlet.flush(deadline) for outlet in self._outlets])  # noqa: C419 - each one gets its turn
 
+    @property
+    def store_outage(self) -> str | None:
+        """Why its store cannot be used, while that is so."""
+        return self._store_sync.outage if self._store_sync else None
+
     def working_store(self) -> Store:
         """Raises `StoreError` at once while it is known to be down, so that no page waits for it."""
-        if self.store is None or self._store_sync is None:
+        if self.store is None:
             raise StoreError("this detector has no store")
-        if outage := self._store_sync.outage:
+        if outage := self.store_outage:
             raise StoreError(outage)
         return self.store
 

@@ -59,7 +59,7 @@ class Results(Struct):
     unmatched_verdicts: int = 0
     # Runs that the store let go for lack of room.
     evicted: int = 0
-    # What the store has of runs that were wanted.
+    # What the store has of runs that were wanted, or that other processes have seen parts of.
     found: Sequence[RunRecord] = ()
 
 
@@ -176,9 +176,8 @@ class StoreSync:
         self._critical.pop(part_key(run), None)
         if isinstance(item, Undecided) and run.open and run.severity == "critical":
             self._critical[part_key(run)] = run.id
-        if run.id in self.lost:  # it has come back, and the store knows what it did meanwhile
+        if run.id in self.lost:  # it has come back
             self.lost = self.lost - {run.id}
-            self._wanted.add(run.id)
 
     def _is_flushed(self) -> bool:
         backlog = self._backlog
@@ -310,6 +309,7 @@ class StoreSync:
             tx.guards.add(guards)
             self._tidy(tx, results, settings)
         self.exported += len(added)
+        results.found = updates.in_parts
         results.matched = [each for each, receipt in zip(evaluations, receipts, strict=True) if receipt.run]
         counted = {run.id for run in _of_type(RunRecord, runs) if batch.was_held}
         results.outcomes = [each for each in updates.outcomes if each.event or each.run.id not in counted]

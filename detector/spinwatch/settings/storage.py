@@ -24,5 +24,5 @@ class History(Section, frozen=True):
 
     # Long enough for a weekly review that was put off once.
     max_age_days: Positive = 14.0
-    # About half a million ordinary runs.
-    max_bytes: Count = 2**30
+    # About a million ordinary runs.
+    max_bytes: Count = 2**31

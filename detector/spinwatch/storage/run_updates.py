@@ -48,6 +48,8 @@ class RunUpdates:
         self.outcomes: list[GateResult] = []
         # Verdicts that found no run, but for those that were waiting already.
         self.unmatched = 0
+        # The open runs that other processes have seen parts of, as they now stand.
+        self.in_parts: list[RunRecord] = []
         self._tx = tx
         self._runs = tx.runs
         self._settings = settings
@@ -149,6 +151,8 @@ class RunUpdates:
         else:
             decision = stored.run.decision if stored else UNDECIDED
             self._runs.save(replace(row, run=replace(run, decision=decision), lease=lease))
+            if run.parts:
+                self.in_parts.append(run)
 
     def _end_root(self, root: RootEnd) -> None:
         stored = self._stored_part(root)

@@ -133,7 +133,8 @@ class Store(ABC):
 
     def _migrated_copy(self, db: Connection, version: int) -> MemoryStore:
         """Reading changes nothing, so a backup can be read, and an earlier release can go on writing."""
-        changed = self.folder and [path.stat().st_mtime_ns for path in self.folder.glob("[jb]*")]
+        # Each write of an earlier release made and removed a file in the folder.
+        changed = self.folder.stat().st_mtime_ns if self.folder and self.folder.exists() else None
         if self._copy is None or self._copy[0] != changed:
             copy = MemoryStore()
             with copy.write() as tx:

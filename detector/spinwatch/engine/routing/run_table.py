@@ -105,9 +105,13 @@ class RunTable:
         if changes is None:
             return
         self._tracking[run].whole = False
-        if run.severity != severity_before:
+        has_inherited = run.severity != severity_before and not changes
+        if has_inherited:
             self._publisher.came_back(run.record())
-        self.after_evaluation(run, changes)
+        if has_inherited or changes:
+            self.after_evaluation(run, changes)
+        else:  # the store has nothing to learn from its own answer
+            self._publisher.looping.update(run, run.record(), self.now)
 
     def make_job(self, run: Run, job_id: int) -> None:
         jobs = self._traces[run.trace_id]
