@@ -53,6 +53,7 @@ class Process(Station):
         return json.loads(answer.text)
 
     def pages(self):
+        self.detector.advance(self._now)
         return {each.id.trace_id: each for each in self.detector.snapshot().runaways}
 
     def events(self, suffix):
@@ -147,7 +148,7 @@ def test_a_run_whose_steps_alternate_between_processes_pages_once_with_all_its_s
     first, second = start(), start()
     trace = first.call(Trace(), 25)
     for process in (second, first) * 3:
-        process.call(trace)
+        process.resume(trace)
     until(lambda: [each.run.tokens.total for one in (first, second) for each in one.pages().values()] == [3_100])
     written = first.place.rows()["runs"]
     for process in (second, first):

@@ -26,7 +26,7 @@ _Tasks = Mapping[TaskKey, TaskCounters]
 
 _SEVERITIES = get_args(Severity)
 # These series exist from the start, since a counter that is first scraped at 1 shows no increase, and so no alert.
-_EVICTIONS = (*counters.EVICTIONS, "action", "fingerprint")
+_EVICTIONS = (*counters.EVICTIONS, "fingerprint")
 _FAULTS = (*counters.FAULTS, "guard", "metrics", "prices", "settings", "view")
 
 

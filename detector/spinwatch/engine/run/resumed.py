@@ -37,6 +37,11 @@ class Resumed:
                 first = last.first_raised(finding)
                 self.findings.append(Episode(shifted(first, last.totals, -1), shifted(finding, last.totals, -1)))
 
+    def succeed(self, before: Resumed) -> None:
+        """Take the place of an older view of the other parts. A probation that began with that goes on."""
+        self.findings = before.findings
+        self._news = before._news
+
     def with_all_spend(self, observation: Observation) -> Observation:
         tokens = self._tokens
         cost = observation.cost + self._cost

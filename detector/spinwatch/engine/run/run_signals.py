@@ -107,6 +107,8 @@ class RunSignals:
         if self.resumed is None:
             for episode in resumed.findings:
                 self.findings.inherit(episode, on_probation=episode.last.signal not in self._signals)
+        else:
+            resumed.succeed(self.resumed)
         self.resumed = resumed
 
     def close_agent(self, span_id: int) -> int | None:
