@@ -238,7 +238,10 @@ spec:
             severity: ticket
           annotations:
             summary: A part of Spinwatch is failing in {{ $labels.job }}.
-            description: It could not read a span, store its state or deliver an event.
+            description: >-
+              {{ if printf "increase(spinwatch_export_failures_total{job=%q,exporter='journal',reason='error'}[15m]) > 0" $labels.job | query -}}
+              Its store is down or slow. Pages go on, and entries wait in memory.
+              {{- else }}It could not read a span, store its state or deliver an event.{{ end }}
             runbook_url: docs/runbooks.md#spinwatchfailing
             dashboard_url: http://localhost:3000/d/spinwatch-health?var-job={{ $labels.job | urlquery }}
 

@@ -586,6 +586,30 @@ tests:
         eval_time: 16m
         exp_samples: []
 
+  - name: a ticket says when it is the store that fails
+    interval: 1m
+    input_series:
+      - series: spinwatch_export_failures_total{job="fleet",instance="a",exporter="journal",reason="error"}
+        values: 0+1x5
+      - series: spinwatch_export_failures_total{job="agents",instance="a",exporter="webhook",reason="error"}
+        values: 0+1x5
+    alert_rule_test:
+      - alertname: SpinwatchFailing
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {job: fleet, severity: ticket}
+            exp_annotations:
+              summary: A part of Spinwatch is failing in fleet.
+              description: Its store is down or slow. Pages go on, and entries wait in memory.
+              runbook_url: docs/runbooks.md#spinwatchfailing
+              dashboard_url: http://localhost:3000/d/spinwatch-health?var-job=fleet
+          - exp_labels: {job: agents, severity: ticket}
+            exp_annotations:
+              summary: A part of Spinwatch is failing in agents.
+              description: It could not read a span, store its state or deliver an event.
+              runbook_url: docs/runbooks.md#spinwatchfailing
+              dashboard_url: http://localhost:3000/d/spinwatch-health?var-job=agents
+
   - name: a job whose detectors are all gone leaves a ticket
     interval: 1m
     input_series:

@@ -16,8 +16,8 @@ from spinwatch_exporters.prometheus import PrometheusExporter
 from tests.support.browser import chromium, sign_in, tab
 from tests.support.judging import ROOT, Host
 from tests.support.live_view import BOTH_TOKENS, SENDERS_TOKEN, TOKEN, behind_otlp, id_of
-from tests.support.programs import Endpoint, free_address, program, run, running, until
-from tests.support.receiver import Receiver, post, prometheus
+from tests.support.programs import Endpoint, program, run, running, until
+from tests.support.receiver import Receiver, alertmanager, post, prometheus
 from tests.support.traces import Trace, failed_run, healthy, history, loop
 
 pytestmark = pytest.mark.integration
@@ -53,15 +53,10 @@ print(ruling.handoff.to_json())
 def stack(tmp_path_factory):
     """An agent with Spinwatch in process, a receiver for runaways, and one that gets a usual fleet all the time."""
     folder = tmp_path_factory.mktemp("stack")
-    address = free_address()
     stop = threading.Event()
     with ExitStack() as parts:
         hook = parts.enter_context(Endpoint())
-        routing = (ROOT / "rules" / "alertmanager.yml").read_text().replace("http://127.0.0.1:5001", hook.url)
-        (folder / "am.yml").write_text(re.sub(r"(group_wait|group_interval): \w+", r"\1: 1s", routing))
-        flags = f"--config.file={folder}/am.yml", f"--storage.path={folder}", f"--web.listen-address={address}"
-        alertmanager = program("prometheus-alertmanager", "alertmanager")
-        parts.enter_context(running(alertmanager, *flags, "--cluster.listen-address=", address=address))
+        address = parts.enter_context(alertmanager(folder, hook.url))
         exporter = PrometheusExporter(address="127.0.0.1:0", linger_seconds=0)
         host = parts.enter_context(Host(exporter))
         fleet = parts.enter_context(Receiver(folder / "fleet"))

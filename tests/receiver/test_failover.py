@@ -2,6 +2,7 @@
 
 import json
 import queue
+import re
 import sys
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
@@ -9,6 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.support.judging import ROOT
 from tests.support.live_view import SENDERS_TOKEN, TOKEN, Served
 from tests.support.programs import Endpoint, fetch, free_address, json_lines, python, running, spinwatch, until
 from tests.support.receiver import Receiver, alertmanager, nginx, prometheus
@@ -45,7 +47,8 @@ print(ruling.handoff.to_json())
 def fleet(tmp_path):
     front = free_address()
     with ExitStack() as parts:
-        store = parts.enter_context(Postgres()).new_database()
+        postgres = parts.enter_context(Postgres())
+        store = postgres.new_database()
         hook = parts.enter_context(Endpoint())
         settings = {"store": store, "server_token": SENDERS_TOKEN, "view_token": TOKEN, "view_url": f"http://{front}"}
         settings |= {"server_reorder_seconds": 0.2, "gate_settle_seconds": 0, "webhook_url": f"{hook.url}/events"}
@@ -54,7 +57,7 @@ def fleet(tmp_path):
         alerts = parts.enter_context(alertmanager(tmp_path, hook.url))
         jobs = {"spinwatch": [each.metrics for each in receivers]}
         ask = parts.enter_context(prometheus(tmp_path, jobs, alerts, token=SENDERS_TOKEN))
-        yield SimpleNamespace(front=front, store=store, receivers=receivers, hook=hook, ask=ask)
+        yield SimpleNamespace(front=front, postgres=postgres, store=store, receivers=receivers, hook=hook, ask=ask)
 
 
 def view_at(address):
@@ -74,6 +77,13 @@ def paging(fleet):
     """The wasted tokens of each run that pages, by its receiver."""
     firing = 'spinwatch_runaway_wasted_tokens and on (run, instance) ALERTS{alertname="SpinwatchRunawayRun"}'
     return {each["metric"]["instance"]: int(each["value"][1]) for each in fleet.ask(firing)}
+
+
+def role_that_only_reads(fleet):
+    """The store's URL for the role that the docs give to agents."""
+    grants = re.search(r"```sql\n(.*?)```", (ROOT / "docs" / "fleet.md").read_text("utf-8"), re.S)[1]
+    fleet.postgres.execute(grants, fleet.store.rpartition("/")[2])
+    return fleet.store.replace("spinwatch@", "agents@")
 
 
 def test_a_runaway_outlives_its_killed_receiver_is_stopped_and_judged_through_others_and_becomes_a_lesson(
@@ -147,7 +157,7 @@ def test_a_runaway_outlives_its_killed_receiver_is_stopped_and_judged_through_ot
     expires = datetime.now(UTC).date() + timedelta(days=90)
     reflections("accept", "R1", "--reviewer", "Bo", "--expires", expires, "--rollback", "revoke R1")
     read = "import spinwatch; print(*(each.proposed_change for each in spinwatch.lessons('checkout/support')))"
-    assert python(read, SPINWATCH_STORE=fleet.store).stdout == "Hand over after two empty searches.\n"
+    assert python(read, SPINWATCH_STORE=role_that_only_reads(fleet)).stdout == "Hand over after two empty searches.\n"
 
     def entries():
         return [each for each in posted(fleet, "/events") if each["event"] == "spinwatch.reflection.entry"]
