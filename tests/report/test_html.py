@@ -84,7 +84,7 @@ def test_in_a_browser_markup_from_spans_stays_text(page):
 def test_runs_are_searched_and_sorted(page):
     trace_id = page.inner_text("article header code")
     assert page.locator("#search").bounding_box()["y"] < 100
-    found = {"Chat-7": ["50"], "called:open_b": ["50"], "stuck:open_b": [], "eade": ["50"], trace_id: ["39,900"]}
+    found = {"Chat-7": ["50"], "called:open_book": ["50"], "stuck:open_book": [], "eade": ["50"], trace_id: ["39,900"]}
     for search, expected in (found | {"verifier": ["5,400", "5,400"]}).items():
         page.fill("#search", search)
         assert shown(page) == expected

@@ -3,6 +3,7 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from spinwatch.model.waste import DAY, HOUR, tallies_of, waste_by_symptom
 from spinwatch.report import charts
@@ -31,7 +32,7 @@ def test_overlapping_tokens_go_to_the_earlier_finding_and_cost_gets_only_the_res
         "check": 500,
         "tokens": 100,
     }
-    assert shares(dear, finding("search", 0, 1_000), wasted=1_000) == {"search": 1_000}
+    assert shares(dear, finding("search", 0, 1_000), wasted=1_000) == {"search": 1_000, "tokens": 0}
 
 
 def test_a_run_with_no_token_counts_still_has_its_row():
@@ -46,7 +47,7 @@ def test_rows_and_bars_add_up_to_the_runs_totals(runs, period):
     wasted = sum(run.totals.wasted_tokens for run in within)
     assert (overview.spent.runs, overview.flagged) == (len(within), sum(bool(run.findings) for run in within))
     assert overview.spent.tokens == sum(run.tokens.total for run in within)
-    rows = overview.to_dict()["incidents"]
+    rows = overview.to_dict({})["incidents"]
     assert sum(row["wasted_tokens"] for row in rows) == sum(sum(row["over_time"]) for row in rows) == wasted
     for chart in charts.of_overview(overview):
         assert all(-0.01 <= block.y <= 100 and 0 <= block.x < 100 for block in chart.blocks)
@@ -59,6 +60,12 @@ def test_any_clock_gives_a_chart_of_a_few_dozen_bars(times, seconds):
     overview = overview_of(runs, window)
     assert (window.bars <= 50, overview.wasted.tokens) == (True, 100 * len(runs))
     assert charts.of_overview(overview)[0].blocks
+
+
+def test_a_row_names_every_task_type_that_shares_its_fingerprint():
+    run = record([finding("search", 0, 100)], wasted=100)
+    (row,) = overview_of([run, replace(run, task_type="triage")], Window.of_period("week", NOW)).rows
+    assert (row.place, row.wasted.runs) == ("shop · agent, triage", 2)
 
 
 def test_dollars_are_a_lower_bound_where_a_model_has_no_price():

@@ -51,6 +51,12 @@ class Served:
     def page(self, path):
         return self.request(path, headers=PAGE)[2]
 
+    def session(self, token, headers=None):
+        """The headers that Ana's browser sends once she has signed in."""
+        headers = {"Origin": self.url, "Content-Type": "application/x-www-form-urlencoded", **(headers or {})}
+        answer = self.request("/sign-in", f"name=Ana&token={token}", headers, anonymous=True)
+        return headers | {"Cookie": answer[1]["Set-Cookie"].partition(";")[0]}
+
     def act(self, run, kind, headers=None, *, anonymous=False, **fields):
         """The status and the answer."""
         body = json.dumps({"by": "Ana", **fields})

@@ -35,10 +35,11 @@ def cookie(served, **fields):
 
 def test_every_route_takes_the_token(served):
     run = f"/runs/{served.run}"
-    for path in ("/", "/metrics", "/runs", run, "/api/runs", f"/api{run}", "/api/labels"):
+    more = ("/overview", "/lessons", "/api/incidents")
+    for path in ("/", "/metrics", "/runs", run, "/api/runs", f"/api{run}", "/api/labels", *more):
         tokens = ({}, {"Authorization": "Bearer wrong"}, {"Authorization": f"Bearer {TOKEN}"})
         assert [served.request(path, headers=each, anonymous=True)[0] for each in tokens] == [401, 401, 200], path
-    for path in (f"{run}/stop", f"/api{run}/stop", "/api/guards/check"):
+    for path in (f"{run}/stop", f"{run}/pass", f"/api{run}/stop", "/api/guards/check"):
         assert served.request(path, "{}", anonymous=True)[0] == 401, path
 
 

@@ -75,6 +75,31 @@ def test_buttons_keep_their_places_whatever_happens_to_the_run(screen, served):
     assert places(screen) == before
 
 
+def test_a_mark_from_an_outdated_page_does_not_hide_another_persons(screen, served):
+    trace = loop(20)
+    open_run(screen, served, trace)
+    screen.click("#pause")
+    served.act(id_of(trace), "confirm", by="Bo")
+    screen.click("#false_alarm")
+    screen.wait_for_selector("#outdated")
+    assert ("real loop" in screen.inner_text("#state"), actions(served, trace)) == (True, [("confirm", "Bo")])
+    screen.click("#false_alarm")
+    screen.wait_for_selector("#state >> text=false alarm")
+
+
+def test_a_form_that_is_sent_twice_is_recorded_once(screen, served):
+    trace = loop(20)
+    open_run(screen, served, trace)
+    send_twice = """async (kind) => {
+        const body = new URLSearchParams(new FormData(document.getElementById("actions")));
+        const send = () => fetch(document.getElementById(kind).formAction, { method: "POST", body });
+        return (await Promise.all([send(), send()])).map((answer) => answer.url);
+    }"""
+    for kind in ("acknowledge", "stop-now", "reopen"):
+        assert screen.evaluate(send_twice, kind) == [screen.url] * 2
+    assert actions(served, trace) == [("acknowledge", "Ana"), ("stop", "Ana"), ("reopen", "Ana")]
+
+
 def test_a_run_that_spends_on_after_its_stop_was_picked_up_says_so_loudly(screen, served):
     trace = loop(20, start=time.time() - 60)
     open_run(screen, served, trace)
@@ -99,6 +124,8 @@ def test_what_is_repeated_stands_above_the_buttons_and_leads_to_its_step_and_its
         trace.call("lookup", {"order": 17}, ERROR)
     open_run(screen, served, trace)
     assert ERROR in screen.inner_text("#evidence")
+    assert "failed in the same way 7 times" in screen.inner_text(".sentence")
+    assert screen.inner_text(".tools tbody tr").split() == ["lookup", "7", "6", "7"]
     evidence = screen.locator("#evidence").bounding_box()
     assert evidence["y"] + evidence["height"] < screen.locator("#actions").bounding_box()["y"]
     span_id = served.json(f"/api/runs/{id_of(trace)}")["findings"][0]["span_id"]

@@ -1,8 +1,11 @@
 """Marks, their record, and the labels that come of them."""
 
+import itertools
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
-from tests.support.live_view import BOTH_TOKENS, PORTS, id_of, in_process
+from tests.support.live_view import BOTH_TOKENS, PORTS, SENDERS_TOKEN, TOKEN, id_of, in_process
 from tests.support.programs import until
 from tests.support.traces import healthy, loop
 
@@ -78,5 +81,51 @@ def test_a_stop_stays_in_force_among_any_number_of_marks():
         served.play(trace, leave_open=True)
         for kind in (*["acknowledge", "reopen"] * 8, "stop", *["reopen", "acknowledge"] * 15):
             answer = served.act(id_of(trace), kind)[1]
-        assert (answer["status"], len(answer["actions"])) == ("stop requested, acknowledged", 47)
+        assert (answer["status"], len(answer["actions"])) == ("stop requested, acknowledged", 46)
         assert "a restart forgets this" in served.page(f"/runs/{id_of(trace)}")
+
+
+def test_of_marks_that_race_in_two_processes_one_is_recorded_and_the_others_are_told(place):
+    trace = loop()
+    with in_process(**place.settings, **BOTH_TOKENS) as one, in_process(**place.settings, **BOTH_TOKENS) as other:
+        one.play(trace)
+        seen = other.json(f"/api/runs/{id_of(trace)}")["mark_version"]
+
+        def mark(number):
+            return (one, other)[number % 2].act(id_of(trace), "confirm", by=f"Person {number}", seen=seen)[0]
+
+        with ThreadPoolExecutor(4) as pool:
+            assert sorted(pool.map(mark, range(4))) == [200, 409, 409, 409]
+        assert [len(each.json(f"/api/runs/{id_of(trace)}")["actions"]) for each in (one, other)] == [1, 1]
+
+
+def test_a_verdict_takes_the_peoples_token_and_a_run_that_is_over():
+    over = loop()
+    going = loop()
+    with in_process(**BOTH_TOKENS) as served:
+        served.play(over)
+        served.play(going, leave_open=True)
+        person, reader = (served.session(token) for token in (TOKEN, SENDERS_TOKEN))
+        asked = ((over, reader), (going, person), (over, person))
+        statuses = [served.request(f"/runs/{id_of(run)}/fail", "", who, anonymous=True)[0] for run, who in asked]
+        assert statuses == [401, 409, 303]
+        assert until(lambda: served.events("reflection.entry"))[0]["evaluations"][0]["evaluator_id"] == "Ana"
+
+
+def test_a_verdicts_explanation_is_content(tmp_path):
+    trace = loop()
+    trace.score_run(label="fail", by="human", who="ana@example.com", why="wrong refund for sk-abcdefghijklmnop1234")
+    with in_process(state_dir=str(tmp_path), content={"capture": True}, **BOTH_TOKENS) as served:
+        served.play(trace)
+        for token, path in itertools.product((TOKEN, SENDERS_TOKEN), ("/runs", "/api/runs")):
+            text = served.request(f"{path}/{id_of(trace)}", headers=served.session(token), anonymous=True)[2]
+            assert ("wrong refund" in text, "sk-abc" in text, "ana@" in text) == (token == TOKEN, False, False)
+
+
+def test_a_session_that_was_ended_in_one_process_is_over_in_all(place):
+    with in_process(**place.settings, **BOTH_TOKENS) as one, in_process(**place.settings, **BOTH_TOKENS) as other:
+        # Behind one address, they have one cookie.
+        address = {"Host": "localhost", "Origin": "http://localhost"}
+        ended, kept = (one.session(TOKEN, address) for _ in range(2))
+        one.request("/sign-out", "", ended, anonymous=True)
+        assert [other.request("/", headers=each, anonymous=True)[0] for each in (ended, kept)] == [401, 200]

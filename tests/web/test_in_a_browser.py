@@ -61,7 +61,7 @@ def test_markup_and_control_characters_in_every_field_stay_text_on_every_page(br
         assert page.input_value("#name") == MARKUP
         assert_only_text(page)
         sign_in(page, TOKEN, name=MARKUP + "\u202e")
-        page.wait_for_selector("#flagged-earlier >> text=recovered")
+        page.wait_for_selector("#history >> text=recovered")
         assert page.inner_text("main").count(MARKUP) >= 12
         assert_only_text(page)
         for trace in runs:
@@ -75,10 +75,18 @@ def test_markup_and_control_characters_in_every_field_stay_text_on_every_page(br
             assert_only_text(page)
         page.click("#conversation")
         page.wait_for_selector("#looping")
-        assert page.locator("#history tbody tr").count() == 1
+        assert page.locator("#history tbody tr").count() == 2
         assert_only_text(page)
-        for name in ("q", "sort", "after"):
-            page.goto(f"{served.url}/?{name}={quote(MARKUP + CONTROLS)}")
+        page.goto(f"{served.url}/runs/{id_of(runs[1])}")
+        page.click("#fail")
+        page.wait_for_selector(".entry")
+        assert_only_text(page)
+        for path in ("overview", "lessons"):
+            page.goto(f"{served.url}/{path}")
+            assert MARKUP in page.inner_text("main")
+            assert_only_text(page)
+        for start in ("?q", "?sort", "?after", "?service", "?fingerprint", "overview?service"):
+            page.goto(f"{served.url}/{start}={quote(MARKUP + CONTROLS)}")
             assert_only_text(page)
         # An update parses the page anew, in another way.
         page.goto(served.url)

@@ -115,7 +115,7 @@ def test_a_scraper_still_gets_the_metrics_at_the_root(fleet):
         ("/api/runs?sort=name", 400, "sort"),
         ("/api/runs?limit=100000", 400, "limit"),
         ("/api/runs?skip=-1", 400, "skip"),
-        (f"/api/runs?q={'x' * 201}", 400, "length"),
+        (f"/api/runs?q={'x' * 1_001}", 400, "length"),
         (f"/api/runs/{'f' * 32}", 404, "not known here"),
         ("/api/runs/nonsense", 404, "nothing at this address"),
         (f"/api/runs/{'f' * 32}/stop", 405, "only POST"),

@@ -59,7 +59,7 @@ class Incidents:
         evidence_of = {episode.last.fingerprint: episode.last.evidence for episode in run.episodes}
         for symptom, tokens in waste_by_symptom(run).items():
             evidence = evidence_of.get(symptom.fingerprint)
-            if evidence is None or not self._room:
+            if evidence is None or not self._room or (symptom.is_about_cost and not tokens):
                 continue
             self._room -= 1
             text = _generalised(evidence.content)

@@ -8,9 +8,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
-from urllib.parse import urlencode
 
-import msgspec
 import typer
 
 from spinwatch.cli.common import AsJson, Config, load_settings, print_json, results, say
@@ -18,14 +16,16 @@ from spinwatch.errors import UserError
 from spinwatch.model.actions import ActionKind, RunId
 from spinwatch.model.events import SCHEMA_VERSION
 from spinwatch.report import run_text
+from spinwatch.report.overview import Period
 from spinwatch.settings import Settings, split_address
+from spinwatch.storage.query import Sort
 from spinwatch.text.basics import printable
 from spinwatch.web.client import LiveViewClient, url_on_this_machine
 from spinwatch.web.protocol import ActionRequest
-from spinwatch.web.query import MAX_LIMIT, ListQuery, Sort
+from spinwatch.web.query import MAX_LIMIT, ListQuery, OverviewQuery, query_string
 
 app = typer.Typer(
-    help="List, show, stop and mark the runs of a live detector. The token comes from the settings.",
+    help="List, add up, show, stop and mark the runs of a live detector. The token comes from the settings.",
     no_args_is_help=True,
     rich_markup_mode=None,
 )
@@ -47,7 +47,9 @@ Run = Annotated[str, typer.Argument(metavar="RUN", help="The run's id, or the li
 
 @app.command("list")
 def list_runs(
-    search: Annotated[str, typer.Argument(help="A whole trace id, conversation, task type or tool.")] = "",
+    search: Annotated[
+        str, typer.Argument(help="Part of a name, the start of an id, a fingerprint, stuck:TOOL or called:TOOL.")
+    ] = "",
     sort: Annotated[Sort | None, typer.Option(help="Default: looping runs by waste, the history by time.")] = None,
     ascending: Annotated[bool, typer.Option("--ascending", help="Lowest first.")] = False,
     everything: Annotated[bool, typer.Option("--all", help="Also the runs that had no finding.")] = False,
@@ -59,16 +61,42 @@ def list_runs(
     config: Config = None,
 ) -> None:
     """List the runs that are looping now, and the history."""
-    query = ListQuery(search=search, sort=sort, descending=not ascending, skip=skip, after=after, limit=limit)
-    if everything:
-        query = msgspec.structs.replace(query, only="all")
-    listing = _ask(_client(url, config), f"/api/runs?{urlencode(msgspec.to_builtins(query), errors='replace')}")
+    query = ListQuery(
+        search=search,
+        sort=sort,
+        descending=not ascending,
+        only="all" if everything else None,
+        skip=skip,
+        after=after,
+        limit=limit,
+    )
+    listing = _ask(_client(url, config), f"/api/runs?{query_string(query)}")
     if as_json:
         print_json(listing)
         return
     for warning in listing["warnings"]:
         say(warning)
     run_text.print_listing(results(), listing, time.time())
+
+
+@app.command()
+def incidents(
+    period: Annotated[Period, typer.Option(help="24 hours, 7 days or the whole history.")] = "week",
+    service: Annotated[str, typer.Option(metavar="NAME", help="Only this service.")] = "",
+    limit: Annotated[int, typer.Option(min=1, help="Symptoms to list. One line sums the rest.")] = 20,
+    as_json: AsJson = False,
+    url: Url = None,
+    config: Config = None,
+) -> None:
+    """Show where the tokens without progress went, by symptom."""
+    query = OverviewQuery(period=period, service=service)
+    overview = _ask(_client(url, config), f"/api/incidents?{query_string(query)}")
+    if as_json:
+        print_json(overview)
+        return
+    for warning in overview["warnings"]:
+        say(warning)
+    run_text.print_overview(results(), overview, limit)
 
 
 @app.command()

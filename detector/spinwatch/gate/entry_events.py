@@ -24,7 +24,7 @@ def entry_event(run: RunRecord) -> Event:
         "symptom": _symptom(run),
         "fingerprint": symptom_fingerprint(run),
         "findings": findings,
-        "evaluations": [_verdict(verdict) for verdict in run.verdicts],
+        "evaluations": [verdict_to_dict(verdict) for verdict in run.verdicts],
         "independence": run.decision.independence,
         "tokens": run.tokens.total,
     }
@@ -81,7 +81,7 @@ def _event(name: str, run: RunRecord, data: Mapping[str, Any]) -> Event:
     return event_about(run, name, stable_id(name, run.trace_id, *_entry_key(run, run.entries)), data)
 
 
-def _verdict(verdict: Verdict) -> dict[str, Any]:
+def verdict_to_dict(verdict: Verdict) -> dict[str, Any]:
     evaluation = verdict.evaluation
     data = {
         "name": evaluation.name,

@@ -74,6 +74,11 @@ def standing_mark(actions: Iterable[Action]) -> Action | None:
     return mark
 
 
+def mark_changes(actions: Iterable[Action]) -> list[Action]:
+    """The marks, and the actions that took one back."""
+    return [action for action in actions if action.kind in (*_MARKS, "reopen")]
+
+
 def first_of(kind: ActionKind, actions: Iterable[Action]) -> Action | None:
     return next((action for action in actions if action.kind == kind), None)
 

@@ -31,6 +31,10 @@ class Symptom(Struct, frozen=True):
     # The tool or the evaluation.
     subject: str = ""
 
+    @property
+    def is_about_cost(self) -> bool:
+        return self.signal == "cost"
+
 
 class Tally(Struct, frozen=True, kw_only=True):
     """What some runs spent on one symptom, with one model, in one hour or day."""
@@ -66,7 +70,7 @@ def tallies_of(run: RunRecord) -> list[Tally]:
 
 
 def waste_by_symptom(run: RunRecord) -> dict[Symptom, int]:
-    """Share out a run's tokens without progress, so that each counts once.
+    """Share out a run's tokens without progress, so that each counts once. A symptom may get none.
 
     Where findings overlap, the tokens go to the one that began first. A finding about cost gets only what no other
     explains, since it does not say where the run is stuck.
@@ -74,15 +78,14 @@ def waste_by_symptom(run: RunRecord) -> dict[Symptom, int]:
     findings = [*(episode.last for episode in run.episodes), *run.active] or list(run.findings)
     findings.sort(key=lambda finding: (finding.signal == "cost", finding.evidence.since_tokens))
     # A finding's evidence may have moved on to another tool since it was raised and given its fingerprint.
-    subjects = {finding.fingerprint: finding.evidence.subject for finding in (*findings, *run.findings)}
-    waste: dict[Symptom, int] = {}
+    named = {finding.fingerprint: finding for finding in (*findings, *run.findings)}
+    waste = dict.fromkeys(named, 0)
     for finding, tokens in zip(findings, _apportion(run.totals.wasted_tokens, _own_tokens(findings)), strict=True):
-        if finding.signal == "cost" and waste and not tokens:
-            continue
-        fingerprint = finding.fingerprint
-        symptom = Symptom(run.service, run.task_type, fingerprint, finding.signal, subjects[fingerprint])
-        waste[symptom] = waste.get(symptom, 0) + tokens
-    return waste
+        waste[finding.fingerprint] += tokens
+    return {
+        Symptom(run.service, run.task_type, fingerprint, finding.signal, finding.evidence.subject): waste[fingerprint]
+        for fingerprint, finding in named.items()
+    }
 
 
 def usage_by_model(run: RunRecord, tokens: int) -> dict[str, Usage]:

@@ -91,7 +91,7 @@ def _bar_chart(
     unit: str, overview: Overview, value: Callable[[Spend], float], label: Callable[[float], str]
 ) -> BarChart:
     window = overview.window
-    layers = [(f"{row.title}, in {row.symptom.task_type}", [row]) for row in overview.rows[:COLOURS]]
+    layers = [(f"{row.title}, in {row.place}", [row]) for row in overview.rows[:COLOURS]]
     layers.append(("Other symptoms", list(overview.rows[COLOURS:])))
     stacks = [
         [sum(value(row.over_time[bar]) for row in rows if bar in row.over_time) for _, rows in layers]

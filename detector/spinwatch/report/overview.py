@@ -7,10 +7,11 @@ the live view those of the store.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from spinwatch.model.events import iso_time
 from spinwatch.model.waste import DAY, HOUR, Symptom, Tally, start_of
@@ -20,6 +21,7 @@ from spinwatch.settings import Price
 Period = Literal["day", "week", "all"]
 
 _MAX_BARS = 48
+_TASK_TYPES_NAMED = 3
 _BAR_SECONDS = (HOUR, 6 * HOUR, DAY, 7 * DAY, 30 * DAY)
 _TITLES = {"repetition": "{} repeats", "verifier": "{} does not improve", "cost": "Cost far above the usual"}
 
@@ -102,11 +104,24 @@ class Row(Struct, frozen=True):
     """One symptom's tokens without progress."""
 
     symptom: Symptom
+    # A receiver may raise a finding before it knows the run's task type, and then several share a fingerprint.
+    task_types: Sequence[str]
     wasted: Spend
     # By the number of a bar. Bars with no run are missing.
     over_time: Mapping[int, Spend]
     # In the equally long time before.
     previous_tokens: int
+
+    @classmethod
+    def of(cls, symptoms: Collection[Symptom], over_time: Mapping[int, Spend], previous_tokens: int) -> Row:
+        """The symptoms have one fingerprint."""
+        task_types = sorted({each.task_type for each in symptoms})
+        wasted = Spend.total(over_time.values())
+        return cls(min(symptoms, key=astuple), task_types, wasted, dict(over_time), previous_tokens)
+
+    @property
+    def place(self) -> str:
+        return place_of(self.symptom.service, self.task_types)
 
     @property
     def title(self) -> str:
@@ -123,13 +138,15 @@ class Overview(Struct, frozen=True, kw_only=True):
     rows: Sequence[Row]
     # The tokens without progress in the equally long time before; None if no run is known from then.
     previous_tokens: int | None
+    # False where only flagged runs are kept, so that what all runs spent is unknown.
+    has_every_run: bool = True
 
     @classmethod
     def of(cls, tallies: Iterable[Tally], window: Window, prices: Mapping[str, Price]) -> Overview:
         """Tallies from before the window are what it is compared with."""
         spent = Spend()
         flagged = 0
-        symptoms: dict[str, Symptom] = {}
+        symptoms: defaultdict[str, set[Symptom]] = defaultdict(set)
         over_time: defaultdict[str, defaultdict[int, Spend]] = defaultdict(lambda: defaultdict(Spend))
         previous: dict[str, int] = {}
         for tally in tallies:
@@ -137,15 +154,14 @@ class Overview(Struct, frozen=True, kw_only=True):
             if tally.start < window.start:
                 previous[fingerprint] = previous.get(fingerprint, 0) + tally.tokens
             elif fingerprint:
-                symptoms[fingerprint] = tally.symptom
+                symptoms[fingerprint].add(tally.symptom)
                 over_time[fingerprint][window.bar_of(tally.start)].add(Spend.of(tally, prices))
             else:
                 spent.add(Spend.of(tally, prices))
                 flagged += tally.flagged
-        rows = [
-            Row(symptoms[fingerprint], Spend.total(bars.values()), dict(bars), previous.get(fingerprint, 0))
-            for fingerprint, bars in over_time.items()
-        ]
+        rows = [Row.of(symptoms[each], bars, previous.get(each, 0)) for each, bars in over_time.items()]
+        # Cost is no symptom of its own where other findings explain all of it.
+        rows = [row for row in rows if row.wasted.tokens or not row.symptom.is_about_cost]
         rows.sort(key=lambda row: (-row.wasted.tokens, -row.wasted.runs, row.symptom.fingerprint))
         previous_tokens = None if previous.pop("", None) is None else sum(previous.values())
         return cls(window=window, spent=spent, flagged=flagged, rows=rows, previous_tokens=previous_tokens)
@@ -154,10 +170,12 @@ class Overview(Struct, frozen=True, kw_only=True):
     def wasted(self) -> Spend:
         return wasted_in(self.rows)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self, lessons: Mapping[str, str]) -> dict[str, Any]:
+        """`lessons` has the ids of those in force, by fingerprint."""
         return {
             "since": iso_time(self.window.start),
             "bar_seconds": self.window.bar_seconds,
+            "has_every_run": self.has_every_run,
             "runs": self.spent.runs,
             "flagged_runs": self.flagged,
             "tokens": self.spent.tokens,
@@ -165,7 +183,9 @@ class Overview(Struct, frozen=True, kw_only=True):
             **_waste_as_dict(self.wasted),
             "usd_complete": self.spent.dollars and self.spent.dollars.complete,
             "previous_wasted_tokens": self.previous_tokens,
-            "incidents": [self._row_as_dict(row) for row in self.rows],
+            "incidents": [
+                {**self._row_as_dict(row), "lesson": lessons.get(row.symptom.fingerprint)} for row in self.rows
+            ],
         }
 
     def _row_as_dict(self, row: Row) -> dict[str, Any]:
@@ -174,7 +194,7 @@ class Overview(Struct, frozen=True, kw_only=True):
             "fingerprint": symptom.fingerprint,
             "title": row.title,
             "service": symptom.service,
-            "task_type": symptom.task_type,
+            "task_types": list(row.task_types),
             "signal": symptom.signal,
             "subject": symptom.subject,
             "runs": row.wasted.runs,
@@ -191,6 +211,11 @@ def wasted_in(rows: Iterable[Row]) -> Spend:
 
 def title_of(symptom: Symptom) -> str:
     return _TITLES.get(symptom.signal, "Other symptoms").format(symptom.subject)
+
+
+def place_of(service: str, task_types: Sequence[str]) -> str:
+    named = ", ".join(task_types) if len(task_types) <= _TASK_TYPES_NAMED else f"{len(task_types):,} task types"
+    return f"{service} · {named}"
 
 
 def trend(tokens: int, previous: int | None) -> str:

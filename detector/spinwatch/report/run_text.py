@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.text import Text
 
 from spinwatch.report.card import ACTION_TEXTS
+from spinwatch.report.overview import place_of, trend
 from spinwatch.report.prices import Dollars
 from spinwatch.report.templating import ago, moment
 from spinwatch.report.terminal import STYLES, plain, priced, print_rows, sparkline
@@ -26,10 +27,32 @@ def print_listing(console: Console, listing: Json, now: float) -> None:
     if listing["others"]:
         console.print("\nOther runs of this trace", style="bold")
         _print_entries(console, listing["others"], now)
-    console.print("\nHistory" if listing["history"] else "\nHistory: none", style="bold")
+    over = "" if listing["history_count_is_exact"] else "over "
+    console.print(f"\nHistory: {over}{listing['history_count']:,}", style="bold")
     _print_entries(console, listing["history"], now)
     if listing["next_after"]:
         console.print(plain(f"\nFor more, add --after {listing['next_after']}", "dim"))
+
+
+def print_overview(console: Console, overview: Json, limit: int) -> None:
+    wasted = priced(plural(overview["wasted_tokens"], "token"), _dollars(overview, "wasted_usd"))
+    runs = plural(overview["flagged_runs"], "flagged run")
+    console.print(plain(f"Since {moment(_seconds(overview['since']))}: {wasted} without progress, in {runs}", "bold"))
+    rows = []
+    for each in overview["incidents"][:limit]:
+        facts = [
+            plural(each["runs"], "run"),
+            trend(each["wasted_tokens"], each["previous_wasted_tokens"]),
+            each["lesson"] and f"lesson {each['lesson']}",
+        ]
+        words = f"{each['title']}, in {place_of(each['service'], each['task_types'])}: {', '.join(filter(None, facts))}"
+        rows.append((each["fingerprint"], priced(f"{each['wasted_tokens']:,}", _dollars(each, "wasted_usd")), words))
+    if rest := overview["incidents"][limit:]:
+        tokens = sum(each["wasted_tokens"] for each in rest)
+        rows.append(("", f"{tokens:,}", f"{plural(len(rest), 'more symptom')}; raise --limit to see them"))
+    print_rows(console, rows)
+    if rows:
+        console.print(plain("\nFor a symptom's runs: spinwatch runs list FINGERPRINT", "dim"))
 
 
 def print_run(console: Console, run: Json, link: str, now: float) -> None:
@@ -45,6 +68,7 @@ def print_run(console: Console, run: Json, link: str, now: float) -> None:
     ]
     if gate := run["gate"]:
         rows.append(("gate", f"{gate['reason']}: {gate['explanation']}"))
+    rows += _review(run)
     rows.append(("stop", run["stopping"]))
     for action in run["actions"]:
         done = f"{action['by']} {ACTION_TEXTS.get(action['action'], action['action'])}"
@@ -82,6 +106,19 @@ def _findings(run: Json) -> Iterator[tuple[str, str]]:
         yield finding["signal"], f"{finding['summary']} (raised at step {finding['raised_at_step']})"
         for name, text in finding.get("content", {}).items():
             yield "", f"{name}: {text}"
+
+
+def _review(run: Json) -> Iterator[tuple[str, str]]:
+    for verdict in run["verdicts"]:
+        who = verdict["evaluator_id"] or verdict["evaluator_model"] or "an unnamed evaluator"
+        yield "verdict", f"{moment(_seconds(verdict['time']))}, {verdict['name']}: {verdict['verdict']}, by {who}"
+    for entry in run["entries"]:
+        states = [f"record {each['id']} is {each['state']}" for each in entry["records"]]
+        if entry["withdrawn"]:
+            states.append(f"withdrawn: {entry['withdrawn']}")
+        yield "entry", "; ".join([entry["id"], *states])
+    for lesson in run["lessons"]:
+        yield "lesson", lesson
 
 
 def _scores(scores: Sequence[Json]) -> Iterator[tuple[str, str]]:

@@ -41,6 +41,12 @@ def moment(seconds: float) -> str:
     return f"{datetime.fromisoformat(iso_time(seconds)):%Y-%m-%d %H:%M:%S} UTC"
 
 
+def short_moment(seconds: float, now: float) -> str:
+    """A time in UTC that fits a phone's column: `7 Mar 14:05`, or for another year `7 Mar 2025`."""
+    then, today = (datetime.fromisoformat(iso_time(each)) for each in (seconds, now))
+    return f"{then.day} {then:%b %H:%M}" if then.year == today.year else f"{then.day} {then:%b %Y}"
+
+
 @cache
 def _environment() -> Environment:
     from jinja2 import Environment, PackageLoader, StrictUndefined  # noqa: PLC0415 - only once a page is wanted
@@ -60,8 +66,8 @@ def _environment() -> Environment:
         "duration": duration,
         "ago": ago,
         "moment": moment,
+        "short_moment": short_moment,
         "iso": iso_time,
-        "short": charts.short,
         "trend": trend,
         "wasted_in": wasted_in,
     }

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, bindparam, delete, exists, insert, or_, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, exists, func, insert, or_, select, update
 
 from spinwatch.gate.entry_events import fingerprint_of
 from spinwatch.model.events import REFLECTION_ENTRY, Event
@@ -34,6 +34,16 @@ _NEXT_DUE = (
     .limit(1)
 )
 _HAS_RECORD = events.c.trace_id.in_(select(record_steps.c.trace_id))
+
+
+class EntryGroup(NamedTuple):
+    """The standing entries of one scope that have one fingerprint."""
+
+    scope: str
+    fingerprint: str
+    entries: int
+    tokens: int
+    latest: Body
 
 
 class Events:
@@ -72,6 +82,22 @@ class Events:
 
     def of_trace(self, trace_id: int) -> list[Body]:
         return self._where(events.c.trace_id == trace_hex(trace_id))
+
+    def entry_groups(self, limit: int) -> tuple[list[EntryGroup], int]:
+        """The largest groups, and the number of all."""
+        withdrawal = events.alias("withdrawal")
+        stands = events.c.name == REFLECTION_ENTRY, ~exists().where(withdrawal.c.entry_id == events.c.id)
+        by = events.c.scope, events.c.fingerprint
+        sizes = func.count(), func.sum(events.c.tokens)
+        query = select(*by, *sizes, func.max(events.c.position)).where(*stands).group_by(*by)
+        rows = self._db.execute(query.order_by(*(size.desc() for size in sizes), *by)).all()
+        wanted = events.c.position.in_([position for *_, position in rows[:limit]])
+        bodies = {row.position: row.body for row in self._db.execute(select(events).where(wanted))}
+        groups = [
+            EntryGroup(scope, fingerprint, entries, int(tokens), json.loads(bodies[position]))
+            for scope, fingerprint, entries, tokens, position in rows[:limit]
+        ]
+        return groups, len(rows)
 
     def take_unannounced(self, *, owed: bool) -> list[Event]:
         first = select(unannounced.c.position).order_by(unannounced.c.position).limit(_AT_ONCE)

@@ -19,6 +19,7 @@ from spinwatch.settings.storage import History
 from spinwatch.storage.notes import RUN_BYTES, Notes
 from spinwatch.storage.run_names import FINGERPRINTS, Kind, names_of
 from spinwatch.storage.schema import imported, insert_new, last_position, names, run_names, run_spans, runs
+from spinwatch.storage.tallies import Tallies
 from spinwatch.text.basics import printable
 
 # What SQLite takes beside the bodies, as measured by benchmarks/store.py.
@@ -102,6 +103,9 @@ class Runs:
         freed = self._delete([position for position, (old, new) in changes.items() if old or not new])
         added = self._insert([new for _, new in changes.values() if new])
         Notes(self._db).add(RUN_BYTES, added - freed)
+        Tallies(self._db).change(
+            removed=[old for old, _ in changes.values() if old], added=[new.run for _, new in changes.values() if new]
+        )
         self._loaded.clear()
         self._known.clear()
         self._forget_names(changes.values())

@@ -12,6 +12,7 @@ from spinwatch.storage.events import Events, Outbox, RecordSteps
 from spinwatch.storage.notes import RUN_BYTES, UNMATCHED_VERDICTS, Notes, number_of
 from spinwatch.storage.run_lists import RunLists
 from spinwatch.storage.runs import Runs
+from spinwatch.storage.tallies import Tallies
 from spinwatch.storage.waiting import WaitingVerdicts
 
 # Longer than a step takes, and than a conversation pauses between two turns of one loop.
@@ -46,6 +47,7 @@ class Transaction:
         self.notes = Notes(db)
         self.runs = Runs(db)
         self.lists = RunLists(db)
+        self.tallies = Tallies(db)
         self.waiting = WaitingVerdicts(db)
         self.events = Events(db)
         self.outbox = Outbox(db)
@@ -56,6 +58,12 @@ class Transaction:
 
     def status(self) -> Status:
         return Status(*self.db.execute(_STATUS).one())
+
+    def end_session(self, session_id: str, expires: float) -> None:
+        schema.insert_new(self.db, schema.ended_sessions, [{"id": session_id, "expires": expires}])
+
+    def session_has_ended(self, session_id: str) -> bool:
+        return bool(self.db.scalar(select(exists().where(schema.ended_sessions.c.id == session_id))))
 
     def delete_expired(self, now: float) -> None:
         """Delete the rows that matter only for a while."""

@@ -1,7 +1,7 @@
 """Who may read the live view and act in it.
 
 Every agent holds the senders' token, `server.token`, so it reads no content and takes no action. Those take
-`view.token`. A program sends a token. A person gives one once, with a name, and gets a cookie that is signed with it.
+`view.token`. A program sends a token. A person gives one once, with a name, and gets a session cookie.
 
 A browser sends that cookie for any site that asks, so two more checks keep other sites out: where a request comes from,
 and by what name it calls this server. Without the second, a site could point its own name at this machine.
@@ -9,26 +9,21 @@ and by what name it calls this server. Without the second, a site could point it
 
 from __future__ import annotations
 
-import hashlib
 import hmac
 import ipaddress
-import secrets
 import socket
 from fnmatch import fnmatchcase
 from functools import cache
 from http import HTTPStatus
 from urllib.parse import urlsplit
 
-from itsdangerous import BadData, URLSafeTimedSerializer
-from msgspec import Struct
-from werkzeug import Request, Response
+from werkzeug import Request
 
 from spinwatch.settings import Settings
 from spinwatch.text.basics import clip, encode
 from spinwatch.web.protocol import RequestError
+from spinwatch.web.sessions import Sessions
 
-# A week on call.
-_SESSION_SECONDS = 7 * 86_400
 _ACTIONS_ARE_OFF = "actions are off; start the detector with SPINWATCH_VIEW_TOKEN set"
 _UNAUTHORIZED = "send the header Authorization: Bearer <token>"
 
@@ -38,23 +33,14 @@ def bears_token(authorization: str | bytes | None, token: str) -> bool:
     return scheme.lower() == "bearer" and hmac.compare_digest(encode(given.strip()), encode(token))
 
 
-class Session(Struct, frozen=True):
-    """A person who has signed in."""
-
-    id: str
-    person: str
-    # False if they gave the senders' token.
-    may_act: bool
-
-
 class Access:
     """Checks a request's token or cookie, its origin and its host. Each `require_` method raises RequestError."""
 
-    def __init__(self, settings: Settings, *, port_is_trusted: bool) -> None:
+    def __init__(self, settings: Settings, sessions: Sessions, *, port_is_trusted: bool) -> None:
         self._port_is_trusted = port_is_trusted
         self._senders_token = settings.server.token
         self._token = settings.view.token
-        self._signers = {token: _signer(token) for token in (self._token, self._senders_token) if token is not None}
+        self.sessions = sessions
         public = urlsplit(settings.view.url or "")
         self._public_origin = f"{public.scheme}://{public.netloc}".lower()
         bound = _without_port(settings.prometheus.address)
@@ -65,9 +51,6 @@ class Access:
     def actions_on(self) -> bool:
         return self._token is not None
 
-    def is_token(self, given: str) -> bool:
-        return any(hmac.compare_digest(encode(given), encode(token)) for token in self._signers)
-
     def may_read_content(self, request: Request) -> bool:
         if self._token is None and self._senders_token is None:
             return self._port_is_trusted and self._is_own_host(request)
@@ -77,7 +60,7 @@ class Access:
         """Either token or a session, if there is a senders' token at all."""
         if self._senders_token is None:
             return
-        if not (any(_bears(request, token) for token in self._signers) or self.session(request)):
+        if not (_bears(request, self._senders_token) or _bears(request, self._token) or self.sessions.of(request)):
             raise RequestError(HTTPStatus.UNAUTHORIZED, _UNAUTHORIZED)
 
     def require_reader(self, request: Request) -> None:
@@ -86,7 +69,7 @@ class Access:
 
     def require_sign_in_on(self, request: Request) -> None:
         self._require_own_host(request)
-        if not self._signers:
+        if self._token is None and self._senders_token is None:
             raise RequestError(HTTPStatus.FORBIDDEN, f"there is no token to sign in with, and {_ACTIONS_ARE_OFF}")
 
     def require_actor(self, request: Request) -> None:
@@ -106,32 +89,8 @@ class Access:
             message = "the request comes from another site; behind a proxy, set view.url to the address that people use"
             raise RequestError(HTTPStatus.FORBIDDEN, message)
 
-    def session(self, request: Request) -> Session | None:
-        """That of the request's cookie, if it was signed with one of the tokens and has not expired."""
-        cookie = request.cookies.get(_cookie_name(request), "")
-        for token, signer in self._signers.items():
-            try:
-                session_id, person = signer.loads(cookie, max_age=_SESSION_SECONDS)
-            except BadData:
-                continue
-            return Session(str(session_id), str(person), may_act=token == self._token)
-        return None
-
-    def start_session(self, request: Request, response: Response, person: str, token: str) -> None:
-        response.set_cookie(
-            _cookie_name(request),
-            self._signers[token].dumps([secrets.token_hex(16), person]),
-            max_age=_SESSION_SECONDS,
-            secure=request.headers.get("Origin", "").startswith("https:"),
-            httponly=True,
-            samesite="Lax",  # the link in an alert is followed from another site
-        )
-
-    def end_session(self, request: Request, response: Response) -> None:
-        response.delete_cookie(_cookie_name(request))
-
     def _may_act(self, request: Request) -> bool:
-        session = self.session(request)
+        session = self.sessions.of(request)
         return _bears(request, self._token) or (session is not None and session.may_act)
 
     def _require_own_host(self, request: Request) -> None:
@@ -148,12 +107,6 @@ class Access:
         except ValueError:
             return any(fnmatchcase(name, known) for known in self._hosts) or name == _full_name()
         return True
-
-
-def _signer(token: str) -> URLSafeTimedSerializer:
-    return URLSafeTimedSerializer(
-        encode(token), salt="spinwatch session 2", signer_kwargs={"digest_method": hashlib.sha256}
-    )
 
 
 def _bears(request: Request, token: str | None) -> bool:
@@ -177,9 +130,3 @@ def _full_name() -> str:
 def _without_port(host: str) -> str:
     name, colon, port = host.rpartition(":")
     return (name if colon and port.isdigit() else host).strip("[]")
-
-
-def _cookie_name(request: Request) -> str:
-    """Browsers share cookies between the ports of one machine, where tokens may differ."""
-    port = _host(request).rpartition(":")[2]
-    return f"spinwatch_{port}" if port.isascii() and port.isdigit() else "spinwatch"

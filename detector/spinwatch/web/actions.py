@@ -8,14 +8,22 @@ from contextlib import suppress
 from http import HTTPStatus
 from typing import TYPE_CHECKING, TypeVar
 
-from msgspec.structs import replace
-
 from spinwatch.errors import StoreError
-from spinwatch.model.actions import Action, ActionKind, GuardSeen, RunId, first_of, was_stuck
+from spinwatch.model.actions import (
+    Action,
+    ActionKind,
+    GuardSeen,
+    RunId,
+    first_of,
+    mark_changes,
+    standing_mark,
+    was_stuck,
+)
 from spinwatch.model.events import STOP_REQUESTED, iso_time
 from spinwatch.model.runs import RunRecord
 from spinwatch.runtime.detector import Detector
-from spinwatch.web.protocol import RequestError
+from spinwatch.text.basics import stable_id
+from spinwatch.web.protocol import OutdatedError, RequestError
 
 if TYPE_CHECKING:
     from spinwatch.storage.transaction import Transaction
@@ -23,6 +31,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 GUARD_NAME = "The guard"
 """The author of a `picked_up` action, which says that a guard obeyed a stop."""
+_TRIES = 5
 
 
 class RunActions:
@@ -35,19 +44,39 @@ class RunActions:
         self._detector = detector
         self._in_force = detector.actions
 
-    def record(self, run: RunRecord, kind: ActionKind, by: str, note: str = "", *, key: str | None = None) -> bool:
-        """Put an action in force, once for each `key`. Returns False if the store has yet to take it."""
-        if kind == "stop" and run.state == "finished":
-            raise RequestError(HTTPStatus.CONFLICT, "the run has finished, so there is nothing to stop")
-        action = Action(run=run.id, kind=kind, by=by, time=time.time(), note=note)
-        action = replace(action, key=kind if kind == "stop" else key or action.key)
-        if any(each.key == action.key for each in self._in_force.on(run.id)):
+    def stop(self, run: RunRecord, by: str, note: str = "") -> bool:
+        """Put a stop in force, once. Returns False if the store has yet to take it."""
+        if first_of("stop", self._in_force.on(run.id)):
             return True
+        if run.state == "finished":
+            raise RequestError(HTTPStatus.CONFLICT, "the run has finished, so there is nothing to stop")
+        action = Action(run=run.id, kind="stop", by=by, time=time.time(), note=note, key="stop")
         self._in_force.add([action])
         is_new = self._store(action)
-        if kind == "stop" and is_new is not False:
+        if is_new is not False:
             self._emit_stop_event(action, run)
         return is_new is not None
+
+    def mark(self, run: RunId, kind: ActionKind, by: str, note: str = "", *, seen: str | None = None) -> bool:
+        """Put a mark in force or take it back, unless that was just done. Returns False as `stop` does.
+
+        `seen` is the `mark_version` that the person was shown. If another has marked the run since, it is refused.
+        """
+        for _ in range(_TRIES):
+            changes = mark_changes(self.on([run])[run])
+            is_repeat = [(each.kind, each.by, each.note) for each in changes[-1:]] == [(kind, by, note)]
+            if is_repeat or (kind == "reopen" and standing_mark(changes) is None):
+                return True
+            if seen is not None:
+                _refuse_if_unseen(changes, seen, by)
+            # Two that follow the same mark get the same key, so the store takes only the first.
+            key = stable_id("after", mark_version(changes))[:16]
+            action = Action(run=run, kind=kind, by=by, time=time.time(), note=note, key=key)
+            is_new = self._store(action)
+            if is_new is not False:
+                self._in_force.add([action])
+                return bool(is_new)
+        raise OutdatedError("others are marking this run right now")
 
     def on(self, runs: Collection[RunId]) -> dict[RunId, list[Action]]:
         """Oldest first, with those that the store has yet to take."""
@@ -129,3 +158,17 @@ class RunActions:
             "guarded": self.guard_of(stop.run) is not None,
         }
         self._detector.engine.events.emit(STOP_REQUESTED, run, (stop.run.job_id,), data)
+
+
+def mark_version(actions: Sequence[Action]) -> str:
+    """It changes whenever a run's mark does."""
+    changes = mark_changes(actions)
+    return changes[-1].key if changes else "none"
+
+
+def _refuse_if_unseen(changes: Sequence[Action], seen: str, by: str) -> None:
+    for action in reversed(changes):
+        if action.key == seen:
+            return
+        if action.by != by:
+            raise OutdatedError(f"{action.by} has marked this run since you saw it")

@@ -22,7 +22,8 @@ from spinwatch.web.actions import RunActions
 from spinwatch.web.catalogue import Catalogue
 from spinwatch.web.detail import Detail
 from spinwatch.web.protocol import ActionRequest, GuardAnswer, GuardCheck, RequestError, StopOrder
-from spinwatch.web.query import ListQuery
+from spinwatch.web.query import ListQuery, OverviewQuery, parse_query
+from spinwatch.web.review import Reviews, RunReview
 
 T = TypeVar("T")
 Scrape = Callable[[str], tuple[bytes, str]]
@@ -30,10 +31,11 @@ Scrape = Callable[[str], tuple[bytes, str]]
 
 
 class Api:
-    """The views for programs. The pages read and act through its `catalogue`, `detail` and `take_action`."""
+    """The views for programs. The pages read and act through it too."""
 
     def __init__(self, detector: Detector, access: Access, scrape: Scrape) -> None:
         self.catalogue = Catalogue(detector)
+        self.reviews = Reviews(detector)
         self._actions = RunActions(detector)
         self._detector = detector
         self._access = access
@@ -47,7 +49,7 @@ class Api:
         return as_json(self.catalogue.looping_runs(self._redact(request)))
 
     def list_runs(self, request: Request) -> Response:
-        return as_json(self.catalogue.listing(ListQuery.parse(request.args)).to_dict())
+        return as_json(self.catalogue.listing(parse_query(request.args, ListQuery)).to_dict())
 
     def show_run(self, request: Request, run_id: RunId) -> Response:
         return as_json(self._run_as_dict(request, run_id))
@@ -56,6 +58,11 @@ class Api:
         stored = self.take_action(run_id, kind, _json_body(request, ActionRequest))
         survives_restart = stored and self._detector.is_durable
         return as_json({**self._run_as_dict(request, run_id), "stored": survives_restart})
+
+    def incidents(self, request: Request) -> Response:
+        overview = self.catalogue.overview(parse_query(request.args, OverviewQuery))
+        answer = {**overview.to_dict(self.reviews.lesson_ids()), "warnings": self.catalogue.warnings()}
+        return as_json({"schema_version": SCHEMA_VERSION, **answer})
 
     def labels(self, _: Request) -> Response:
         labels = [
@@ -91,18 +98,26 @@ class Api:
             slow_step_seconds=self._detector.settings.prometheus.slow_step_seconds,
         )
 
+    def review(self, request: Request, detail: Detail) -> RunReview:
+        return self.reviews.of_run(detail.card.run, self._redact(request))
+
     def take_action(self, run_id: RunId, kind: ActionKind, asked: ActionRequest) -> bool:
         """Returns False if the action is in force but the store has yet to take it."""
         card = self.catalogue.find(run_id, redact=None)
-        if kind not in ("stop", "reopen") and not card.findings:
+        by, note = printable(asked.by).strip(), printable(asked.note).strip()
+        if kind == "stop":
+            return self._actions.stop(card.run, by, note)
+        if kind != "reopen" and not card.findings:
             raise RequestError(HTTPStatus.CONFLICT, "the run has no finding, so there is nothing to mark")
-        return self._actions.record(card.run, kind, printable(asked.by).strip(), printable(asked.note).strip())
+        return self._actions.mark(card.run.id, kind, by, note, seen=asked.seen)
 
     def _run_as_dict(self, request: Request, run_id: RunId) -> dict[str, Any]:
         detail = self.detail(request, run_id)
         return {
             "schema_version": SCHEMA_VERSION,
             **detail.to_dict(timeline=True),
+            **self.review(request, detail).to_dict(),
+            "mark_version": detail.mark_version,
             "guarded": detail.guard is not None,
             "stopping": detail.stopping,
         }

@@ -21,6 +21,7 @@ from spinwatch.web.access import Access
 from spinwatch.web.api import Api, Scrape, as_json
 from spinwatch.web.pages import Pages
 from spinwatch.web.protocol import GUARD_PATH, MAX_BODY_BYTES, RUN_ID_PATTERN, RequestError
+from spinwatch.web.sessions import Sessions
 
 _ACTION = "<any(stop, acknowledge, false_alarm, confirm, reopen):kind>"
 _SECURITY_HEADERS = {
@@ -40,13 +41,16 @@ class LiveView:
 
     def __init__(self, detector: Detector, scrape: Scrape, *, trusted: bool = False) -> None:
         self._errors = detector.errors
-        self._access = access = Access(detector.settings, port_is_trusted=trusted)
+        self._access = access = Access(detector.settings, Sessions(detector), port_is_trusted=trusted)
         api = Api(detector, access, scrape)
         self._pages = pages = Pages(detector, access, api)
         # The method, the path, the access check and the view.
         routes = [
             ("GET", "/", access.require_reader, pages.list_runs),
+            ("GET", "/overview", access.require_reader, pages.overview),
+            ("GET", "/lessons", access.require_reader, pages.lessons),
             ("GET", "/runs/<run:run_id>", access.require_reader, pages.show_run),
+            ("POST", "/runs/<run:run_id>/<any(pass, fail):verdict>", access.require_actor, pages.judge),
             ("POST", f"/runs/<run:run_id>/{_ACTION}", access.require_actor, pages.act),
             ("GET", "/sign-in", access.require_sign_in_on, pages.sign_in_form),
             ("POST", "/sign-in", access.require_sign_in_on, pages.sign_in),
@@ -54,6 +58,7 @@ class LiveView:
             ("GET", "/api/runs", access.require_reader, api.list_runs),
             ("GET", "/api/runs/<run:run_id>", access.require_reader, api.show_run),
             ("POST", f"/api/runs/<run:run_id>/{_ACTION}", access.require_actor, api.act),
+            ("GET", "/api/incidents", access.require_reader, api.incidents),
             ("GET", "/api/labels", access.require_reader, api.labels),
             # Scrapers and guards call this server by whatever name they were given.
             ("GET", "/metrics", access.require_token, api.metrics),

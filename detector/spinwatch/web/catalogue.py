@@ -1,4 +1,4 @@
-"""Find and list the runs in the store, whichever process has them."""
+"""Find, list and add up the runs in the store, whichever process has them."""
 
 from __future__ import annotations
 
@@ -17,19 +17,39 @@ from spinwatch.errors import StoreError, UserError
 from spinwatch.model.actions import RunId
 from spinwatch.model.events import SCHEMA_VERSION
 from spinwatch.model.runs import Redact, RunRecord
+from spinwatch.model.waste import DAY, waste_by_symptom
 from spinwatch.report.card import Card
+from spinwatch.report.overview import Overview, Window, title_of
 from spinwatch.runtime.detector import Detector
-from spinwatch.storage.query import Only, Page, Query
+from spinwatch.storage.query import Query
 from spinwatch.text.names import NameCleaner
 from spinwatch.web.actions import RunActions
 from spinwatch.web.detail import Row
 from spinwatch.web.protocol import RequestError
-from spinwatch.web.query import ListQuery
+from spinwatch.web.query import ListQuery, OverviewQuery
 
 _RUNS_IN_JSON = 500
+_WAITING_SHOWN = 5
+# A count takes time with the runs that it counts.
+_COUNTED = 1_000
 _CATCH_UP_SECONDS = 0.5
 # One tool that returns nothing is not a blind spot worth a warning.
 _BLIND_SHARE = 0.2
+
+
+class History(Struct, frozen=True, kw_only=True):
+    """One page of the runs that are not looping."""
+
+    rows: Sequence[Row] = ()
+    # How many match, on all pages. Counting stops at one more than `_COUNTED`.
+    count: int = 0
+    # Where the pages before and after it start. None stands for the first page, and for no further one.
+    previous: str | None = None
+    next: str | None = None
+
+    @property
+    def count_text(self) -> str:
+        return f"over {_COUNTED:,}" if self.count > _COUNTED else f"{self.count:,}"
 
 
 class Listing(Struct, frozen=True, kw_only=True):
@@ -41,11 +61,14 @@ class Listing(Struct, frozen=True, kw_only=True):
     next_skip: int | None
     # For a search by trace id: its runs that are in no other list, such as open ones with no finding.
     others: Sequence[Row]
-    history: Sequence[Row]
-    next_after: str | None
-    has_journal: bool
+    history: History
     # Why the lists may be empty though something is wrong.
     warnings: Sequence[str]
+
+    def symptom_title(self, fingerprint: str) -> str:
+        """In words, if a listed run has a finding with that fingerprint."""
+        symptoms = (each for row in (*self.looping, *self.history.rows) for each in waste_by_symptom(row.card.run))
+        return next((title_of(each) for each in symptoms if each.fingerprint == fingerprint), fingerprint)
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -54,8 +77,10 @@ class Listing(Struct, frozen=True, kw_only=True):
             "looping_count": self.looping_count,
             "next_skip": self.next_skip,
             "others": [row.to_dict() for row in self.others],
-            "history": [row.to_dict() for row in self.history],
-            "next_after": self.next_after,
+            "history": [row.to_dict() for row in self.history.rows],
+            "history_count": min(self.history.count, _COUNTED),
+            "history_count_is_exact": self.history.count <= _COUNTED,
+            "next_after": self.history.next,
             "warnings": list(self.warnings),
         }
 
@@ -93,30 +118,46 @@ class Catalogue:
         return self._card(run, redact)
 
     def listing(self, query: ListQuery) -> Listing:
-        warnings = self._warnings()
-        # A run is found by the conversation that its spans gave, even if that is shown as a digest.
-        texts = (query.search, self._clean.name(query.search)) if query.search else ()
-        asked = Query(search=tuple(dict.fromkeys(texts)), descending=query.descending, limit=query.limit)
+        warnings = self.warnings()
+        asked = replace(query.filters(self._clean), descending=query.descending, limit=query.limit)
         looping, count = self._looping(replace(asked, sort=query.sort or "wasted", skip=query.skip))
-        only: Only = "flagged" if query.flagged_only else "all"
-        rest = replace(asked, sort=query.sort or "ended", only=only, after=query.after)
+        rest = self._among(replace(asked, sort=query.sort or "ended", only=query.shown), looping=False)
         try:
-            with self._detector.working_store().read() as tx:
-                history = tx.lists.page(self._among(rest, looping=False))
+            history = self._history(rest, query.after)
         except UserError as error:
-            history = Page()
+            history = History()
             warnings.append(f"The history cannot be read, and other processes' runs may be missing: {error}.")
         next_skip = query.skip + query.limit
         return Listing(
             looping=self._rows(looping),
             looping_count=count,
             next_skip=next_skip if next_skip < count else None,
-            others=self._others(query, listed={run.id for run in (*looping, *history.runs)}),
-            history=self._rows(history.runs),
-            next_after=history.next,
-            has_journal=self._detector.is_durable,
+            others=self._others(
+                query, listed={*(run.id for run in looping), *(row.card.run.id for row in history.rows)}
+            ),
+            history=history,
             warnings=warnings,
         )
+
+    def waiting_for_a_verdict(self) -> History:
+        """The dearest few."""
+        return self._history(Query(only="pending", sort="tokens", limit=_WAITING_SHOWN), after=None)
+
+    def overview(self, query: OverviewQuery) -> Overview:
+        self._detector.flush_store(_CATCH_UP_SECONDS)
+        now = time.time()
+        window = Window.of_period("week" if query.period == "all" else query.period, now)
+        since = 0 if query.period == "all" else window.previous_start
+        with self._detector.working_store().read() as tx:
+            tallies = tx.tallies.since(since, window.bar_seconds, query.service)
+        if query.period == "all":
+            window = Window.around([min([window.start, *(each.start for each in tallies)]), now], DAY)
+        overview = Overview.of(tallies, window, self._context.settings.prices)
+        return replace(overview, has_every_run=self._detector.is_durable)
+
+    def services(self) -> list[str]:
+        with self._detector.working_store().read() as tx:
+            return tx.lists.names("service")
 
     def looping_runs(self, redact: Redact | None) -> dict[str, Any]:
         """The answer of `/runs`, where a run's waste and findings are only those since its last progress."""
@@ -141,6 +182,14 @@ class Catalogue:
         own = [each.run for each in self._detector.snapshot().looping]
         return heapq.nlargest(query.skip + query.limit, own, key=attrgetter("stalled_tokens"))[query.skip :], len(own)
 
+    def _history(self, query: Query, after: str | None) -> History:
+        with self._detector.working_store().read() as tx:
+            page = tx.lists.page(replace(query, after=after))
+            count = tx.lists.count(query, _COUNTED + 1)
+            # One page backwards from where this one starts ends where the page before starts.
+            previous = after and tx.lists.page(replace(query, after=after, descending=not query.descending)).next
+        return History(rows=self._rows(page.runs), count=count, previous=previous, next=page.next)
+
     def _among(self, query: Query, *, looping: bool) -> Query:
         """A run whose process has died goes to the history after as long a silence as any other."""
         return replace(query, looping=looping, silent_before=time.time() - self._detector.settings.limits.idle_seconds)
@@ -154,7 +203,8 @@ class Catalogue:
             found = [self._engine.find(RunId(wanted.trace_id, job_id)) for job_id in job_ids[-query.limit :]]
         return self._rows([run for run in found if run and run.id not in listed])
 
-    def _warnings(self) -> list[str]:
+    def warnings(self) -> list[str]:
+        """Why a page may show nothing though something is wrong."""
         counters = self._engine.counters
         with self._detector.lock:
             steps = counters.steps

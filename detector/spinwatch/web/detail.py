@@ -12,6 +12,7 @@ from spinwatch.model.events import iso_time
 from spinwatch.report.card import Card
 from spinwatch.report.templating import ago, duration
 from spinwatch.text.basics import plural
+from spinwatch.web.actions import mark_version
 
 _MARK_TEXTS = {"acknowledge": "acknowledged", "false_alarm": "false alarm", "confirm": "real loop"}
 _ORCHESTRATOR = "cancel it in your orchestrator, by its trace id"
@@ -85,6 +86,10 @@ class Detail(Row, frozen=True):
     @property
     def state_text(self) -> str:
         return f"{self.card.state_text}, {self.status}" if self.status else self.card.state_text
+
+    @property
+    def mark_version(self) -> str:
+        return mark_version(self.actions)
 
     @property
     def guard_is_checking(self) -> bool:

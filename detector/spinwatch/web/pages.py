@@ -17,11 +17,11 @@ from spinwatch.runtime.detector import Detector
 from spinwatch.text.basics import printable
 from spinwatch.web.access import Access
 from spinwatch.web.api import Api
-from spinwatch.web.protocol import RUN_ID_PATTERN, ActionRequest
-from spinwatch.web.query import ListQuery
+from spinwatch.web.protocol import RUN_ID_PATTERN, ActionRequest, OutdatedError
+from spinwatch.web.query import ListQuery, OverviewQuery, parse_query
 
-# Where signing in may lead: a run's page or the list. Anything else could be another site.
-_NEXT = re.compile(rf"(?:runs/{RUN_ID_PATTERN})?(?:\?[\w%&=.+~-]+)?", re.ASCII)
+# Where signing in may lead: one of our pages. Anything else could be another site.
+_NEXT = re.compile(rf"(?:runs/{RUN_ID_PATTERN}|overview|lessons)?(?:\?[\w%&=.+~-]+)?", re.ASCII)
 
 
 class Pages:
@@ -33,31 +33,54 @@ class Pages:
         self._api = api
 
     def list_runs(self, request: Request) -> Response:
-        query = ListQuery.parse(request.args)
+        query = parse_query(request.args, ListQuery)
         listing = self._api.catalogue.listing(query)
         return self._live_page(request, "list.html", search=query.search, query=query, listing=listing)
 
+    def overview(self, request: Request) -> Response:
+        query = parse_query(request.args, OverviewQuery)
+        catalogue = self._api.catalogue
+        return self._live_page(
+            request,
+            "overview.html",
+            query=query,
+            overview=catalogue.overview(query),
+            services=dict.fromkeys(filter(None, (*catalogue.services(), query.service))),
+            lessons=self._api.reviews.lesson_ids(),
+            warnings=catalogue.warnings(),
+        )
+
+    def lessons(self, request: Request) -> Response:
+        waiting = self._api.catalogue.waiting_for_a_verdict()
+        return self._live_page(request, "lessons.html", waiting=waiting, backlog=self._api.reviews.backlog())
+
     def show_run(self, request: Request, run_id: RunId) -> Response:
         settings = self._detector.settings
+        detail = self._api.detail(request, run_id)
         return self._live_page(
             request,
             "run.html",
-            search="",
-            detail=self._api.detail(request, run_id),
+            detail=detail,
+            review=self._api.review(request, detail),
             action_texts=ACTION_TEXTS,
             actions_on=self._access.actions_on,
-            has_journal=self._detector.is_durable,
-            unstored="unstored" in request.args,
+            notice=request.args.get("notice"),
             trace_url=settings.view.trace_url,
             captures_content=settings.content.capture,
             may_read_content=self._access.may_read_content(request),
         )
 
     def act(self, request: Request, run_id: RunId, kind: ActionKind) -> Response:
-        session = self._access.session(request)
-        asked = ActionRequest.checked(session.person if session else "", request.form.get("note", ""))
-        stored = self._api.take_action(run_id, kind, asked)
-        return redirect(f"../{run_id}" if stored else f"../{run_id}?unstored=1", HTTPStatus.SEE_OTHER)
+        try:
+            notice = "" if self._api.take_action(run_id, kind, self._form(request)) else "?notice=unstored"
+        except OutdatedError:
+            notice = "?notice=outdated"
+        return redirect(f"../{run_id}{notice}", HTTPStatus.SEE_OTHER)
+
+    def judge(self, request: Request, run_id: RunId, verdict: str) -> Response:
+        run = self._api.catalogue.find(run_id, redact=None).run
+        self._api.reviews.give_verdict(run, verdict, self._form(request))
+        return redirect(f"../{run_id}#review", HTTPStatus.SEE_OTHER)
 
     def sign_in_form(self, request: Request) -> Response:
         return _sign_in_page(request, HTTPStatus.OK, request.args.get("next", ""))
@@ -67,16 +90,16 @@ class Pages:
         goal = goal if _NEXT.fullmatch(goal) else ""
         name = printable(request.form.get("name", "")).strip()
         token = request.form.get("token", "").strip()
-        if not self._access.is_token(token):
+        if not self._access.sessions.accepts(token):
             problem = "That is not the token of the view.token setting, nor that of server.token."
             return _sign_in_page(request, HTTPStatus.UNAUTHORIZED, goal, name, problem)
         response = redirect(f"./{goal}", HTTPStatus.SEE_OTHER)
-        self._access.start_session(request, response, ActionRequest.checked(name).by, token)
+        self._access.sessions.start(request, response, ActionRequest.checked(name).by, token)
         return response
 
     def sign_out(self, request: Request) -> Response:
         response = redirect("./", HTTPStatus.SEE_OTHER)
-        self._access.end_session(request, response)
+        self._access.sessions.end(request, response)
         return response
 
     def refusal(self, request: Request, status: HTTPStatus, message: str) -> Response:
@@ -87,12 +110,24 @@ class Pages:
             return _sign_in_page(request, status, goal[0] if goal else "")
         return _page(request, "message.html", status, updates=False, title=status.phrase, message=message)
 
-    def _live_page(self, request: Request, template: str, **values: Any) -> Response:
+    def _form(self, request: Request) -> ActionRequest:
+        session = self._access.sessions.of(request)
+        person = session.person if session else ""
+        return ActionRequest.checked(person, request.form.get("note", ""), request.form.get("seen"))
+
+    def _live_page(self, request: Request, template: str, *, search: str = "", **values: Any) -> Response:
         """A page that refreshes itself, under the header with the search box and the person's name."""
         now = time.time()
-        silent_before = now - self._detector.settings.prometheus.slow_step_seconds
-        header = {"updates": True, "session": self._access.session(request)}
-        return _page(request, template, HTTPStatus.OK, now=now, silent_before=silent_before, **header, **values)
+        shared = {
+            "updates": True,
+            "path": request.path,
+            "search": search,
+            "session": self._access.sessions.of(request),
+            "is_durable": self._detector.is_durable,
+            "now": now,
+            "silent_before": now - self._detector.settings.prometheus.slow_step_seconds,
+        }
+        return _page(request, template, HTTPStatus.OK, **shared, **values)
 
 
 def _sign_in_page(request: Request, status: HTTPStatus, goal: str, name: str = "", problem: str = "") -> Response:

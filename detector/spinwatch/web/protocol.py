@@ -27,16 +27,25 @@ class RequestError(UserError):
         self.status = status
 
 
+class OutdatedError(RequestError):
+    """A mark from someone who has not seen another person's."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(HTTPStatus.CONFLICT, f"{cause}, so nothing was recorded")
+
+
 class ActionRequest(Struct, frozen=True):
     """The body of an action on a run: who takes it, and why."""
 
     by: Annotated[str, Meta(pattern=r"\S", max_length=MAX_NAME_CHARS)]
     note: Annotated[str, Meta(max_length=MAX_NOTE_CHARS)] = ""
+    # The run's `mark_version` when they decided. With it, a mark cannot hide one that they have not seen.
+    seen: str | None = None
 
     @classmethod
-    def checked(cls, by: str, note: str = "") -> ActionRequest:
+    def checked(cls, by: str, note: str = "", seen: str | None = None) -> ActionRequest:
         try:
-            return msgspec.convert({"by": by, "note": note}, cls)
+            return msgspec.convert({"by": by, "note": note, "seen": seen}, cls)
         except msgspec.ValidationError:
             message = f"a name must have 1 to {MAX_NAME_CHARS} characters, and a note at most {MAX_NOTE_CHARS}"
             raise RequestError(HTTPStatus.BAD_REQUEST, message) from None

@@ -124,11 +124,12 @@ class Section:
         """Write a call down, with what the signals made of it."""
         tool = call.name if isinstance(call, ToolCall) else None
         weight = measured.repeat.weight if measured.repeat else 0.0
-        self.timeline.add_step(self.steps, tool, call.failed, weight, self.tokens.total, measured.start, measured.end)
+        failed = call.failed or (measured.repeat is not None and measured.repeat.failed)
+        self.timeline.add_step(self.steps, tool, failed, weight, self.tokens.total, measured.start, measured.end)
         if isinstance(call, ToolCall):
             self.repeats.add(call, weight, measured.end)
         if self.transcript is not None:
-            self.transcript.add_call(call, self.steps, span_id, weight, self.tokens.total)
+            self.transcript.add_call(call, self.steps, span_id, weight, self.tokens.total, failed=failed)
 
     def add_evaluation(self, evaluation: Evaluation, settings: Settings) -> JudgedWork:
         self._scores += 1

@@ -31,7 +31,9 @@ class Transcript:
     def __iter__(self) -> Iterator[TranscriptStep]:
         return iter(self._steps)
 
-    def add_call(self, call: ModelCall | ToolCall, number: int, span_id: int, weight: float, tokens: int) -> None:
+    def add_call(
+        self, call: ModelCall | ToolCall, number: int, span_id: int, weight: float, tokens: int, *, failed: bool
+    ) -> None:
         if isinstance(call, ToolCall):
             tool = call.name
             arguments = call.arguments
@@ -47,7 +49,7 @@ class Transcript:
             tool=tool,
             arguments=self._clip(arguments),
             output=self._clip(output),
-            failed=call.failed,
+            failed=failed,
             repeat_weight=weight,
             tokens=tokens,
         )

@@ -1,6 +1,6 @@
 // Fetches the page again every few seconds and changes only what differs, so that focus and typing are kept.
 "use strict";
-const PERIOD_MS = 2000;
+const PERIOD_MS = 1000 * document.querySelector("main").dataset.refreshSeconds;
 const PATIENCE_MS = 10000;
 const stale = document.getElementById("stale");
 const pause = document.getElementById("pause");
@@ -74,6 +74,10 @@ if (pause) {
   });
   setTimeout(keepUpdating, PERIOD_MS);
 }
+
+document.addEventListener("change", (event) => {
+  if (event.target.id === "service") event.target.form.submit();
+});
 
 // A link to a step opens the table that it is in.
 document.addEventListener("click", (event) => {

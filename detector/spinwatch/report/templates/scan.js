@@ -7,7 +7,7 @@ const runs = [...list.querySelectorAll("article")];
 function matches(run, text) {
   const { names, stuck, called } = run.dataset;
   const [, field, tool] = text.match(/^(stuck|called):\s*(.*)/) ?? [];
-  if (field) return run.dataset[field].toLowerCase().includes(tool);
+  if (field) return run.dataset[field].toLowerCase().split("\n").includes(tool);
   return [names, stuck, called].some((each) => each.toLowerCase().includes(text));
 }
 
