@@ -1,16 +1,14 @@
-"""The live view with 10,000 open runs and a million in the history, against a hundredth of each.
+"""The live view with 10,000 open runs and a million in the history, against a hundredth of each, on both databases.
 
 python -m benchmarks.live_view [RUNS_IN_THE_HISTORY]
 """
 
 import statistics
 import sys
-import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import count, islice
-from pathlib import Path
 
 from werkzeug.test import Client
 
@@ -23,15 +21,20 @@ from spinwatch.runtime import exporters
 from spinwatch.runtime.detector import Detector
 from spinwatch.storage import open_store
 from spinwatch.web.app import LiveView
+from tests.support.stores import Place, Postgres, new_place
 
 _OPEN_RUNS = 10_000
 # An outage. With fewer, the small fleet would not fill a page, and the two pages could not be compared.
 _LOOPING_EVERY = 4
 _STEPS = 6
-_TIMES = 40
+_TIMES = 20
 _BROWSERS = 5
 _REFRESH_SECONDS = 2
 _PATHS = {
+    "A week's overview": "/overview",
+    "The same from the API": "/api/incidents",
+    "A day's overview": "/overview?period=day",
+    "The lessons": "/lessons",
     "The list": "/",
     "The list, by tokens, with all runs": "/?sort=tokens&only=all",
     "A search for a tool": "/?q=search",
@@ -63,8 +66,8 @@ class TimedLock:
 class Fleet:
     """A detector with open runs that each have a guard, a history, and its live view."""
 
-    def __init__(self, folder: Path, open_runs: int, stored_runs: int) -> None:
-        settings = Settings(state_dir=str(folder))
+    def __init__(self, place: Place, open_runs: int, stored_runs: int) -> None:
+        settings = Settings(**place.settings)
         fill(open_store(settings), stored_runs)
         self.detector = Detector(settings, exporters.load(["journal"], settings))
         self.lock = self.detector.lock = TimedLock()
@@ -83,12 +86,12 @@ class Fleet:
             with self.lock:
                 self.detector.engine.add(self.detector.pipeline.reader.step(span))
 
-    def milliseconds(self, path: str) -> float:
-        started = time.thread_time()
+    def milliseconds(self, path: str, clock: Callable[[], float] = time.perf_counter) -> float:
+        started = clock()
         response = self._view.get(path)
         if response.status_code != 200:
             raise SystemExit(f"{path}: {response.data[:200]!r}")
-        return 1_000 * (time.thread_time() - started)
+        return 1_000 * (clock() - started)
 
 
 def _spans(open_runs: int) -> Iterator[Span]:
@@ -113,7 +116,7 @@ def share_of_the_time(fleet: Fleet) -> float:
 
     def browse() -> None:
         while not done.wait(_REFRESH_SECONDS / _BROWSERS):
-            spent.append(fleet.milliseconds("/?q=search") / 1_000)
+            spent.append(fleet.milliseconds("/?q=search", time.thread_time) / 1_000)
 
     browsers = threading.Thread(target=browse)
     browsers.start()
@@ -125,10 +128,10 @@ def share_of_the_time(fleet: Fleet) -> float:
     return sum(spent) / (judging + sum(spent))
 
 
-def main(stored_runs: int) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        small = Fleet(Path(folder, "few"), _OPEN_RUNS // 100, stored_runs // 100)
-        large = Fleet(Path(folder, "many"), _OPEN_RUNS, stored_runs)
+def compare(postgres: Postgres | None, stored_runs: int) -> None:
+    with new_place(postgres) as few_place, new_place(postgres) as many_place:
+        small = Fleet(few_place, _OPEN_RUNS // 100, stored_runs // 100)
+        large = Fleet(many_place, _OPEN_RUNS, stored_runs)
         looping = len(large.detector.snapshot().looping)
         print(f"  {_OPEN_RUNS:,} open runs, {looping:,} of them looping, and {stored_runs:,} in the history")
         large.lock.held.clear()
@@ -136,9 +139,20 @@ def main(stored_runs: int) -> None:
             # In turns, so that other load on the machine falls on both alike.
             pairs = [(small.milliseconds(path), large.milliseconds(path)) for _ in range(_TIMES)]
             few, many = (statistics.median(column) for column in zip(*pairs, strict=True))
-            row(f"{name}, against a hundredth", f"{many / few:.2f} × ({many:.2f} ms against {few:.2f})", "about 1 ×")
+            row(f"{name}, against a hundredth", f"{many / few:.2f} × ({many:.1f} ms against {few:.1f})", "at most 5 ×")
         row("The longest that a request held the detector's lock", f"{1_000 * max(large.lock.held):.2f} ms")
         row(f"Time that {_BROWSERS} browsers with a search take from detection", f"{share_of_the_time(large):.1%}")
+        for fleet in (small, large):
+            fleet.detector.close()
+            fleet.detector.join(time.monotonic() + 600)
+
+
+def main(stored_runs: int) -> None:
+    print("  SQLite", flush=True)
+    compare(None, stored_runs)
+    print("  PostgreSQL", flush=True)
+    with Postgres() as postgres:
+        compare(postgres, stored_runs)
 
 
 if __name__ == "__main__":

@@ -7,24 +7,28 @@ import random
 import statistics
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from itertools import count, islice
+from itertools import count, islice, product
 
 from msgspec.structs import replace
-from sqlalchemy import func, insert, select
+from sqlalchemy import Connection, delete, func, insert, select
 
 from benchmarks.workload import row
 from spinwatch import Settings
 from spinwatch.dialects.reader import Reader
 from spinwatch.engine.engine import Engine
+from spinwatch.model.findings import Episode
 from spinwatch.model.runs import RunRecord, Tokens
 from spinwatch.model.steps import Evaluation
 from spinwatch.model.verdicts import LateVerdict
+from spinwatch.model.waste import DAY, HOUR, start_of
 from spinwatch.storage import schema
 from spinwatch.storage.late_verdicts import give_verdicts
 from spinwatch.storage.query import Query
 from spinwatch.storage.run_updates import RunUpdates
 from spinwatch.storage.store import Store
+from spinwatch.text.basics import stable_id
 from tests.support.stores import Postgres, new_place
 from tests.support.traces import healthy, loop
 
@@ -55,19 +59,27 @@ def records(first: int = 0) -> Iterator[RunRecord]:
         run = flagged if chance.random() < _FLAGGED_SHARE else ordinary
         ids = chance.randbytes(len(run.gate.spans.packed_ids))
         root_id = int.from_bytes(ids[-8:])
+        service = f"service-{number // 7 % _SERVICES}"
+        task_type = f"task-{number % _TASK_TYPES}"
         yield replace(
-            run,
+            _with_fingerprint(run, stable_id(service, task_type)[:16]),
             trace_id=trace_id_of(number),
             root_id=root_id,
             latest_span_id=root_id,
-            service=f"service-{number // 7 % _SERVICES}",
+            service=service,
             instance=f"pod-{number % _INSTANCES}",
-            task_type=f"task-{number % _TASK_TYPES}",
+            task_type=task_type,
             conversation=f"conversation-{number // 3}",
-            end=round(ordinary.end) - 100_000.0 + number,
+            end=float(round(ordinary.end) - _FEW + number),
             totals=replace(run.totals, tokens=Tokens(chance.randrange(100_000), chance.randrange(5_000))),
             gate=replace(run.gate, spans=replace(run.gate.spans, root_id=root_id, packed_ids=ids)),
         )
+
+
+def _with_fingerprint(run: RunRecord, fingerprint: str) -> RunRecord:
+    findings = tuple(replace(each, fingerprint=fingerprint) for each in run.findings)
+    episodes = tuple(Episode(each.first, replace(each.last, fingerprint=fingerprint)) for each in run.episodes)
+    return replace(run, findings=findings, episodes=episodes)
 
 
 def add(store: Store, runs: Iterable[RunRecord]) -> None:
@@ -90,8 +102,21 @@ def fill(store: Store, runs: int, seeds: int = _FEW) -> None:
                 tx.db.execute(
                     insert(table).from_select(table.c.keys(), select(*columns).where(table.c.position <= seeds))
                 )
+        _copy_tallies(tx.db, max(runs // seeds, 1), seeds)
         if tx.db.dialect.name == "postgresql":
             tx.db.exec_driver_sql("SET LOCAL statement_timeout = 0; ANALYZE")  # as autovacuum would have
+
+
+def _copy_tallies(db: Connection, copies: int, seeds: int) -> None:
+    """Each copy's hours are the originals', moved back as its runs are, to the hour."""
+    table = schema.tallies
+    hourly = db.execute(select(table).where(table.c.seconds == HOUR)).all()
+    sums: defaultdict[tuple[object, ...], list[tuple[int, ...]]] = defaultdict(list)
+    for copy, seconds, each in product(range(copies), (HOUR, DAY), hourly):
+        sums[seconds, start_of(each.start - copy * seeds, seconds), *each[2:8]].append(each[8:])
+    rows = [(*key, *map(sum, zip(*counts, strict=True))) for key, counts in sums.items()]
+    db.execute(delete(table))
+    db.execute(insert(table), [dict(zip(table.c.keys(), each, strict=True)) for each in rows])
 
 
 def _copied(column, copy: int, seeds: int):
