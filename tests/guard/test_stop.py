@@ -5,6 +5,7 @@ import time
 from contextlib import contextmanager
 from contextvars import Context
 
+import msgspec
 import pytest
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
@@ -12,7 +13,9 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from spinwatch import Guard
 from spinwatch.demo.agent import Agent, run
 from spinwatch.model.actions import GuardSeen
+from spinwatch.model.findings import Evidence, Finding
 from spinwatch.runtime.on_call import GuardsSeen
+from spinwatch.web.protocol import GuardAnswer, RunState
 from tests.support.judging import Host
 from tests.support.live_view import BOTH_TOKENS, SENDERS_TOKEN, behind_otlp, in_process
 from tests.support.programs import Endpoint, free_address, until
@@ -150,3 +153,52 @@ def test_guards_that_never_said_goodbye_make_room_for_those_that_still_ask():
     for trace_id in (*range(10_000), 0, 10_000):
         check_in(trace_id)
     assert [len(guards.in_trace(trace_id)) for trace_id in (0, 1, 2, 10_000)] == [1, 0, 1, 1]
+
+
+def answer_with(signal, until, median=None, severity="critical"):
+    evidence = Evidence("above_median", "search", "the receiver says so", severity == "critical", 1, 0)
+    finding = Finding(signal, severity, 1, 1, 1, until, 0, 0, "", evidence)
+    return 200, msgspec.json.encode(GuardAnswer(run=RunState((finding,) if signal else (), median, until)))
+
+
+@pytest.mark.parametrize(
+    ("signal", "lag", "reason"),
+    [("cost", 60, "no_progress"), ("repetition", 0, "no_progress"), ("repetition", 60, None)],
+)
+def test_a_receivers_finding_counts_unless_there_is_news_that_it_has_not_seen(signal, lag, reason):
+    with (
+        Endpoint(lambda *_: answer_with(signal, time.time() - lag)) as endpoint,
+        Host(guard={"receivers": [endpoint.url], "timeout_seconds": 60}) as host,
+        Guard(tracer_provider=host.provider) as guard,
+    ):
+        Agent(host.provider.get_tracer("app"), "Help").use(search, query="refunds")
+        assert guard.check().reason == reason
+
+
+@pytest.mark.parametrize(("median", "reason"), [(None, "no_progress"), (1e6, None)])
+def test_the_cap_does_not_hold_where_the_receiver_knows_a_median(median, reason):
+    with (
+        Endpoint(lambda *_: answer_with(None, time.time(), median)) as endpoint,
+        Host(guard={"receivers": [endpoint.url], "timeout_seconds": 60}, cost={"cap": 10}) as host,
+        Guard(tracer_provider=host.provider) as guard,
+    ):
+        Agent(host.provider.get_tracer("app"), "Help").use(search, query="refunds")
+        assert guard.check().reason == reason
+
+
+def test_a_guard_stops_at_the_cost_that_only_its_receiver_knows_to_be_critical_and_hands_off_there(tmp_path):
+    with behind_otlp(tmp_path, cost={"median": 10, "cap": 10**6}, content={"capture": True}) as served:
+        url = f"http://{served.receiver.http}"
+        with Host(guard={"receivers": [url], "timeout_seconds": 60}) as host:
+            host.provider.add_span_processor(SimpleSpanProcessor(OTLPSpanExporter(f"{url}/v1/traces")))
+            tracer = host.provider.get_tracer("app")
+            with (
+                run(tracer, "support", "Help") as agent,
+                Guard(task_type="help", tracer_provider=host.provider) as guard,
+            ):
+                model_call = {"gen_ai.operation.name": "chat", "gen_ai.usage.input_tokens": 900}
+                tracer.start_span("chat", attributes=model_call | {"spinwatch.task.type": "help"}).end()
+                agent.use(search, query="refunds")
+                ruling = until(lambda: guard.check().stop and guard.check())
+        assert (ruling.signal, ruling.handoff.findings[0]["evidence"]["median"]) == ("cost", 10)
+        assert until(lambda: served.events("handoff"))[0]["explanation"] == ruling.explanation

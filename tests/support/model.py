@@ -48,8 +48,13 @@ class ScriptedModel(Endpoint):
         self.calls += 1
         if not path.endswith("/messages"):
             return 200, json.dumps(_completion(arguments, prompt_tokens)).encode()
-        message = _message(arguments, prompt_tokens)
-        return 200, (_streamed(message) if request.get("stream") else json.dumps(message)).encode()
+        return 200, anthropic_reply(arguments, prompt_tokens, stream=request.get("stream"))
+
+
+def anthropic_reply(arguments, prompt_tokens, *, stream, tool="search"):
+    """A call of the tool with these arguments, or with none an answer."""
+    message = _message(arguments, prompt_tokens, tool)
+    return (_streamed(message) if stream else json.dumps(message)).encode()
 
 
 def _completion(arguments, prompt_tokens):
@@ -70,9 +75,9 @@ def _completion(arguments, prompt_tokens):
     }
 
 
-def _message(arguments, prompt_tokens):
+def _message(arguments, prompt_tokens, tool):
     """Nearly all of the input is read from the cache, which Anthropic counts apart."""
-    call = {"type": "tool_use", "id": f"toolu_{uuid.uuid4().hex}", "name": "search", "input": arguments}
+    call = {"type": "tool_use", "id": f"toolu_{uuid.uuid4().hex}", "name": tool, "input": arguments}
     cache = {"cache_read_input_tokens": prompt_tokens - 4, "cache_creation_input_tokens": 0}
     return {
         "id": f"msg_{uuid.uuid4().hex}",

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from spinwatch import __version__
-from spinwatch.cli import reflections, runs, store
+from spinwatch.cli import hooks, reflections, runs, store
 from spinwatch.cli.calibrate import calibrate
 from spinwatch.cli.common import say
 from spinwatch.cli.compare import compare
@@ -28,6 +28,7 @@ for command in (demo, scan, doctor, calibrate, serve, monitoring, verdict, compa
     app.command()(command)
 app.add_typer(reflections.app, name="reflections")
 app.add_typer(runs.app, name="runs")
+app.add_typer(hooks.app, name="hooks")
 app.add_typer(store.app, name="store")
 
 

@@ -8,7 +8,7 @@ from spinwatch.dialects.base import Fields
 from spinwatch.dialects.genai import SERVICE, GenAI
 from spinwatch.dialects.messages.response import Response, read_response
 from spinwatch.dialects.messages.tokens import usage
-from spinwatch.dialects.values import first
+from spinwatch.dialects.values import as_structure, dig, first
 from spinwatch.model.spans import Attributes, Span, SpanEvent
 from spinwatch.model.steps import Role, Usage
 from spinwatch.text.basics import label
@@ -78,6 +78,9 @@ class ClaudeCode(GenAI):
 
     def complete_tool_call(self, span: Span, fields: Fields[Any]) -> None:
         super().complete_tool_call(span, fields)
+        if fields.tool_name == "Bash":
+            # As its span has it. Its log adds the model's description, which differs for one and the same call.
+            fields.arguments = dig(as_structure(fields.arguments), "command") or fields.arguments
         for event in span.events:
             if event.name == "tool.output":
                 fields.result = first(event.attributes, ("output", "content", "diff"))

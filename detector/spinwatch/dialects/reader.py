@@ -30,6 +30,7 @@ _SPANS_WITH_LOGS = 2_000
 _LOGS_PER_SPAN = 64
 _LOGGED_BYTES = 32 * 2**20
 _MAX_LINKS = 8
+_REFUSED_CALLS = 2_000
 _MARKERS = MARKERS | evaluations.EVALUATOR_MARKERS | lookalikes.COMMON_KEYS | {guards.RUNG}
 
 
@@ -49,6 +50,7 @@ class Reader:
         )
         # Whether the last tool span of a trace had a result. If so, results need not be read from histories too.
         self._results_in_spans: BoundedDict[int, bool] = BoundedDict(settings.limits.max_runs)
+        self._refused: BoundedDict[str, None] = BoundedDict(_REFUSED_CALLS)
         # Spans in a row nearly always share their resource.
         self._resource: Attributes = {}
         self._sender = sender_of({}, self._clean)
@@ -104,7 +106,7 @@ class Reader:
             model = calls.model_call(span, dialect, fields, clean, with_results=with_results)
         elif role is Role.TOOL:
             tool = calls.tool_call(span, dialect, fields, clean)
-            if is_refusal(tool.result):
+            if is_refusal(tool.result) or tool.call_id in self._refused:
                 return self._guards_own(span, identity)
             has_result = tool.result is not None
             if not identity.evaluating and self._results_in_spans.get(span.trace_id) is not has_result:
@@ -145,6 +147,11 @@ class Reader:
             instance=self._sender.instance,
             linked_traces=_linked_traces(span) if span.links else (),
         )
+
+    def note_refusal(self, call_id: str) -> None:
+        """Hear that a guard refused a call, in a stack whose telemetry does not record what the model was told."""
+        if known := label(call_id):
+            self._refused.put(known, None)
 
     def tool_name(self, given: str) -> str:
         """A tool's name as its steps have it."""

@@ -12,11 +12,12 @@ from spinwatch.engine.calls import CallMerger
 from spinwatch.engine.publishing import Counters, Events, Publisher, Snapshot, TaskKey, ToStore
 from spinwatch.engine.publishing.snapshot import take_snapshot
 from spinwatch.engine.routing import Router, RunTable
-from spinwatch.engine.run import Guarded, Run, RunContext, Transcript
+from spinwatch.engine.run import Guarded, Repeats, Run, RunContext, Transcript
 from spinwatch.model.actions import RunId
 from spinwatch.model.events import Event
+from spinwatch.model.rulings import RecordedRuling
 from spinwatch.model.runs import RunRecord
-from spinwatch.model.steps import Ancestor, Evaluation, Step
+from spinwatch.model.steps import Ancestor, Evaluation, Identity, Role, Step
 from spinwatch.settings import Settings
 from spinwatch.text.similarity import Similarity, word_similarity
 
@@ -116,6 +117,16 @@ class Engine:
 
     def close_guard(self, span_id: int) -> None:
         self._router.guards.pop(span_id, None)
+
+    def open_run_of(self, conversation: str) -> tuple[RunRecord, Repeats] | None:
+        """For a guard that knows only a conversation: its latest run if that is open, and the calls that it repeats."""
+        run = self._router.open_run_of(conversation)
+        return None if run is None else (run.record(), run.repeats)
+
+    def add_ruling(self, run: RunRecord, ruling: RecordedRuling, ruling_id: int) -> None:
+        """Take in the ruling of a guard that makes no spans."""
+        span = Step(run.trace_id, ruling_id, run.root_id, False, run.end, run.end, run.service, Identity(Role.OTHER))
+        self._router.add_ruling(span, ruling, self._router.find(*run.id))
 
     def records(self, trace_id: int) -> list[RunRecord]:
         """Those of a trace's runs that are still known."""

@@ -236,7 +236,8 @@ class Guard:
         node = self._innermost_node()
         request = None
         if self._has_receivers and self._final is None:
-            request = self._stops.elsewhere(self._wait_for(partial(self._catch_up, node)))
+            request, state = self._stops.elsewhere(self._wait_for(partial(self._catch_up, node)))
+            self._watch.at_receiver = state or self._watch.at_receiver
         return self._act_on(self._wait_for(partial(self._answer, question, node, request)))
 
     async def _aask(self, question: Question) -> Ruling:
@@ -301,7 +302,7 @@ class Guard:
         if question.about == "work" and watch.passed:
             return _Answer(_PASSED)
         situation = watch.situation(self._spending(question), request.explanation if request else None)
-        if question.about == "stop":
+        if question.about == "stop" or (question.about == "tool call" and not situation.findings):
             ruling = self._ladder.stop_if_due(situation)
         elif question.about == "tool call":
             ruling = self._ladder.before_tool_call(

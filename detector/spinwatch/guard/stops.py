@@ -1,4 +1,4 @@
-"""Hear that a person wants a guard's run stopped: from the live view in this process, or from a receiver's."""
+"""What a guard hears from outside: that a person wants its run stopped, and what a receiver makes of the run."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from spinwatch.model.spans import span_hex, trace_hex
 from spinwatch.runtime.detector import Detector
 from spinwatch.web.actions import RunActions
 from spinwatch.web.client import LiveViewClient
-from spinwatch.web.protocol import GUARD_PATH, MAX_ENCLOSING, GuardAnswer, GuardCheck, StopOrder
+from spinwatch.web.protocol import GUARD_PATH, MAX_ENCLOSING, GuardAnswer, GuardCheck, RunState, StopOrder
 
 # A receiver that is down would otherwise cost every check of every guard its whole time limit.
 _RETRY_SECONDS = 5
@@ -43,14 +43,14 @@ class _Receiver:
         self._client = LiveViewClient(url, token, timeout_seconds)
         self._retry_at = 0.0
 
-    def ask(self, check: GuardCheck) -> StopOrder | None:
+    def ask(self, check: GuardCheck) -> GuardAnswer | None:
         """Raises UserError, and after that asks nothing for a while."""
         if time.monotonic() < self._retry_at:
             return None
         # An instrumented HTTP client would record this request as part of the run.
         quiet = context.attach(context.set_value(_SUPPRESS_INSTRUMENTATION_KEY, True))
         try:
-            return msgspec.convert(self._client.ask(GUARD_PATH, check), GuardAnswer).stop
+            return msgspec.convert(self._client.ask(GUARD_PATH, check), GuardAnswer)
         except (UserError, msgspec.ValidationError) as error:
             self._retry_at = time.monotonic() + _RETRY_SECONDS
             raise UserError(f"no stop can reach it: {error}") from None
@@ -64,7 +64,9 @@ _receiver = lru_cache(maxsize=64)(_Receiver)
 class Stops:
     """Where one guard asks. It is called on the thread that called the guard."""
 
-    def __init__(self, detector: Detector, trace_id: int, span_id: int) -> None:
+    def __init__(self, detector: Detector, trace_id: int, span_id: int, *, remote: bool = False) -> None:
+        """A guard is `remote` if the work that it guards is in another process."""
+        self._remote = remote
         self._detector = detector
         self._actions = RunActions(detector)
         self._trace_id = trace_id
@@ -77,27 +79,31 @@ class Stops:
             span_id=self._span_id,
             enclosing=tuple(enclosing[-MAX_ENCLOSING:]),
             time=time.time(),
-            remote=False,
+            remote=self._remote,
         )
         stop = self._actions.check_in(guard)
         if stop is None:
             return None
         return StopRequest(StopOrder(stop.by, stop.note), partial(self._actions.pick_up, stop))
 
-    def elsewhere(self, enclosing: Sequence[int]) -> StopRequest | None:
+    def elsewhere(self, enclosing: Sequence[int]) -> tuple[StopRequest | None, RunState | None]:
         """Ask each receiver. One that does not answer is counted, and the run goes on under the guard's own limits."""
         settings = self._detector.settings
+        states = []
         for url in settings.guard.receivers:
             receiver = _receiver(url, settings.server.token, settings.guard.timeout_seconds)
             ask = partial(self._ask, receiver, enclosing)
-            if order := ask(picked_up=False):
-                return StopRequest(order, partial(ask, picked_up=True))
-        return None
+            answer = ask(picked_up=False) or GuardAnswer()
+            if answer.stop is not None:
+                return StopRequest(answer.stop, partial(ask, picked_up=True)), answer.run
+            if answer.run is not None:
+                states.append(answer.run)
+        return None, max(states, key=lambda state: state.until, default=None)
 
     def leave(self) -> None:
         self._detector.guards.remove(self._trace_id, self._span_id)
 
-    def _ask(self, receiver: _Receiver, enclosing: Sequence[int], *, picked_up: bool) -> StopOrder | None:
+    def _ask(self, receiver: _Receiver, enclosing: Sequence[int], *, picked_up: bool) -> GuardAnswer | None:
         check = GuardCheck(
             trace_id=trace_hex(self._trace_id),
             span_id=span_hex(self._span_id),

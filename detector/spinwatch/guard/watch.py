@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from spinwatch.guard.attempts import Attempts, Reviews
 from spinwatch.guard.handoff import Handoff
 from spinwatch.guard.handoff_writer import Stop, shared_family_notes, write_handoff
 from spinwatch.guard.ladder import Situation, Spending
+from spinwatch.model.findings import Finding, most_severe_first
 from spinwatch.model.steps import Ancestor, Step
 from spinwatch.runtime.detector import Detector
 from spinwatch.settings import Settings
+from spinwatch.web.protocol import RunState
 
 _BLIND_CHECKS = 3
 _BLIND = (
@@ -30,6 +34,8 @@ class Watch:
         self._section = self._guarded.section
         # The spans around the guard and its latest step, as of the latest check.
         self.enclosing = self._guarded.above
+        # The latest that a receiver said of the run. Any thread may set it.
+        self.at_receiver: RunState | None = None
 
     def catch_up(self, ancestors: Sequence[Ancestor]) -> None:
         """Take in the evaluations on the open spans."""
@@ -60,12 +66,26 @@ class Watch:
 
     def situation(self, spending: Sequence[Spending], stop_request: str | None) -> Situation:
         section = self._section
-        return Situation(self._guarded.findings(), section.repeats, section.tokens.calls, spending, stop_request)
+        return Situation(self._findings(), section.repeats, section.tokens.calls, spending, stop_request)
 
     def hand_off(self, stop: Stop) -> tuple[Handoff, str]:
         """The handoff, and its scope."""
-        record = self._guarded.record()
+        record = replace(self._guarded.record(), active=self._findings())
         return write_handoff(stop, record, self.attempts, self._settings, self._detector.errors), record.scope
+
+    def _findings(self) -> tuple[Finding, ...]:
+        """This detector's and the receiver's, and of two for one signal the graver."""
+        own = self._guarded.findings()
+        there = self.at_receiver
+        if there is None:
+            return own
+        # Spans reach a receiver seconds late. Cost only grows, but any news that it has not seen may end a loop.
+        is_current = there.until >= max(self._section.start, self._section.repeats.news_at)
+        heard = [each for each in there.findings if is_current or each.signal == "cost"]
+        # The cap stands in for a median only where none is known.
+        kept = [each for each in own if not (there.median and each.evidence.kind == "above_cap")]
+        gravest_last = reversed(most_severe_first([*kept, *heard]))
+        return tuple({each.signal: each for each in gravest_last}.values())
 
     @property
     def _settings(self) -> Settings:

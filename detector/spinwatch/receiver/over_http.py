@@ -21,10 +21,11 @@ from werkzeug.test import run_wsgi_app
 
 from spinwatch.model.verdicts import VERDICTS_PATH
 from spinwatch.receiver.admission import RETRY_SECONDS, Admission, Kind, RefusalError
+from spinwatch.receiver.claude_code import ClaudeCodeHooks
 from spinwatch.receiver.verdicts import answer_verdicts
 from spinwatch.runtime.detector import Detector
 from spinwatch.text.basics import printable
-from spinwatch.web.protocol import MAX_BODY_BYTES
+from spinwatch.web.protocol import CLAUDE_CODE_PATH, MAX_BODY_BYTES
 
 _JSON = "application/json"
 _PROTOBUF = "application/x-protobuf"
@@ -55,10 +56,20 @@ def otlp_routes(admission: Admission, detector: Detector) -> list[web.RouteDef]:
         except RefusalError as refusal:
             return _refuse(request, refusal)
 
+    async def claude_code(request: web.Request) -> web.Response:
+        try:
+            with admission.request("http", request.headers.get("Authorization")) as reserve:
+                body = await _read(request, admission, reserve)
+                return web.json_response(await asyncio.to_thread(hooks.answer, body, request.query))
+        except RefusalError as refusal:
+            return _refuse(request, refusal)
+
+    hooks = ClaudeCodeHooks(detector)
     return [
         web.post("/v1/traces", partial(export, "traces")),
         web.post("/v1/logs", partial(export, "logs")),
         web.post(VERDICTS_PATH, verdicts),
+        web.post(CLAUDE_CODE_PATH, claude_code),
     ]
 
 

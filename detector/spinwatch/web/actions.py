@@ -23,7 +23,7 @@ from spinwatch.model.events import STOP_REQUESTED, iso_time
 from spinwatch.model.runs import RunRecord
 from spinwatch.runtime.detector import Detector
 from spinwatch.text.basics import stable_id
-from spinwatch.web.protocol import OutdatedError, RequestError
+from spinwatch.web.protocol import OutdatedError, RequestError, RunState
 
 if TYPE_CHECKING:
     from spinwatch.storage.transaction import Transaction
@@ -37,7 +37,7 @@ _TRIES = 5
 class RunActions:
     """The actions on the runs of one detector's store. Any thread may call it.
 
-    Only `check_in` and `pick_up` never wait for the store.
+    Only `check_in`, `pick_up` and `state_for` never wait for the store.
     """
 
     def __init__(self, detector: Detector) -> None:
@@ -116,6 +116,17 @@ class RunActions:
             action = Action(run=stop.run, kind="picked_up", by=GUARD_NAME, time=time.time(), key="picked_up")
             self._in_force.add([action])
             self._detector.store_later(action)
+
+    def state_for(self, guard: GuardSeen) -> RunState | None:
+        """That of the innermost run around a guard's work, if this process has it."""
+        engine = self._detector.engine
+        with self._detector.lock:
+            jobs = engine.job_ids(guard.trace_id)
+            job_id = next((each for each in (*guard.enclosing, 0) if each in jobs), None)
+            run = None if job_id is None else engine.find(RunId(guard.trace_id, job_id))
+        if run is None:
+            return None
+        return RunState(tuple(each.redacted(None) for each in run.active), run.median, run.end)
 
     def guard_of(self, run: RunId) -> GuardSeen | None:
         """The guard of this run that checked in last, with any process."""

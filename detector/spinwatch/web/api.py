@@ -84,7 +84,7 @@ class Api:
         if stop is not None and check.picked_up:
             self._actions.pick_up(stop)
         order = None if stop is None else StopOrder(stop.by, stop.note)
-        return as_json(msgspec.to_builtins(GuardAnswer(order)))
+        return as_json(msgspec.to_builtins(GuardAnswer(order, self._actions.state_for(guard))))
 
     def detail(self, request: Request, run_id: RunId) -> Detail:
         """One run, with its content only if this request may read that."""

@@ -9,8 +9,10 @@ import msgspec
 from msgspec import Meta, Struct
 
 from spinwatch.errors import UserError
+from spinwatch.model.findings import Finding
 
 GUARD_PATH = "/api/guards/check"
+CLAUDE_CODE_PATH = "/hooks/claude-code"
 RUN_ID_PATTERN = r"[0-9a-fA-F]{32}(?:-[0-9a-fA-F]{16})?"
 MAX_BODY_BYTES = 16_384
 MAX_ENCLOSING = 32
@@ -52,7 +54,7 @@ class ActionRequest(Struct, frozen=True):
 
 
 class GuardCheck(Struct, frozen=True, kw_only=True):
-    """A guard's question: has anyone asked for its run to be stopped?"""
+    """A guard's question: how does its run stand, and has anyone asked for it to be stopped?"""
 
     trace_id: Annotated[str, Meta(pattern=r"^[0-9a-f]{32}$")]
     span_id: _SpanId
@@ -69,7 +71,18 @@ class StopOrder(Struct, frozen=True):
     note: str = ""
 
 
+class RunState(Struct, frozen=True):
+    """What a receiver knows of a guard's run. It may know more: the median, and the turns that others served."""
+
+    # Those that hold now, without content.
+    findings: tuple[Finding, ...]
+    median: float | None
+    # When the latest step that it has judged ended, by the sender's clock.
+    until: float
+
+
 class GuardAnswer(Struct, frozen=True):
     """The answer to a guard's check."""
 
     stop: StopOrder | None = None
+    run: RunState | None = None

@@ -122,6 +122,10 @@ class Router:
     def find(self, trace_id: int, job_id: int = 0) -> Run | None:
         return self._runs.find(self._first_traces.get(trace_id, trace_id), job_id)
 
+    def open_run_of(self, conversation: str) -> Run | None:
+        run = self._conversations.latest_run(conversation)
+        return run if run is not None and self._runs.is_open(run) else None
+
     def in_trace(self, trace_id: int) -> list[Run]:
         return self._runs.in_trace(self._first_traces.get(trace_id, trace_id))
 

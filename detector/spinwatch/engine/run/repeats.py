@@ -23,16 +23,21 @@ class Repeats:
     def __init__(self) -> None:
         # Each call's digest, and when it ended.
         self._calls: tuple[tuple[int, float], ...] = ()
-        # When the latest tool call ended that was no repeat at all.
+        # When the latest call ended that was no repeat at all, or the latest score came.
         self.news_at = -math.inf
 
     def add(self, call: ToolCall, weight: float, end: float) -> None:
         if weight >= 1 and call.arguments is not None:
             self._calls = (*self._calls[1 - _CALLS :], (_digest_of(call.name, call.arguments), end))
             return
+        if not call.has_result and self.include(call.name, call.arguments or "", end):
+            return  # one of them again, whose result a later record may bring
         self._calls = ()
         if weight <= 0:
-            self.news_at = end
+            self.add_news(end)
+
+    def add_news(self, time: float) -> None:
+        self.news_at = max(self.news_at, time)
 
     def include(self, tool: str, arguments: str, now: float) -> bool:
         """Whether this call would be one more of them."""

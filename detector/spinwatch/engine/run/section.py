@@ -128,11 +128,14 @@ class Section:
         self.timeline.add_step(self.steps, tool, failed, weight, self.tokens.total, measured.start, measured.end)
         if isinstance(call, ToolCall):
             self.repeats.add(call, weight, measured.end)
+        elif measured.repeat is not None and not weight:
+            self.repeats.add_news(measured.end)
         if self.transcript is not None:
             self.transcript.add_call(call, self.steps, span_id, weight, self.tokens.total, failed=failed)
 
     def add_evaluation(self, evaluation: Evaluation, settings: Settings) -> JudgedWork:
         self._scores += 1
+        self.repeats.add_news(evaluation.time)
         self.gate.add_evaluation(evaluation, settings)
         judged = self._judged_span(evaluation)
         score = Score(evaluation, passed(evaluation, settings.gate), draft=judged.draft or self._draft)
