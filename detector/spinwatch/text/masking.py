@@ -43,8 +43,8 @@ def mask(text: str) -> str:
 
 
 def unescaped(text: str) -> str:
-    """Text without JSON's escapes for line breaks, tabs and other scripts."""
-    if "\\" not in text:
+    """Text without JSON's escapes for line breaks, tabs and other scripts. One of many lines is no JSON string."""
+    if "\\" not in text or text.count("\n", 0, 1_000) > 3:
         return text
     text = text.replace("\\n", "\n").replace("\\t", "\t")
     return text.encode("raw_unicode_escape").decode("raw_unicode_escape", "ignore") if "\\u" in text else text

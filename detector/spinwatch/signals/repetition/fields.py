@@ -17,6 +17,7 @@ from spinwatch.text.masking import without_digits
 
 _CALLS = 12
 _KEPT_CHARS = 400
+_CHEAP_CHARS = 3_000
 _READ_CHARS = 32_000
 _KEPT_VALUE_CHARS = 8_000
 # A value holds a digit, or has the capitals of a random id. Between the values is the result's wording.
@@ -76,7 +77,9 @@ class MovingFields:
                 return usual
             # Taking a long result apart is slow. It cannot help unless one with the same punctuation came before.
             frame = crc32(encode(text).translate(None, _NOT_FRAME))
-            if (self._seen.add(call + frame)[0] == 1 and found.calls > 2) or self._seen.add(call + digest(text))[0] > 1:
+            is_first_of_its_frame = self._seen.add(call + frame)[0] == 1
+            is_worth_a_guess = found.calls == 2 and len(text) <= _CHEAP_CHARS
+            if (is_first_of_its_frame and not is_worth_a_guess) or self._seen.add(call + digest(text))[0] > 1:
                 return usual
         elif found.calls == 1:
             self._first_results.put(call, (text, usual))

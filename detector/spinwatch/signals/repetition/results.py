@@ -94,7 +94,9 @@ class Results:
         short = arguments if len(arguments) <= _SHORT_CALL_CHARS else ""
         found.variation = variation.in_numbers(tool.arguments, short, tool.calls)
         text = (failed and final_error(text)) or text
-        masked = mask_ends(text)
+        # A screen is compared by its lines alone, which spares the slowest work for the longest results.
+        found.screen = self._latest.screen and found.size >= _SCREEN_CHARS
+        masked = text if found.screen else mask_ends(text)
         self._identify(found, call, arguments, text, masked, helped=helped)
         self.arguments.add(arguments)
         if not helped:
@@ -130,7 +132,8 @@ class Results:
         else:
             is_a_log = found.failed and len(text) > _SHORT_RESULT_CHARS
             outcome = outline(masked) ^ digest(masked[-_RECEIPT_CHARS:]) if is_a_log else digest(masked)
-            outcome = self._fields.outcome(found, same_call, arguments, text, outcome, idle=not new_call_since)
+            if not found.screen:
+                outcome = self._fields.outcome(found, same_call, arguments, text, outcome, idle=not new_call_since)
         found.outcome = outcome = outcome ^ digest(call.name)
         if not (found.failed or found.reply.nothing):
             outcome += self._request
@@ -142,7 +145,6 @@ class Results:
         before = self._latest
         found.after_news = before.times == 1
         found.after_failure = before.failed or before.reply.nothing
-        found.screen = before.screen and found.size >= _SCREEN_CHARS
         found.result = 1.0 if found.times > 1 else self._pieces.add(text, roughly=found.screen)
         if len(text) <= _SHORT_RESULT_CHARS:
             words = set(tokens(text))
