@@ -28,7 +28,7 @@ _VOLATILE = re.compile(
     )""",
     re.X | re.A,
 )
-_TIMED_FIELD = re.compile(r'("\w{0,20}?(?:_ms|Ms|_s|seconds|took|elapsed|latency|duration)": ?)[\d.]++')
+_TIMED_FIELD = re.compile(r'":(?:(?<=[_M]s":)|(?<=_ms":)|(?<=took":)|(?<=seconds":|elapsed":|latency":)) ?[\d.]++')
 # Arguments that only tell one sending of a call from the next.
 _TRANSPORT_KEY = re.compile(r"idempotency|nonce|timestamp|(?:request|trace|correlation|call)[_-]?id", re.I)
 _CACHE_BUSTER = re.compile(r"=(?<=[?&]_=)\d+|=(?<=[?&](?:cb|ts)=)\d+")
@@ -37,7 +37,7 @@ _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
 def mask(text: str) -> str:
     """Replace ids, times and durations with 0. Counts stay."""
-    masked, count = _VOLATILE.subn("0", _TIMED_FIELD.sub(r"\g<1>0", text) if '":' in text else text)
+    masked, count = _VOLATILE.subn("0", _TIMED_FIELD.sub('":0', text))
     is_a_list_of_them = count > 4 and len(masked) < 0.6 * len(text)
     return text if is_a_list_of_them else masked
 

@@ -36,7 +36,7 @@ class SeenPieces:
     def add(self, text: str, *, roughly: bool = False) -> float:
         """Remember a text, and return the share of it that was seen before.
 
-        `roughly` leaves out numbers and half of the pieces, which is quicker.
+        `roughly` leaves out numbers and half of the lines, which is quicker.
         """
         tags = self._tags = self._tags or bytearray(self._size)
         even_slots = self._size - 2
@@ -101,7 +101,7 @@ def _share(text: str, earlier: str) -> float:
     """Look for evenly spaced samples of the text."""
     if not (text and earlier):
         return 0.0
-    is_ascii = len(encode(text[:100])) < 120
+    is_ascii = text.isascii() or len(encode(text[:100])) < 120
     size = _SAMPLE_CHARS if is_ascii else _OTHER_SAMPLE_CHARS
     last = max(len(text) - size, 0)
     starts = range(last, -1, -max(last // _SAMPLES, size // 3))

@@ -17,6 +17,7 @@ COMPARED_CHARS = 2_000
 # Scripts written without spaces: Thai to Myanmar, Khmer, kana and the CJK ideographs.
 UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"(?=([{UNSPACED}]{{2}}))|([^\W_{UNSPACED}]+)")
+_HAS_UNSPACED = re.compile(f"[{UNSPACED}]")
 _TOKEN = re.compile(rf"[{UNSPACED}]|[^\W_{UNSPACED}]+")
 _PUNCTUATION_AS_SPACE = bytes.maketrans(string.punctuation.encode(), b" " * len(string.punctuation))
 _NUMBER = re.compile(r"\d{1,18}")
@@ -32,6 +33,8 @@ def identifiers(text: str) -> set[str]:
 
 def tokens(text: str) -> list[str]:
     """Words and numbers in their order; in scripts without spaces, single characters."""
+    if not text.isascii():
+        text = text.replace("\u2019", " ").replace("\u2014", " ")  # often all that keeps English from being ASCII
     if text.isascii():  # the same, in a fifth of the time
         return text.encode().translate(_PUNCTUATION_AS_SPACE).decode().split()
     return _TOKEN.findall(text)
@@ -40,7 +43,9 @@ def tokens(text: str) -> list[str]:
 def words(text: str) -> set[str]:
     """Lower-case words; in scripts without spaces, every pair of neighbouring characters."""
     text = ends(text, COMPARED_CHARS).lower()
-    return set(tokens(text)) if text.isascii() else {pair or word for pair, word in _WORD.findall(text)}
+    if text.isascii() or not _HAS_UNSPACED.search(text):
+        return set(tokens(text))
+    return {pair or word for pair, word in _WORD.findall(text)}
 
 
 def word_similarity(first: str, second: str) -> float:

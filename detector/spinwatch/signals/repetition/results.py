@@ -25,6 +25,8 @@ _TOOLS = 6
 _SHORT_CALL_CHARS = 600
 _SHORT_RESULT_CHARS = 400
 _RECEIPT_CHARS = 100
+# This much of a failure tells whether it is a new one.
+_FAILURE_CHARS = 2_000
 # Up to this seen share of a result, no term looks at the arguments.
 _PLAINLY_NEW = 0.7
 _SCREEN_CHARS = 1_000
@@ -145,6 +147,8 @@ class Results:
         before = self._latest
         found.after_news = before.times == 1
         found.after_failure = before.failed or before.reply.nothing
+        if found.failed and not found.screen:
+            text = ends(text, _FAILURE_CHARS)
         found.result = 1.0 if found.times > 1 else self._pieces.add(text, roughly=found.screen)
         if len(text) <= _SHORT_RESULT_CHARS:
             words = set(tokens(text))
