@@ -55,7 +55,7 @@ FITTED = [name for name in START if name != terms.PLAIN_REPEAT]
 # A row that should be quiet counts more again, since a false alarm is worse than a miss.
 GENERATED = 1.5
 SUCCESS = 0.3
-QUIET = 1.3
+QUIET = 1.5
 SEEDS = 4
 INVERSE_PENALTY = 0.1
 ROUNDS = 4
