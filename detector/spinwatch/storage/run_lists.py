@@ -84,8 +84,6 @@ class RunLists:
         """The sort value and the position of each of the first runs of each range."""
         exact = [name_id(kind, name) for kind in get_args(Kind) if (name := getattr(query, kind))]
         filters = [_has_name([each]) for each in exact]
-        if query.only == "flagged":
-            filters.append(runs.c.flagged.is_not(false()))
         if query.looping is False:
             filters.append(~_is_looping(query))
         few = list(_few_runs(query))
@@ -138,6 +136,8 @@ def _first_of(runs_in: _Range, query: Query, filters: list[Condition], limit: in
     conditions = [runs_in.condition, *filters]
     if runs_in.flagged is not None:
         conditions.append(table.c.flagged == (true() if runs_in.flagged else false()))
+    elif query.only == "flagged":
+        conditions.append(table.c.flagged.is_not(false()))  # unlike an equality, this leads to no other index
     if query.since is not None:
         conditions.append(table.c.ended_ms >= bounded(1_000 * query.since))
     if query.until is not None:

@@ -170,9 +170,13 @@ class Runs:
         excess = Notes(self._db).number(RUN_BYTES) - limits.max_bytes
         too_old = now - limits.max_age_days * _DAY
         # A run that a detector still has stays until it is over.
-        oldest = _STORED.where(runs.c.owner.is_(None)).order_by(runs.c.saved, runs.c.position).limit(_AT_ONCE)
+        oldest = _STORED.where(runs.c.owner.is_(None)).order_by(runs.c.saved, runs.c.position)
+        if excess > 0:
+            candidates = oldest.limit(min(excess // _BYTES_PER_ROW + 1, _AT_ONCE))
+        else:
+            candidates = oldest.where(runs.c.saved < too_old).limit(_AT_ONCE)
         early = 0
-        for row in self._db.execute(oldest if excess > 0 else oldest.where(runs.c.saved < too_old)).all():
+        for row in self._db.execute(candidates).all():
             if row.saved >= too_old and excess <= 0:
                 break
             early += row.saved >= too_old
