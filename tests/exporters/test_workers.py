@@ -51,7 +51,7 @@ if __name__ == "__main__":
     threading.Event().wait()
 """
 SERVERS = {
-    "uvicorn": "uvicorn --workers=2 --lifespan=off --timeout-worker-healthcheck=60 --port={port} --app-dir={folder} service:asgi",  # noqa: E501
+    "uvicorn": "uvicorn --workers=2 --lifespan=off --timeout-worker-healthcheck=15 --port={port} --app-dir={folder} service:asgi",  # noqa: E501
     "gunicorn": "gunicorn --workers=2 --graceful-timeout=5 --bind={address} --chdir={folder} service:wsgi",
     "preload": "gunicorn --workers=2 --graceful-timeout=5 --bind={address} --chdir={folder} --preload service:wsgi",
 }
@@ -98,7 +98,7 @@ def machine(tmp_path):
 
 @pytest.mark.integration
 @pytest.mark.parametrize(("server", "has_state"), [("uvicorn", False), ("gunicorn", True), ("preload", False)], ids=str)
-def test_the_port_shows_and_stops_every_workers_run_and_keeps_the_counts_of_a_killed_one(machine, server, has_state):
+def test_the_port_shows_and_stops_every_workers_run_and_keeps_the_counts_of_killed_ones(machine, server, has_state):
     address, log = free_address(), machine.folder / "server.log"
     name, *flags = SERVERS[server].format(address=address, port=address.split(":")[1], folder=machine.folder).split()
     needs(name)
@@ -114,7 +114,8 @@ def test_the_port_shows_and_stops_every_workers_run_and_keeps_the_counts_of_a_ki
         assert machine.total("runs_looping") == 2
         assert machine.total("build_info") == 1
         # The first to answer is the likelier to have the port.
-        os.kill(min(workers), signal.SIGKILL)
+        killed = min(workers)
+        os.kill(killed, signal.SIGKILL)
         assert machine.shows(runaways=1, findings=2)
         ask_until_answered_by(3)
         assert machine.shows(runaways=2, findings=3)
@@ -122,7 +123,13 @@ def test_the_port_shows_and_stops_every_workers_run_and_keeps_the_counts_of_a_ki
         until(lambda: paging <= {run["trace_id"] for run in machine.view.json("/runs")["runs"]})
         assert [machine.view.act(run, "stop")[0] for run in paging] == [200, 200]
         until(lambda: machine.total("runs_total") == 2)
-    assert "spinwatch:" not in log.read_text()
+        for worker in workers - {killed}:
+            os.kill(worker, signal.SIGKILL)
+        ask_until_answered_by(5)
+        assert machine.shows(runaways=2, findings=5)
+        assert "spinwatch:" not in log.read_text()
+    python(f"{PRELUDE}{PROVIDER}spinwatch.install()", **machine.variables)
+    assert not machine.groups
 
 
 def test_another_worker_takes_the_port_and_no_counter_falls_until_the_last_has_gone(machine):

@@ -1,4 +1,4 @@
-"""Where the worker processes of one program meet: a private temporary folder, which ends with the last of them.
+"""Where the worker processes of one program meet: a private temporary folder, which ends with them and their server.
 
 Everything rests on `flock`, since the kernel lets such a lock go when its holder dies, however it dies.
 """
@@ -15,7 +15,7 @@ import time
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from spinwatch import Settings, __version__
 
@@ -23,6 +23,9 @@ if sys.platform != "win32":
     import fcntl
 
 _PREFIX = "spinwatch-workers-"
+_SERVER_NOTE = "server-"
+# Among a process's flags in /proc: it was forked, and has not started another program since.
+_FORKED_WITHOUT_EXEC = 0x40
 # Joining can meet another process that is removing the folder.
 _JOIN_ATTEMPTS = 100
 _JOIN_PAUSE_SECONDS = 0.01
@@ -41,6 +44,7 @@ class WorkerGroup:
             with suppress(BlockingIOError, FileNotFoundError):
                 self.folder.mkdir(stat.S_IRWXU, exist_ok=True)
                 self._membership: int | None = _lock_folder(self.folder, fcntl.LOCK_SH)
+                _note_server(self.folder)
                 return
             time.sleep(_JOIN_PAUSE_SECONDS)
         raise TimeoutError(f"{self.folder} stays locked")
@@ -84,12 +88,47 @@ def _lock_folder(folder: Path, kind: int) -> int:
 
 
 def _remove_ended_groups(parent: Path) -> None:
-    """A group that was killed has left its folder behind."""
+    """A group that was killed, or whose server outlived its last worker, has left its folder behind."""
     for folder in parent.glob(f"{_PREFIX}*"):
         with suppress(OSError):
             descriptor = _lock_folder(folder, fcntl.LOCK_EX)
-            shutil.rmtree(folder, ignore_errors=True)
+            if not any(map(_is_of_a_living_server, folder.glob(f"{_SERVER_NOTE}*"))):
+                shutil.rmtree(folder, ignore_errors=True)
             os.close(descriptor)
+
+
+def _note_server(folder: Path) -> None:
+    """A server may replace all of its workers at once, and their counts must outlast that. It takes Linux to tell."""
+    with suppress(OSError):
+        parent = os.getppid()
+        is_worker = _is_spawned() or _ProcessStatus.of(os.getpid()).flags & _FORKED_WITHOUT_EXEC
+        # A daemon was forked too, but has left its parent's session.
+        if is_worker and os.getsid(parent) == os.getsid(0):
+            create(folder / f"{_SERVER_NOTE}{parent}-{_ProcessStatus.of(parent).started}").close()
+
+
+def _is_of_a_living_server(note: Path) -> bool:
+    pid, _, started = note.name.removeprefix(_SERVER_NOTE).partition("-")
+    with suppress(OSError, ValueError):
+        return _ProcessStatus.of(int(pid)).started == int(started)
+    return False
+
+
+class _ProcessStatus(NamedTuple):
+    """Fields of /proc/PID/stat. The time tells a process from a later one with the same id."""
+
+    flags: int
+    started: int
+
+    @classmethod
+    def of(cls, pid: int) -> _ProcessStatus:
+        after_name = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+        return cls(flags=int(after_name[6]), started=int(after_name[19]))
+
+
+def _is_spawned() -> bool:
+    """Whether multiprocessing started this interpreter, as it does uvicorn's workers."""
+    return "--multiprocessing-fork" in sys.orig_argv
 
 
 def _group_name(settings: Settings) -> str:
@@ -107,6 +146,6 @@ def _command() -> object:
         case [] | ["" | "-", *_]:  # read from standard input
             return os.getpid()
         case ["-c" | "-m", *_]:
-            return os.getppid() if "--multiprocessing-fork" in sys.orig_argv else sys.orig_argv
+            return os.getppid() if _is_spawned() else sys.orig_argv
         case _:
             return sys.argv
