@@ -81,3 +81,11 @@ def test_an_open_run_counts_as_it_goes_and_once_when_it_is_over():
         assert (rows(overview), overview["has_every_run"]) == ([("agent", 1, 1_100)], False)
         assert "only the latest flagged runs are counted" in served.page("/overview")
         assert id_of(trace) in served.page(f"/?fingerprint={overview['incidents'][0]['fingerprint']}")
+
+
+def test_there_is_no_trend_against_a_time_that_the_store_has_only_a_part_of(tmp_path):
+    with in_process(state_dir=str(tmp_path)) as served:
+        served.play(loop(11), loop(6, start=days_ago(8)))
+        assert served.json("/api/incidents")["previous_wasted_tokens"] is None
+        served.play(healthy(start=days_ago(14)))
+        assert served.json("/api/incidents")["previous_wasted_tokens"] == 500

@@ -60,6 +60,7 @@ def follow(page, selector):
 
 def test_the_overviews_rows_add_up_and_lead_to_their_runs(page, served, name):
     this_week = [loop(21, name, start=time.time() - 2 * DAY), loop(11, name)]
+    served.play(healthy(start=time.time() - 20 * DAY))
     served.play(loop(16, name, start=time.time() - 9 * DAY), *this_week, loop(6, f"{name}b"))
     follow(page, "#to-overview")
     amounts = [int(text.replace(",", "")) for text in page.locator(".symptoms td b").all_text_contents()]

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from msgspec.structs import astuple
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import Connection, delete, func, select
 
 from spinwatch.model.runs import RunRecord
 from spinwatch.model.steps import Usage
@@ -44,6 +44,11 @@ class Tallies:
             )
             for row in self._db.execute(query).all()
         ]
+
+    def reach_back_to(self, start: int, seconds: int) -> bool:
+        """Whether any run ended in that hour or day, or earlier."""
+        first = self._db.scalar(select(func.min(tallies.c.start)).where(tallies.c.seconds == seconds))
+        return first is not None and first <= start
 
     def change(self, removed: Iterable[RunRecord], added: Iterable[RunRecord]) -> None:
         changes: defaultdict[tuple[object, ...], Counter[str]] = defaultdict(Counter)

@@ -149,6 +149,9 @@ class Catalogue:
         window = Window.of_period("week" if query.period == "all" else query.period, now)
         since = 0 if query.period == "all" else window.previous_start
         with self._detector.working_store().read() as tx:
+            # Against a time that the store has only a part of, everything would seem to be rising.
+            if since and not tx.tallies.reach_back_to(since, window.bar_seconds):
+                since = window.start
             tallies = tx.tallies.since(since, window.bar_seconds, query.service)
         if query.period == "all":
             window = Window.around([min([window.start, *(each.start for each in tallies)]), now], DAY)
