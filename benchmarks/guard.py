@@ -10,13 +10,18 @@ from opentelemetry.sdk.trace import TracerProvider
 from benchmarks.overhead import RUN_STEPS, measure
 from benchmarks.workload import ROOT, row, steps
 from spinwatch import Guard, LoopDetectorProcessor, Settings
+from spinwatch.sdk.processor import live, worker_of
 
-ROUNDS = 31
-SPANS = 1_200
+ROUNDS = 61
+SPANS = 400
 
 
 async def no_check(guard: Guard) -> None:
     return None
+
+
+async def judge_now(guard: Guard) -> None:
+    worker_of(next(iter(live))).ask_at_once(lambda: True, wait_seconds=1)
 
 
 async def check(guard: Guard) -> object:
@@ -48,13 +53,19 @@ async def guarded_runs(spans: list[tuple[str, dict]], ask) -> float:
 
 def main() -> None:
     spans = list(islice(steps(), SPANS))
-    for name, ask in {"check()": check, "acheck()": Guard.acheck, "check_call()": check_call}.items():
-        ratios, added = [], []
-        for _ in range(ROUNDS):
-            bare, _ = measure(None, spans, ROOT)
-            added.append(asyncio.run(guarded_runs(spans, ask)) - asyncio.run(guarded_runs(spans, no_check)))
-            ratios.append(added[-1] / bare)
-        row(f"CPU added by {name}, all threads", f"{median(ratios):.1f} × ({median(added):.0f} µs)", "5 ×")
+    checks = {"check()": check, "acheck()": Guard.acheck, "check_call()": check_call}
+    rounds = []
+    for _ in range(ROUNDS):
+        cpu = {ask: asyncio.run(guarded_runs(spans, ask)) for ask in (no_check, judge_now, *checks.values())}
+        rounds.append((measure(None, spans, ROOT)[0], cpu))
+
+    def added(ask, base) -> str:
+        times = median((cpu[ask] - cpu[base]) / bare for bare, cpu in rounds)
+        return f"{times:.1f} × ({median(cpu[ask] - cpu[base] for _, cpu in rounds):.0f} µs)"
+
+    for name, ask in checks.items():
+        row(f"CPU added by {name}, all threads", added(ask, no_check), "5 ×")
+    row("Of which: judging a turn's two spans at once, and not in a batch", added(judge_now, no_check))
 
 
 if __name__ == "__main__":

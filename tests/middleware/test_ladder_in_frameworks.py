@@ -445,3 +445,18 @@ def test_a_plain_graph_climbs_the_ladder_with_a_check_in_its_model_node(app):
     builder.add_edge(START, "model").add_edge("tools", "model").add_conditional_edges("model", tools_condition)
     with spinwatch.Guard(tracer_provider=app.provider) as guard:
         assert "refused 3 times" in app.play(builder.compile(), "is stubborn", "sync")[0]
+
+
+def test_a_stream_that_its_client_abandons_leaves_no_guard_behind(framework):
+    async def abandon():
+        task = asyncio.create_task(app.framework.arun(app.agent(), "is stubborn", streaming=True))
+        while len(app.script.requests) < 3 and not task.done():
+            await asyncio.sleep(0)
+        task.cancel()
+        await asyncio.gather(task, return_exceptions=True)
+
+    with App(framework) as app:
+        asyncio.run(abandon())
+        guards = worker_of(app.processor).detector.engine._router.guards
+        until(lambda: gc.collect() >= 0 and not guards)
+        assert not +app.snapshot.faults

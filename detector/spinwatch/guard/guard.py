@@ -35,6 +35,8 @@ from spinwatch.sdk.providers import real_provider, sdk_is_disabled, takes_proces
 T = TypeVar("T")
 
 _PATIENCE_SECONDS = 30
+# Waking the worker would leave it holding the lock at the next check too, so a check waits this long for the lock.
+_LOCK_SECONDS = 0.05
 _PASSED = Ruling("passed", "the latest work passed every evaluation")
 _ENCLOSING_GUARD = context.create_key("spinwatch.guard")
 
@@ -264,7 +266,7 @@ class Guard:
     def _wait_for(self, work: partial[T]) -> T:
         worker = worker_of(self._processor)
         try:
-            return worker.ask_at_once(work) or worker.ask(work, time.monotonic() + _PATIENCE_SECONDS)
+            return worker.ask_at_once(work, _LOCK_SECONDS) or worker.ask(work, time.monotonic() + _PATIENCE_SECONDS)
         except TimeoutError:
             raise GuardError("the detector did not answer; it is shut down or overloaded") from None
 

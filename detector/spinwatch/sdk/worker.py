@@ -98,10 +98,10 @@ class Worker:
             raise TimeoutError
         return answers[0]  # type: ignore[no-any-return]
 
-    def ask_at_once(self, question: Callable[[], T]) -> T | None:
+    def ask_at_once(self, question: Callable[[], T], wait_seconds: float = 0) -> T | None:
         """The same on the caller's thread, which is far cheaper than waking another. None if that would take long."""
         lock = self.detector.lock
-        if not (self._started and lock.acquire(blocking=False)):
+        if not (self._started and lock.acquire(timeout=wait_seconds)):
             return None
         slice_end = self._slice_end
         try:
@@ -112,6 +112,7 @@ class Worker:
             self._do_batch()  # also if it is empty, since open spans are read anew only in a new batch
             return self.detector.errors.attempt("guard", question)
         finally:
+            self.live_spans.next_batch()  # lets go of this batch's spans
             self._slice_end = slice_end
             lock.release()
 
@@ -165,6 +166,7 @@ class Worker:
             self._wait_for_exporters()
             with self.detector.lock:
                 self._do_batch()
+                self.live_spans.next_batch()  # lets go of this batch's spans
             self._attempt(self._advance)
         self._awaited = False
 
@@ -194,7 +196,6 @@ class Worker:
             if least_fullness > 0 and self.queue.fullness < least_fullness:
                 break
         self._add_spans(ended)
-        self.live_spans.next_batch()  # lets go of this batch's spans
 
     def _add_spans(self, ended: list[Ended]) -> None:
         spans = self.detector.errors.each("engine", self._in_slices(ended), self.live_spans.take)
