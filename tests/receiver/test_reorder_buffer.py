@@ -2,6 +2,7 @@
 
 import math
 import random
+import threading
 import time
 
 import pytest
@@ -12,6 +13,7 @@ from spinwatch.receiver.reorder_buffer import ReorderBuffer
 from spinwatch.runtime.detector import Detector
 from spinwatch.testing import InMemoryExporter
 from tests.support.judging import CAPTURES, SCENARIOS, capture_files, judge_batch, read, scenario, verdicts_of
+from tests.support.programs import until
 from tests.support.traces import Trace, history, loop
 
 
@@ -105,3 +107,20 @@ def test_a_step_that_comes_with_its_wrapper_joins_the_steps_that_came_without_it
     spans = trace.spans
     events = receive([*one_by_one(spans[:-3]), Batch(spans[-3:])])
     assert [event.data["evidence"]["repeats"] for event in events if "evidence" in event.data] == [4]
+
+
+def test_a_reader_gets_the_lock_in_the_middle_of_a_batch():
+    def read():
+        with detector.between_spans():
+            done.append("read")
+
+    detector = Detector(Settings(), [])
+    done = []
+    reader = threading.Thread(target=read)
+    with detector.lock:
+        for span in detector.giving_way(["first", "second"]):
+            done.append(span)
+            if span == "first":
+                reader.start()
+                until(detector._turnstile.locked)
+    assert done == ["first", "read", "second"]

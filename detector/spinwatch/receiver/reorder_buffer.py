@@ -116,6 +116,6 @@ class ReorderBuffer:
                 self._heaps.pop(trace_id, None)
 
     def _judge(self, spans: list[Span]) -> None:
-        self._pipeline.add_spans(spans, self._lineage)
+        self._pipeline.add_spans(spans, self._lineage, self._detector.giving_way)
         for span in spans:
             del self._spans[span.trace_id, span.span_id]

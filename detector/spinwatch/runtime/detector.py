@@ -7,8 +7,9 @@ import threading
 import time
 import weakref
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Protocol, runtime_checkable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Protocol, TypeVar, runtime_checkable
 
 from msgspec.structs import replace
 
@@ -32,6 +33,8 @@ from spinwatch.text.similarity import Similarity, word_similarity
 if TYPE_CHECKING:
     from spinwatch.runtime.store_sync import StoreSync
     from spinwatch.storage.store import Store
+
+T = TypeVar("T")
 
 _STORE_PATIENCE_SECONDS = 2.0
 # Logs and spans travel apart, so a verdict may be ahead of its run by a few of the SDK's batches.
@@ -71,6 +74,8 @@ class Detector:
         """A detector that `serves_view`, or has an exporter that does, gets a temporary store if it has no other."""
         self.settings = settings
         self.lock = threading.RLock()
+        # Held by a reader that is next in line for the lock.
+        self._turnstile = threading.Lock()
         self.errors = ErrorLog()
         # Losses before the pipeline, by reason, and the spans that wait for it.
         self.drops: Counter[str] = Counter()
@@ -120,6 +125,21 @@ class Detector:
     def backlogged(self) -> bool:
         """Whether runs or entries wait past a bound. None is dropped, so the caller must hold back further spans."""
         return any(outlet.backlogged for outlet in self._outlets)
+
+    @contextmanager
+    def between_spans(self) -> Iterator[None]:
+        """Hold the lock for a quick read, without waiting for the end of a batch. The caller must not hold it yet."""
+        with self._turnstile, self.lock:
+            yield
+
+    def giving_way(self, items: Iterable[T]) -> Iterator[T]:
+        """Go through a batch while holding the lock once, and lend it between items to a reader that waits."""
+        for item in items:
+            if self._turnstile.locked():
+                self.lock.release()
+                with self._turnstile:
+                    self.lock.acquire()
+            yield item
 
     def start(self) -> None:
         """Start the threads, and load what the engine needs. This blocks, so the host's thread never calls it."""

@@ -120,7 +120,7 @@ class RunActions:
     def state_for(self, guard: GuardSeen) -> RunState | None:
         """That of the innermost run around a guard's work, if this process has it."""
         engine = self._detector.engine
-        with self._detector.lock:
+        with self._detector.between_spans():
             jobs = engine.job_ids(guard.trace_id)
             job_id = next((each for each in (*guard.enclosing, 0) if each in jobs), None)
             run = None if job_id is None else engine.find(RunId(guard.trace_id, job_id))
