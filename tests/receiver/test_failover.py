@@ -13,7 +13,7 @@ import pytest
 from tests.support.judging import ROOT
 from tests.support.live_view import SENDERS_TOKEN, TOKEN, Served
 from tests.support.programs import Endpoint, fetch, free_address, json_lines, python, running, spinwatch, until
-from tests.support.receiver import Receiver, alertmanager, nginx, prometheus
+from tests.support.receiver import JSON, Receiver, alertmanager, nginx, prometheus
 from tests.support.stores import Postgres
 
 pytestmark = pytest.mark.integration
@@ -164,3 +164,6 @@ def test_a_runaway_outlives_its_killed_receiver_is_stopped_and_judged_through_ot
 
     assert [each["trace_id"] for each in until(entries)] == [run]
     assert fetch(f"http://{fleet.front}/metrics")[0] == 404
+    hook = json.dumps({"hook_event_name": "PostToolBatch", "session_id": "unknown"}).encode()
+    headers = JSON | {"Authorization": f"Bearer {SENDERS_TOKEN}"}
+    assert fetch(f"http://{fleet.front}/hooks/claude-code", hook, headers)[0] == 200
