@@ -126,7 +126,7 @@ def _of_known_outcome(call: CallFeatures) -> Terms:
         if call.failed or call.reply.nothing:
             return {SAME_FAILURE: 1.0 + _ramp(call.repeats, 4, 8)}  # a few tries at a fix are normal
         # Otherwise a check or a chore that comes out as before, after something new.
-        is_a_cycle = call.substantial and not call.after_news
+        is_a_cycle = call.substantial and not (call.after_news or call.after_edit)
         return {CYCLE: 1.5 * _ramp(call.repeats, 1.75, 3.25) if is_a_cycle else 0.0}
     if call.failed and call.times > 1 and not call.reply.nothing:
         return {SAME_FAILURE: 1.0}
