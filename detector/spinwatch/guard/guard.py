@@ -94,8 +94,8 @@ class Guard:
     """
 
     __slots__ = (
-        "__weakref__", "_exit", "_final", "_ladder", "_limits", "_lost_before", "_node", "_processor", "_provider",
-        "_reviews", "_span", "_start", "_task", "_trace", "_type", "_watch",
+        "__weakref__", "_exit", "_final", "_ladder", "_latest_stops", "_limits", "_lost_before", "_node", "_processor",
+        "_provider", "_reviews", "_span", "_start", "_task", "_trace", "_type", "_watch",
     )  # fmt: skip
 
     def __init__(
@@ -123,6 +123,7 @@ class Guard:
         self._provider: Any = tracer_provider
         self._exit: ExitStack | None = None
         self._final: Ruling | None = None
+        self._latest_stops: Stops | None = None
         self._reviews = Reviews()
 
     def __enter__(self) -> Self:
@@ -229,8 +230,11 @@ class Guard:
 
     @property
     def _stops(self) -> Stops:
-        """Made anew each time, since a forked child has another detector, and its parent's lock may be held."""
-        return Stops(worker_of(self._processor).detector, self._span.trace_id, self._span.span_id)
+        """A forked child has another detector, and its parent's locks may be held."""
+        detector = worker_of(self._processor).detector
+        if self._latest_stops is None or self._latest_stops.detector is not detector:
+            self._latest_stops = Stops(detector, self._span.trace_id, self._span.span_id)
+        return self._latest_stops
 
     # Asking, on the caller's thread.
 

@@ -67,28 +67,35 @@ class Stops:
     def __init__(self, detector: Detector, trace_id: int, span_id: int, *, remote: bool = False) -> None:
         """A guard is `remote` if the work that it guards is in another process."""
         self._remote = remote
-        self._detector = detector
+        self.detector = detector
         self._actions = RunActions(detector)
         self._trace_id = trace_id
         self._span_id = span_id
+        # The second, the actions and the spans of the last check-in that found no stop. It need not be repeated.
+        self._found_no_stop: object = None
 
     def here(self, enclosing: Sequence[int]) -> StopRequest | None:
         """Tell this process's live view that the guard is there. It never waits for a disk or a network."""
+        now = time.time()
+        question = int(now), self.detector.actions.version, enclosing
+        if question == self._found_no_stop:
+            return None
         guard = GuardSeen(
             trace_id=self._trace_id,
             span_id=self._span_id,
             enclosing=tuple(enclosing[-MAX_ENCLOSING:]),
-            time=time.time(),
+            time=now,
             remote=self._remote,
         )
         stop = self._actions.check_in(guard)
         if stop is None:
+            self._found_no_stop = question
             return None
         return StopRequest(StopOrder(stop.by, stop.note), partial(self._actions.pick_up, stop))
 
     def elsewhere(self, enclosing: Sequence[int]) -> tuple[StopRequest | None, RunState | None]:
         """Ask each receiver. One that does not answer is counted, and the run goes on under the guard's own limits."""
-        settings = self._detector.settings
+        settings = self.detector.settings
         states = []
         for url in settings.guard.receivers:
             receiver = _receiver(url, settings.server.token, settings.guard.timeout_seconds)
@@ -101,7 +108,7 @@ class Stops:
         return None, max(states, key=lambda state: state.until, default=None)
 
     def leave(self) -> None:
-        self._detector.guards.remove(self._trace_id, self._span_id)
+        self.detector.guards.remove(self._trace_id, self._span_id)
 
     def _ask(self, receiver: _Receiver, enclosing: Sequence[int], *, picked_up: bool) -> GuardAnswer | None:
         check = GuardCheck(
@@ -110,4 +117,4 @@ class Stops:
             enclosing=tuple(map(span_hex, enclosing[-MAX_ENCLOSING:])),
             picked_up=picked_up,
         )
-        return self._detector.errors.attempt("guard", receiver.ask, check)
+        return self.detector.errors.attempt("guard", receiver.ask, check)

@@ -29,6 +29,8 @@ class ActionsInForce:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._by_run: BoundedDict[RunId, tuple[Action, ...]] = BoundedDict(RUNS_WITH_ACTIONS)
+        # Grows with every action, so that a guard can tell cheaply that there is no new one.
+        self.version = 0
 
     def on(self, run: RunId) -> tuple[Action, ...]:
         """Oldest first."""
@@ -44,6 +46,7 @@ class ActionsInForce:
                 if len(marks) >= _MARKS_OF_A_RUN:
                     known.remove(marks[0])
                 self._by_run.put(action.run, (*known, action))
+                self.version += 1
 
 
 class GuardsSeen:
