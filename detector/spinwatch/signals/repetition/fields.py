@@ -32,7 +32,8 @@ _CLOCK = re.compile(r"\d:\d\d")
 _INCIDENTAL = re.compile(
     r"(?<![a-z])(?:(?:call|request|token|credit|attempt|poll|turn|retry)s?|retries|history|budget|quota|allowance|rate.?limit"
     r"|messages?(?!.*(?:left|remain|process))"
-    r"|id|seq|pid|seed|ts|time(?:stamp)?|elapsed|duration|latency|took|[mnµ]?s|sec(?:ond)?s?)(?![a-z])|aufruf|秒|次数|额度"
+    r"|id|seq|pid|seed|ts|time(?:stamp)?|elapsed|duration|latency|took|[mnµ]?s|sec(?:ond)?s?)(?![a-z])"
+    r"|aufruf|llamada|вызов|秒|次数|额度"
 )
 # Labels of what counts towards an end.
 _PROGRESS = re.compile(r"%|remain|left|done|progress|process|watermark|checkpoint|position|until|through|up.to")
