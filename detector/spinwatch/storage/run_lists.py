@@ -37,7 +37,8 @@ from spinwatch.storage.schema import names, run_names, runs
 
 # A search that matches more names, or more ids and conversations, is common enough to be tested on each run in turn.
 _FEW_NAMES = 24
-_FEW_RUNS = 500
+# Well above what a list counts up to, or a count would test every run before it had found them all.
+_FEW_RUNS = 10_000
 # Shorter texts are words more often than ids.
 _ID = re.compile(r"[0-9a-f]{6}[0-9a-f-]*")
 # Takes a time in milliseconds below any waste.
