@@ -79,6 +79,10 @@ class Engine:
         """Take in what the store has of a run that was `Wanted`."""
         self._runs.resume(stored)
 
+    def add_earlier_turns(self, run_id: RunId, stored: Sequence[RunRecord]) -> None:
+        """Take in the latest turns that the store has of the conversation of a turn that was `Wanted`."""
+        self._runs.add_earlier_turns(run_id, stored)
+
     def end_trace(self, trace_id: int) -> None:
         """No more spans will come for this trace, so the gate decides on its runs now."""
         self._calls.end_trace(trace_id)

@@ -46,9 +46,12 @@ class Undecided(Struct, frozen=True):
 
 
 class Wanted(Struct, frozen=True):
-    """Open runs whose earlier steps may have gone to another process."""
+    """What the engine asks the store, since other processes may have seen it."""
 
-    runs: Sequence[RunId]
+    # Open runs, for their earlier steps.
+    runs: Sequence[RunId] = ()
+    # Turns that failed, each with its conversation, for the turns before them.
+    turns: Sequence[tuple[RunId, str]] = ()
 
 
 def after_outage(run: RunRecord, outage: Outage, seen_again: float) -> RunRecord:

@@ -119,6 +119,8 @@ class RunRecord(Struct, frozen=True, kw_only=True, omit_defaults=True):
     findings: tuple[Finding, ...] = ()
     active: tuple[Finding, ...] = ()
     episodes: tuple[Episode, ...] = ()
+    # If its last attempt failed: a digest of its request, calls and outcomes, to compare later turns with.
+    failure: int = 0
     timeline: Timeline = Timeline()
     # What guards did about it.
     interventions: tuple[Intervention, ...] = ()

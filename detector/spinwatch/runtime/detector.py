@@ -295,6 +295,8 @@ class Detector:
             for evaluation in results.matched:
                 self.engine.early_evaluations.found(evaluation)
             self.errors.each("engine", results.found, self.engine.resume)
+            for run_id, turns in results.turns:
+                self.errors.attempt("engine", self.engine.add_earlier_turns, run_id, turns)
             for event in results.handed_over:
                 task = counters.task(event.service, event.task_type)
                 task.decisions[event.data.get("reason", "admitted")] += 1

@@ -44,6 +44,8 @@ _POLL_SECONDS = 0.5
 _STALL_SECONDS = 5.0
 _TIDY_SECONDS = 60.0
 _MAX_WANTED = 10_000
+# Each takes a query, and an answer is of use only until its run has settled.
+_MAX_WANTED_TURNS = 100
 _TEMPORARY_BYTES = 16 * 2**20
 _DAY = 86_400
 
@@ -61,6 +63,8 @@ class Results(Struct):
     evicted: int = 0
     # What the store has of runs that were wanted, or that other processes have seen parts of.
     found: Sequence[RunRecord] = ()
+    # For each turn that was wanted: the latest runs of its conversation.
+    turns: Sequence[tuple[RunId, Sequence[RunRecord]]] = ()
 
 
 class StoreSync:
@@ -105,6 +109,7 @@ class StoreSync:
         self._changed = threading.Condition()
         self._backlog = Backlog()
         self._wanted: set[RunId] = set()
+        self._wanted_turns: deque[tuple[RunId, str]] = deque(maxlen=_MAX_WANTED_TURNS)
         self._critical: dict[tuple[int, int], RunId] = {}
         self._batch = Batch()
         self._busy_since = math.inf
@@ -133,6 +138,7 @@ class StoreSync:
         with self._changed:
             if isinstance(item, Wanted):
                 self._wanted.update(item.runs[: _MAX_WANTED - len(self._wanted)])
+                self._wanted_turns.extend(item.turns)
                 self._changed.notify_all()
                 return
             if isinstance(item, Undecided | RunRecord):
@@ -188,7 +194,7 @@ class StoreSync:
     def _has_work(self) -> bool:
         if self._after_last is not None or self.outage:
             return self._after_last is not None or bool(self._backlog.fresh)
-        return bool(self._backlog or self._wanted or (self._flushes and self._backlog.undecided))
+        return bool(self._backlog or self._wanted or self._wanted_turns or (self._flushes and self._backlog.undecided))
 
     def _is_urgent(self) -> bool:
         return len(self._backlog) >= BATCH or self._flushes > 0 or self._after_last is not None
@@ -215,7 +221,11 @@ class StoreSync:
             self._busy_since = time.monotonic()
             self._batch = batch = self._backlog.take(with_undecided=polls or bool(self._flushes or self._after_last))
             wanted = set(self._wanted)
+            turns = list(self._wanted_turns)
+            self._wanted_turns.clear()
         try:
+            if turns:
+                self._errors_aside(self._read_turns, turns)
             has_chores = (polls or bool(wanted)) and bool(self._errors_aside(self._read, wanted))
             guards = self._guards.take_news() if polls and self._store.shared else []
             if batch.items or guards or has_chores:
@@ -273,6 +283,11 @@ class StoreSync:
             or status.has_unannounced
             or status.unmatched_verdicts > 0
         )
+
+    def _read_turns(self, wanted: Sequence[tuple[RunId, str]]) -> None:
+        with self._store.read() as tx:
+            turns = [(run_id, tx.runs.latest_turns(conversation)) for run_id, conversation in wanted]
+        self.results.append(Results(turns=turns))
 
     def _write_what_can_be(self, batch: Batch, guards: Sequence[GuardSeen] = ()) -> None:
         """An item that cannot be written must not cost the others, so a batch that fails is halved."""

@@ -31,6 +31,7 @@ _AT_ONCE = 1_000
 _LAST_SPANS = 6
 _LARGEST = 2**53
 _DAY = 86_400
+_TURNS = 32
 _STORED = select(*runs.c["position", "saved", "updated", "owner", "expires", "size", "body"])
 _decode = msgspec.json.Decoder(RunRecord).decode
 
@@ -131,6 +132,10 @@ class Runs:
     def latest_turn(self, conversation: str) -> StoredRun | None:
         return self._latest(runs.c.conversation == folded(conversation))
 
+    def latest_turns(self, conversation: str) -> list[RunRecord]:
+        """The latest first, and enough of them to show a critical loop."""
+        return [each.run for each in self._latest_of(runs.c.conversation == folded(conversation), count=_TURNS)]
+
     def conversations_that_wrote(self, conversations: Collection[str]) -> set[str]:
         """Those in which a run may have written files."""
         if not conversations:
@@ -190,9 +195,12 @@ class Runs:
         return early
 
     def _latest(self, *conditions: ColumnElement[bool]) -> StoredRun | None:
-        # The sum keeps the database from walking through all runs by time.
-        found = self._select(_STORED.where(*conditions).order_by((runs.c.ended_ms + 0).desc()).limit(1))
+        found = self._latest_of(*conditions, count=1)
         return found[0] if found else None
+
+    def _latest_of(self, *conditions: ColumnElement[bool], count: int) -> list[StoredRun]:
+        # The sum keeps the database from walking through all runs by time.
+        return self._select(_STORED.where(*conditions).order_by((runs.c.ended_ms + 0).desc()).limit(count))
 
     def _select(self, query: Executable) -> list[StoredRun]:
         found = []

@@ -202,17 +202,6 @@ guards = Table("guards", metadata, _key("trace_id"), _key("span_id"), _required(
 _index(guards.c.time)
 ended_sessions = Table("ended_sessions", metadata, _key("id"), _required("expires", Double))
 
-# The last turn of each conversation, for a detector that gets the next.
-turns = Table(
-    "turns",
-    metadata,
-    _key("service"),
-    _key("conversation"),
-    _required("updated", Double),
-    _required("body", LargeBinary),
-)
-_index(turns.c.updated)
-
 # The one with the highest position learned a run last.
 baselines = Table(
     "baselines", metadata, _key("service"), _key("task_type"), _required("position", _INTEGER), _required("buckets")

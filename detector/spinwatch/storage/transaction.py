@@ -15,7 +15,7 @@ from spinwatch.storage.runs import Runs
 from spinwatch.storage.tallies import Tallies
 from spinwatch.storage.waiting import WaitingVerdicts
 
-# Longer than a step takes, and than a conversation pauses between two turns of one loop.
+# Longer than a step takes.
 _SHORT_LIVED_SECONDS = 3_600
 _STATUS = select(
     select(func.coalesce(func.max(schema.actions.c.position), 0)).scalar_subquery(),
@@ -68,5 +68,4 @@ class Transaction:
     def delete_expired(self, now: float) -> None:
         """Delete the rows that matter only for a while."""
         self.db.execute(delete(schema.guards).where(schema.guards.c.time < now - _SHORT_LIVED_SECONDS))
-        self.db.execute(delete(schema.turns).where(schema.turns.c.updated < now - _SHORT_LIVED_SECONDS))
         self.db.execute(delete(schema.ended_sessions).where(schema.ended_sessions.c.expires < now))

@@ -16,6 +16,7 @@ from msgspec import Struct
 
 from spinwatch.bounded import BoundedDict
 from spinwatch.engine.publishing import Publisher
+from spinwatch.engine.routing.turns import turns_that_failed_alike
 from spinwatch.engine.run import Run, RunContext, Silence
 from spinwatch.gate.review import RootEnd, Undecided, Wanted
 from spinwatch.model.actions import RunId
@@ -112,6 +113,16 @@ class RunTable:
             self.after_evaluation(run, changes)
         else:  # the store has nothing to learn from its own answer
             self._publisher.looping.update(run, run.record(), self.now)
+
+    def add_earlier_turns(self, run_id: RunId, stored: Sequence[RunRecord]) -> None:
+        """Tell a turn that has just failed of those before it that failed alike, if another process had any."""
+        run = self.find(*run_id)
+        if run is None:
+            return
+        alike = turns_that_failed_alike(run.part(), stored)
+        saw_them_all = all(self.find(*turn.id) for turn in alike)
+        if not saw_them_all and (changes := run.add_missed_turns(len(alike) + 1)):
+            self.after_evaluation(run, changes)
 
     def make_job(self, run: Run, job_id: int) -> None:
         jobs = self._traces[run.trace_id]
@@ -276,6 +287,8 @@ class RunTable:
         self._count(run)
         if was_open and self._publisher.to_store is not None:
             self._publish(run)
+            if self._publisher.stores_every_run and (conversation := run.failed_in):
+                self._publisher.to_store(Wanted(turns=[(RunId(run.trace_id, run.job_id), conversation)]))
         if sum(map(len, self._settling.values())) > self._context.settings.limits.max_ended_runs:
             longest = max(self._settling.values(), key=len)
             self._end(next(iter(longest)), "ended")

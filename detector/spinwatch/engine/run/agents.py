@@ -15,7 +15,7 @@ from spinwatch.signals.scores import ScoreMeter
 
 # A wrapper span holds one turn. A span with more observations than this below it is an agent's.
 _TURN_OBSERVATIONS = 8
-_CONVERSATION_PAUSE_SECONDS = 300
+CONVERSATION_PAUSE_SECONDS = 300
 
 AgentKey = tuple[int, str | None]
 """The span that owns an agent's steps, and the branch below it."""
@@ -61,7 +61,7 @@ class Agent:
 
     def goes_on_at(self, start: float) -> bool:
         """Whether a run that starts then follows on from this agent's."""
-        return 0 <= start - self.last_end <= _CONVERSATION_PAUSE_SECONDS
+        return 0 <= start - self.last_end <= CONVERSATION_PAUSE_SECONDS
 
     def successor(self) -> Agent:
         """The agent of the conversation's next run."""

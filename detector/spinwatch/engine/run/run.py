@@ -136,6 +136,11 @@ class Run:
         self._signals.resume(resumed)
         return self._review()
 
+    def add_missed_turns(self, times: int) -> list[Change]:
+        """Hear that so many turns in a row, this one included, failed alike, and that other processes saw some."""
+        self._signals.add_missed_turns(times, self._observation(None, self.end, self.end, self._settings))
+        return self._review()
+
     def name_after(self, span: Step, ancestors: Sequence[Ancestor]) -> None:
         """Take the names of a span that is still open. A task type on it outranks those above it."""
         if span.identity.task_type:
@@ -245,6 +250,11 @@ class Run:
         return bool(self._signals.findings.raised or (resumed and resumed.stored.findings))
 
     @property
+    def failed_in(self) -> str | None:
+        """Its conversation, if it is a turn that ended in a failure."""
+        return self._names.conversation if self._signals.failure else None
+
+    @property
     def lead(self) -> Agent:
         return self._signals.agents.lead
 
@@ -332,6 +342,7 @@ class Run:
             findings=tuple(findings.raised),
             active=findings.current,
             episodes=tuple(findings.episodes),
+            failure=self._signals.failure,
             timeline=section.timeline.timeline(),
             interventions=self._interventions,
             transcript=tuple(section.transcript or ()),

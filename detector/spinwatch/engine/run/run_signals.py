@@ -33,12 +33,15 @@ class RunSignals:
         "_signals",
         "_span",
         "_touched",
+        "failure",
         "findings",
         "resumed",
     )
 
     def __init__(self, lead: Agent | None, context: SignalContext, counters: Counters) -> None:
         self.findings = Findings()
+        # Once the root has ended: a digest of the lead agent's path, if that ended in a failure.
+        self.failure = 0
         self.resumed: Resumed | None = None
         self._context = context
         self._counters = counters
@@ -134,9 +137,17 @@ class RunSignals:
         if self._agents is None:
             return
         lead = self._agents.lead
+        self.failure = lead.repetition.path.failure
         rerun = self._context.reruns.add((service, task_type), lead.repetition.path, whole_run, self._context.weights)
         if rerun is not None:
             self.observe(lead, replace(whole_run, repeat=rerun))
+
+    def add_missed_turns(self, times: int, whole_run: Observation) -> None:
+        if self._agents is None:
+            return
+        lead = self._agents.lead
+        if (repeat := lead.repetition.missed_turns(times, whole_run, self._context.weights)) is not None:
+            self.observe(lead, replace(whole_run, repeat=repeat))
 
     def reconsider(self, whole_run: Observation) -> None:
         """Ask the signals again under new settings, and resolve the findings that those would not have raised."""

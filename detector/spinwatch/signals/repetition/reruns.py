@@ -35,6 +35,11 @@ class PathDigest(Struct):
     def with_answer(self) -> int | None:
         return None if self.steps is None or self.answer is None else hash((self.steps, self.answer))
 
+    @property
+    def failure(self) -> int:
+        """Equal for paths that took the same steps to the same error. 0 for any other path."""
+        return hash((self.steps, self.last_call)) if self.failed and self.steps is not None else 0
+
     def add_model_call(self, call: ModelCall) -> None:
         if call.prompt.turn is not None and self.steps is not None:
             # A schedule may put the time or a count of deliveries at the start. The calls tell one job from another.

@@ -5,12 +5,13 @@ from __future__ import annotations
 from copy import deepcopy
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from spinwatch.model.findings import Evidence
 from spinwatch.model.steps import ModelCall, ToolCall
 from spinwatch.settings import Settings
 from spinwatch.signals.base import LatestWork, Observation, Repeat
-from spinwatch.signals.repetition.features import ReplyFeatures
+from spinwatch.signals.repetition.features import ReplyFeatures, RerunFeatures
 from spinwatch.signals.repetition.level import Level, scale_for
 from spinwatch.signals.repetition.meter import FeatureMeter
 from spinwatch.signals.repetition.obstacles import Obstacles
@@ -83,6 +84,12 @@ class Repetition:
         if found.failed or self._obstacles.known:
             self._obstacles.add_tool_call(call, found, attempt.patience, now)
         return attempt
+
+    def missed_turns(self, times: int, now: Observation, weights: Weights) -> Repeat | None:
+        """What the level lacks, now that so many turns in a row are known to have failed as this one did."""
+        attempt = weigh(RerunFeatures(tool=self.path.last_tool, times=times), now.settings, weights)
+        lacking = attempt.change - self._level.value
+        return replace(attempt, change=lacking) if lacking > 0 else None
 
     def observe(self, observation: Observation) -> Evidence | None:
         if not observation.settings.repetition.enabled:
