@@ -1,4 +1,4 @@
-"""Dialects turn spans into steps. Attribute names appear here and nowhere else.
+"""Dialects turn spans into steps. No later stage knows an attribute's name.
 
 A dialect says where a stack puts things (`base.Dialect`). To add one, write its file and list it below.
 

@@ -1,1 +1,1 @@
-"""The values that cross boundaries. They are frozen structs, which are built faster than dataclasses."""
+"""The values that cross boundaries. Those on the span path are structs, which are built faster than dataclasses."""

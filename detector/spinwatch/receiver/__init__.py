@@ -1,1 +1,1 @@
-"""The OTLP receiver. Needs the `server` extra."""
+"""The receiver of OTLP, verdicts and Claude Code's hooks. It needs the `server` extra."""

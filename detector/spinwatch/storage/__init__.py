@@ -1,6 +1,6 @@
 """The store: runs, entries, verdicts, records, actions and baselines, in SQLite or PostgreSQL.
 
-SQLAlchemy is slow to import, so other packages reach it only through the functions here.
+SQLAlchemy is slow to import, so the functions here load it only when they are called.
 """
 
 from __future__ import annotations
