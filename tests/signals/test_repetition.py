@@ -1,4 +1,5 @@
 import json
+import random
 
 import pytest
 
@@ -113,6 +114,58 @@ def test_an_echoed_argument_is_not_progress():
     trace = repeated(
         8, "search", lambda n: {"query": query("please " * n)}, lambda n: f"No results for {query('please ' * n)}"
     )
+    assert judge(trace).findings
+
+
+@pytest.mark.parametrize(
+    "answer", ["No article matches.", "No documents found", "0 results", "Found no pages.", "No rows were returned"]
+)
+def test_a_search_that_changes_a_word_and_finds_none_of_something_is_reworded(answer):
+    trace = Trace()
+    for number, word in enumerate(["details", "info", "rules", "terms", "help", "summary", "overview"]):
+        request = None if number else "Can I get my money back?"
+        trace.call("search", {"query": f"refund policy {word}"}, answer, user=request)
+    assert judge(trace).verdicts == [WARNING]
+
+
+def invented_names(count):
+    chance = random.Random(1)
+
+    def word():
+        return "".join(chance.choice("bcdfgklmnprst") + chance.choice("aeiou") for _ in range(3)).title()
+
+    return [f"{word()} {word()} Ltd" for _ in range(count)]
+
+
+def test_a_check_that_finds_no_faults_after_each_edit_is_quiet():
+    trace = Trace()
+    for number, name in enumerate(invented_names(20)):
+        path = f"{name.split()[0]}.py"
+        trace.call("write", {"path": path, "text": f"NAME = {name!r}"}, "Saved", user=None if number else "Port it.")
+        trace.call("lint", {"path": path}, "No issues found")
+    assert not judge(trace).findings
+
+
+@pytest.mark.parametrize("answer", ["No match", "No sanctions found"])
+@pytest.mark.parametrize("listed_by", ["user", "tool"])
+def test_work_through_a_list_that_is_too_long_to_remember_is_quiet(listed_by, answer):
+    names = invented_names(300)
+    trace = Trace()
+    if listed_by == "user":
+        trace.call("sign_in", {}, "Welcome", user=f"Screen each of these: {', '.join(names)}")
+    else:
+        trace.call("list_customers", {}, ", ".join(names), user="Screen each of our customers.")
+    for name in names:
+        trace.call("screen", {"name": name}, answer)
+    assert not judge(trace).findings
+
+
+def test_guesses_after_a_long_result_that_listed_none_of_them_are_found():
+    names = invented_names(320)
+    trace = Trace()
+    trace.call("list_customers", {}, ", ".join(names[20:]), user="Find the customer who wrote to us.")
+    for name in names[:20]:
+        trace.call("look_up", {"name": name}, "No match")
     assert judge(trace).findings
 
 

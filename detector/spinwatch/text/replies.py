@@ -21,6 +21,7 @@ _NOT_EMPTY = r"""(?!(?: count| code)?["']? ?[:=] ?(?:null|none|false|0\b|\[\]|\{
 _STATUS_UNDER_WAY = re.compile(r"\b(?:status|state|phase)\W?\W?[:=>]\W{0,2}(?!miss|fail)[a-z]{3,12}ing\b")
 _DECLINED = re.compile(r'"(?:ok|success|accepted|approved|valid|passed)": ?false')
 _EMPTY_LIST = re.compile(r"(?:[^\[]*\[\])+[^\[]*")
+_NONE_OF = re.compile(r"\b(?:no|0|zero) (?:[a-z]+ ){0,5}(?:found|match|result|return)|\b(?:found|matched) (?:no|0) ")
 # Many commands say that they found nothing only by their exit code.
 _NO_REASON = re.compile(r"\W*+(?:(?:error|failed|command|process|exit(?:ed)?|with|code|status|\d\b)\W*+)*+", re.I)
 # A short line or two of an envelope may follow it.
@@ -36,6 +37,8 @@ class ReplyKind(Struct, frozen=True):
     refusal: bool = False
     nothing: bool = False
     receipt: bool = False
+    # It found none of something. From a search that is no answer, but from a check it is a pass.
+    none_of: bool = False
     # A failure that gives no reason.
     silent: bool = False
 
@@ -108,6 +111,8 @@ def _kind(reply: str) -> ReplyKind:
         found.add("failure")
     if "[]" in text and _EMPTY_LIST.fullmatch(text) and "receipt" not in found:
         found.add("nothing")
+    if _NONE_OF.search(text):
+        found.add("none_of")
     if "refusal" in found or ("false" in text and _DECLINED.search(text)):
         found.add("failure")
     return ReplyKind(**dict.fromkeys(found, True)) if found else PLAIN_REPLY

@@ -69,6 +69,11 @@ class RecentText:
         """In any case of letters."""
         return text.lower() in (self.earlier + self.latest).lower()
 
+    @property
+    def is_full(self) -> bool:
+        """Whether some of the text may have been let go."""
+        return max(len(self.earlier), len(self.latest)) >= self._size
+
     def add(self, text: str) -> None:
         self.earlier = f"{self.earlier}\n{self.latest}"[-self._size :]
         self.latest = text if len(text) <= self._size else ends(text, self._size)

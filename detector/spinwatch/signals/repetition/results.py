@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import partial
 
 from msgspec import Struct
 
@@ -33,6 +34,8 @@ _SCREEN_CHARS = 1_000
 _SCREEN_SHARE = 0.8
 # For this many calls, an edit explains why the agent looks at what it has seen.
 _AFTER_AN_EDIT = 3
+# After this many listed items in a row, a tool is working through a list.
+_A_LIST = 3
 _WHOLE_NUMBER = re.compile(r"(?<![\d.])(?:\d{1,3}(?:,\d{3}){1,3}|\d{1,9})")
 
 
@@ -43,6 +46,8 @@ class _Tool(Struct):
     # Its latest arguments if they were short, and the words of its last three short answers.
     arguments: str = ""
     answers: tuple[str, ...] = ()
+    # How many times in a row it was asked about an item that had been listed.
+    items: int = 0
 
 
 class Results:
@@ -106,7 +111,10 @@ class Results:
         if found.result > _PLAINLY_NEW or found.same_wording or scored:
             found.arguments = 1.0 if found.calls > 1 else self.arguments.share_of_latest()
             if found.variation is Variation.OTHER and not found.screen:
-                found.variation = variation.in_words(tool.arguments, short, self._was_given, alike)
+                was_given = partial(self._was_given, tool)
+                may_guess = reply.nothing or not reply.none_of
+                found.variation = variation.in_words(tool.arguments, short, was_given, alike, may_guess=may_guess)
+                tool.items = tool.items + 1 if found.variation is Variation.NEXT_ITEM else 0
         self._note(found, masked, arguments)
         tool.calls += 1
         tool.arguments = short
@@ -185,10 +193,12 @@ class Results:
             self._news += 1
             self._tally.mark_latest(self._news)
 
-    def _was_given(self, item: str) -> bool | None:
-        """Whether the user or a result named an item. None if no result did, and the request is unknown."""
+    def _was_given(self, tool: _Tool, item: str) -> bool | None:
+        """Whether the user or a result named an item. None if the request, or the rest of a list, is unknown."""
         if item in self._listings or item in self._requests:
             return True
+        if tool.items >= _A_LIST and (self._listings.is_full or self._requests.is_full):
+            return None
         return False if self._requests.latest else None
 
     def _is_counted(self, found: CallFeatures, text: str, arguments: str) -> bool:

@@ -54,8 +54,13 @@ def in_numbers(before: str, arguments: str, calls: int) -> Variation:
     return Variation.NUDGED if is_a_point and not _DATE.search(arguments) else Variation.NEXT_ITEM
 
 
-def in_words(before: str, arguments: str, was_given: Callable[[str], bool | None], alike: Similarity) -> Variation:
-    """`was_given` tells whether the user or an earlier result may have named an item."""
+def in_words(
+    before: str, arguments: str, was_given: Callable[[str], bool | None], alike: Similarity, *, may_guess: bool
+) -> Variation:
+    """`was_given` tells whether the user or an earlier result may have named an item.
+
+    Unless `may_guess`, a question that keeps its subject is reworded, however few of its words change.
+    """
     if not (before and arguments):
         return Variation.OTHER
     old_values = values_of(before)
@@ -75,11 +80,12 @@ def in_words(before: str, arguments: str, was_given: Callable[[str], bool | None
             is_guess = is_name
     if len(changed) != 1:
         return Variation.OTHER
-    if is_guess:
+    if is_guess and may_guess:
         return Variation.GUESS
     old, new = changed[0]
-    is_a_question = has_words(arguments) and identifiers(new) <= identifiers(old)
-    return Variation.REWORDED if is_a_question and alike(old, new) >= _MIN_REWORDING else Variation.OTHER
+    if has_words(arguments) and identifiers(new) <= identifiers(old) and alike(old, new) >= _MIN_REWORDING:
+        return Variation.REWORDED
+    return Variation.GUESS if is_guess else Variation.OTHER
 
 
 def is_remark(arguments: str, *, alone: bool = False) -> bool:
