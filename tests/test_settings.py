@@ -27,6 +27,7 @@ def test_each_layer_overrides_the_one_before(config, monkeypatch):
         ("[tasks.support.limits]\nmax_runs = 1", "tasks.support.limits"),
         ("[prometheus]\naddress = 'nowhere'", "not HOST:PORT"),
         ("[content]\nredact = ['(']", "not a regular expression"),
+        ("store = 'state'", "bad value for store: give a URL that begins with postgresql://, or a folder"),
         ("cost =", "not valid TOML"),
     ],
 )

@@ -54,6 +54,18 @@ def patient(provider, **options):
     return Guard(stop_on=None, tracer_provider=provider, **options)
 
 
+def test_the_page_of_a_run_that_its_guard_stopped_by_itself_says_so(tmp_path):
+    with here(tmp_path) as (served, provider):
+        with (
+            Guard(stop_on="warning", tracer_provider=provider) as guard,
+            run(provider.get_tracer("app"), "s", "Help") as agent,
+        ):
+            while not guard.check().stop:
+                agent.use(search, query="refunds")
+        provider.force_flush()
+        until(lambda: "The guard stopped this run" in served.page(f"/runs/{guard.handoff.trace_id}"))
+
+
 @pytest.mark.parametrize("place", [here, at_a_receiver])
 def test_a_stop_ends_that_run_at_its_next_check_with_a_handoff_and_the_page_follows_it(place, tmp_path):
     with place(tmp_path) as (served, provider):

@@ -24,7 +24,7 @@ def independence(
     if kind == "deterministic" and may_have_written and not evaluation.held_out:
         return False, (
             f"the agent may have used a tool that can write files or run code; if it did not write {evaluation.name}, "
-            "say so with authored_by_agent=False, or with held_out in the settings"
+            "say so with authored_by_agent=False, --held-out, or held_out in the settings"
         )
     if kind == "deterministic":
         return True, "the evaluator is a program that the agent did not write"

@@ -20,7 +20,7 @@ from spinwatch.settings.oncall import Guarding, Price, View
 from spinwatch.settings.receiver import Server
 from spinwatch.settings.signals import Cost, Repetition, Tool, Verifier
 from spinwatch.settings.sources import Source, merge, working_directory
-from spinwatch.settings.storage import Baselines, History, StoreUrl
+from spinwatch.settings.storage import Baselines, History
 from spinwatch.settings.values import Section
 
 
@@ -31,7 +31,7 @@ class Settings(Section, frozen=True, dict=True):
     exporters: tuple[str, ...] = ("prometheus",)
     state_dir: str | None = None
     # A PostgreSQL database, which then takes the place of the state folder.
-    store: StoreUrl | None = None
+    store: str | None = None
     # A sentence model's name or folder; needs the `embeddings` extra.
     embeddings: str | None = None
     repetition: Repetition = field(default_factory=Repetition)
@@ -128,6 +128,8 @@ def _anchored(settings: Settings, source: Source) -> Settings:
 
 def _validate(values: Mapping[str, Any]) -> Settings:
     settings = _convert(values)
+    if settings.store and not settings.store.startswith(("postgresql://", "postgres://")):
+        raise SettingsError("bad value for store: give a URL that begins with postgresql://, or a folder as state_dir")
     for task_type in settings.tasks:
         settings.for_task(task_type)
     return settings

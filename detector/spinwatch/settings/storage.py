@@ -8,9 +8,6 @@ from msgspec import Meta
 
 from spinwatch.settings.values import Count, Positive, Section
 
-# Empty means none.
-StoreUrl = Annotated[str, Meta(pattern=r"^(postgres(ql)?://|$)")]
-
 
 class Baselines(Section, frozen=True):
     """How medians are shared between processes."""

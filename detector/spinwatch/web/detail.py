@@ -109,6 +109,8 @@ class Detail(Row, frozen=True):
         if picked_up := self.picked_up:
             return self._after_pick_up(f"The guard picked up the stop {ago(self.now - picked_up.time)}")
         if self.card.run.state == "finished":
+            if any(each.rung == "stop" for each in self.card.run.interventions):
+                return "The guard stopped this run, and gave its caller a handoff."
             return "The run ended before a guard picked up the stop." if self.stop else "The run is over."
         if self.card.run.state == "cut_off":
             return "The run was not seen to finish: it fell silent, or Spinwatch let it go or was shut down."
