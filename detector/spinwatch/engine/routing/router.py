@@ -104,7 +104,8 @@ class Router:
             guard.evaluate(evaluation)
 
     def catch_up(self, guard: Guarded, ancestors: Sequence[Ancestor]) -> None:
-        """Take in the evaluations that are by now on the open spans around a guard's check."""
+        """Take in the evaluations that are by now on the open spans around a guard's check, and any new settings."""
+        self._runs.follow_reload()
         run = guard.run
         if run is not None and self._runs.is_open(run) and any(each.evaluations for each in ancestors):
             sections = [each.section for each in self._guards_among(ancestors)]

@@ -197,7 +197,7 @@ class RunTable:
         self.publish_progress()
         self._ask_about_new_runs()
         self.now = now
-        self._follow_reload()
+        self.follow_reload()
         limits = self._context.settings.limits
         for run in self._quiet_for(self._active, limits.idle_seconds):
             self._go_idle(run)
@@ -244,7 +244,7 @@ class RunTable:
         if wanted and self._publisher.to_store is not None:
             self._publisher.to_store(Wanted(wanted))
 
-    def _follow_reload(self) -> None:
+    def follow_reload(self) -> None:
         """A slow run must not page for an old finding until its next step."""
         if self._context.settings is self._settings:
             return

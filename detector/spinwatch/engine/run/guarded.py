@@ -65,7 +65,8 @@ class Guarded:
 
     def catch_up(self, ancestors: Sequence[Ancestor]) -> None:
         """Take in the evaluations on these open spans that no run has added to the section."""
-        if self._named is self._stand_in or any(each.evaluations for each in ancestors):
+        stand_in_counts = self._named is self._stand_in or self._stand_in.severity is not None
+        if stand_in_counts or any(each.evaluations for each in ancestors):
             self._stand_in.catch_up(ancestors)
 
     @property
