@@ -18,7 +18,7 @@ _MASKED_WHOLE = 400
 _MAX_CALL_CHARS = 32_000
 # An id is known by letters and digits that take turns, which they do not in a name such as `chapter12`.
 _VOLATILE = re.compile(
-    r"""(?<![0-9A-Za-z])(?=[A-Za-z-]*+\d|(?<=_)[A-Za-z]{20})(?:
+    r"""(?<![0-9A-Za-z])(?=[A-Za-z-]{0,90}+\d|(?<=_)[A-Za-z]{20})(?:
         (?:\d{4}-\d\d-\d\d[T ])?\d\d?:\d\d:\d\d(?:[.,]\d{1,9})?                       # time
       | (?:\d{1,3}m\ ?)?\d{1,9}(?:\.\d{1,9})?\ ?(?:(?:[mnuµ]?s|secs?|seconds?)\b|毫?秒|ミリ秒|мс)  # duration
       | \w{8}(?:-\w{4}){3}-\w{12}                                                    # UUID

@@ -20,7 +20,6 @@ _NOT_DENIED = r"(?<!\bno )(?<!\b0 )(?<!\bnot )(?<!\bnon )(?<!/)"
 _NOT_EMPTY = r"""(?!(?: count| code)?["']? ?[:=] ?(?:null|none|false|0\b|\[\]|\{\}|""|'')|\.[a-z])"""
 _STATUS_UNDER_WAY = re.compile(r"\b(?:status|state|phase)\W?\W?[:=>]\W{0,2}(?!miss|fail)[a-z]{3,12}ing\b")
 _DECLINED = re.compile(r'"(?:ok|success|accepted|approved|valid|passed)": ?false')
-_EMPTY_LIST = re.compile(r"(?:[^\[]*\[\])+[^\[]*")
 _NONE_OF = re.compile(r"\b(?:no|0|zero) (?:[a-z]+ ){0,5}(?:found|match|result|return)|\b(?:found|matched) (?:no|0) ")
 # Many commands say that they found nothing only by their exit code.
 _NO_REASON = re.compile(r"\W*+(?:(?:error|failed|command|process|exit(?:ed)?|with|code|status|\d\b)\W*+)*+", re.I)
@@ -109,7 +108,8 @@ def _kind(reply: str) -> ReplyKind:
         found.add("waiting")
     if ("error" in text or "exception" in text) and _EXCEPTION.search(reply):
         found.add("failure")
-    if "[]" in text and _EMPTY_LIST.fullmatch(text) and "receipt" not in found:
+    has_only_empty_lists = "[]" in text and text.count("[]") == text.count("[")
+    if has_only_empty_lists and "receipt" not in found:
         found.add("nothing")
     if _NONE_OF.search(text):
         found.add("none_of")
