@@ -64,12 +64,12 @@ def test_the_off_switch_holds_with_no_code(agent):
 @pytest.mark.parametrize("example", EXAMPLES)
 def test_the_guard_stops_a_looping_agent_with_a_complete_handoff(agent, example):
     done = agent(example, STUCK, "--guard")
-    for part in ("# Handoff: support", STUCK, "search returned the same result 16 times", "No article matches"):
+    for part in ("# Handoff: support", STUCK, "search returned the same result 17 times", "No article matches"):
         assert part in done.stdout
     (event,) = (each for each in done.events if each["event"] == "spinwatch.handoff")
-    assert (event["reason"], event["cost"]["tokens"], len(event["attempts"])) == ("no_progress", done.tokens, 16)
+    assert (event["reason"], event["cost"]["tokens"], len(event["attempts"])) == ("no_progress", done.tokens, 17)
     assert "invoice" not in str(done.events)
-    assert done.tokens == 10_720  # against 23,500 for the whole loop
+    assert done.tokens == 11_900  # against 23,500 for the whole loop
     assert "Traceback" not in done.stderr
 
 

@@ -3,6 +3,7 @@ import random
 
 import pytest
 
+from tests.support.chat import Chat
 from tests.support.judging import SCENARIOS, judge, judge_batch, scenario
 from tests.support.traces import Trace, healthy, loop
 
@@ -248,3 +249,15 @@ def test_a_long_loop_of_weak_repeats_becomes_critical():
 
 def test_the_same_call_is_called_so_when_its_results_differ_a_little():
     assert "times for the same call" in judge(failing_builds(20)).findings[0]["summary"]
+
+
+def test_a_request_in_the_words_of_earlier_calls_is_no_echo_if_the_request_before_is_unknown():
+    conversation = {"gen_ai.conversation.id": "chat-7"}
+    stuck = Trace(attributes=conversation)
+    chat = Chat(stuck)
+    for _ in range(8):
+        chat.use("search", {"query": "refund policy for teams"}, "No article matches.")
+    chat.say("I could not find it.")
+    following = Trace(start=stuck.now + 3, attributes=conversation)
+    Chat(following, "Refund policy for teams?").use("open", {"page": "billing"}, "Teams get refunds within 30 days.")
+    assert judge(stuck, following).verdicts == judge(stuck).verdicts == [WARNING]

@@ -129,6 +129,7 @@ class RunSignals:
         for inner, outer in self._agents.unwrap(span_id, attribution.owner):
             self.findings.hand_over(inner, outer)
             self._latest = outer
+            inner.repetition.meter.withdraw()
             for observation in inner.turn or ():
                 self.observe(outer, observation)
 

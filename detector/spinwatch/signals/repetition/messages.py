@@ -148,7 +148,8 @@ class Messages:
         ):
             return MessageKind.REPEATED if mask(text) == mask(before) else MessageKind.RENUMBERED
         unheard = {word for word in words(text) - words(before) if not word.isdecimal()}
-        if not (unheard and self._replies[0]):
+        # If the message before is unknown, the agent may have taken its words from there.
+        if not (unheard and before and self._replies[0]):
             return MessageKind.NEW
         is_echo = all(word in own_arguments for word in unheard - words(self._replies[0]))
         return MessageKind.ECHO if is_echo else MessageKind.NEW

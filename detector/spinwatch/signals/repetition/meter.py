@@ -56,6 +56,8 @@ class FeatureMeter:
         self._last = _Last.NOTHING
         self._sub_agents = _SubAgents()
         self._siblings: _SubAgents | None = None
+        # This agent's part of its siblings' news.
+        self._news_reported = 0
 
     def heir(self) -> FeatureMeter:
         """A copy for a sub-agent or a successor."""
@@ -113,7 +115,8 @@ class FeatureMeter:
         )
         self._sub_agents.news = 0
         if self._siblings is not None and not found.failed:
-            self._siblings.news += 1 if self._siblings.done.add(found.call + found.outcome)[0] == 1 else -1
+            times, _ = self._siblings.done.add(found.call + found.outcome)
+            self._report_news(1 if times == 1 else -1)
         self.path.add_attempt(found, failed=call.failed)
         self.work.explored = found.times == 1
         if found.variation in (Variation.NEXT_ITEM, Variation.GUESS) and len(call.arguments or "") <= _SHORT_CHARS:
@@ -125,9 +128,19 @@ class FeatureMeter:
             found.counted = self.messages.kind is MessageKind.RENUMBERED or self.messages.counts_off()
         return found
 
+    def withdraw(self) -> None:
+        """Take back what was reported to the caller: these steps turned out to be the caller's own."""
+        self._report_news(-self._news_reported)
+
+    def _report_news(self, count: int) -> None:
+        if self._siblings is not None:
+            self._siblings.news += count
+            self._news_reported += count
+
     def _take_over(self, siblings: _SubAgents | None) -> None:
         """If the agent before gave a new answer, this one has a task of its own."""
         self._siblings = siblings
+        self._news_reported = 0
         self.path = PathDigest(failed=self.path.failed)
         self.work = LatestWork()
         if self._last is _Last.REPLIED and (self.messages.words_share() < _UNLIKE or self.messages.names_news()):
