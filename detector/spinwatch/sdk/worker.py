@@ -204,7 +204,7 @@ class Worker:
     def _in_slices(self, items: Iterable[T]) -> Iterator[T]:
         """Yield the interpreter now and then between items, unless someone is waiting for the worker."""
         for item in items:
-            if time.perf_counter() > self._slice_end and not (self._awaited or self._stopping):
+            if not (self._awaited or self._stopping) and time.perf_counter() > self._slice_end:
                 if self.queue.fullness < _BEHIND:
                     time.sleep(0)
                 self._slice_end = time.perf_counter() + _SLICE_SECONDS

@@ -101,7 +101,7 @@ def _last_line(reply: str) -> str:
 @lru_cache(maxsize=256)
 def _kind(reply: str) -> ReplyKind:
     text = reply.lower().replace("_", " ").replace("-", " ")
-    words = tokens(text) if text.isascii() else None
+    words = set(tokens(text)) if text.isascii() else None
     possible = [name for name, key_words in _KEY_WORDS.items() if words is None or not key_words.isdisjoint(words)]
     found = {name for name in possible if _PATTERNS[name].search(text[:_OPENING_CHARS] if name == "receipt" else text)}
     if ("stat" in text or "phase" in text) and _STATUS_UNDER_WAY.search(text):

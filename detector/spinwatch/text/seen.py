@@ -40,18 +40,18 @@ class SeenPieces:
         """
         tags = self._tags = self._tags or bytearray(self._size)
         even_slots = self._size - 2
-        seen = new = 0
-        for piece in _pieces(ends(text, _READ_CHARS), roughly=roughly):
+        pieces = _pieces(ends(text, _READ_CHARS), roughly=roughly)
+        seen = 0
+        for piece in pieces:
             code = crc32(piece)
             slot = code & even_slots
             tag = code >> 24 or 1
             if tags[slot] == tag or tags[slot + 1] == tag:
                 seen += len(piece)
             else:
-                new += len(piece)
                 tags[slot + 1] = tags[slot]
                 tags[slot] = tag
-        share = seen / (seen + new) if seen else 0.0
+        share = seen / sum(map(len, pieces)) if seen else 0.0
         return share if len(text) <= _READ_CHARS else share * (1 - _UNREAD_SHARE)
 
 
