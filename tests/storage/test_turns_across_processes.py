@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.support.history import Station
-from tests.support.programs import until
+from tests.support.programs import python, until
 from tests.support.traces import Trace
 
 REFUSED = "Error: the billing service refused the request (403)."
@@ -55,3 +55,27 @@ def test_they_are_found_as_soon_as_on_one_detector(place, detectors, kind):
 )
 def test_turns_that_are_no_series_are_left_alone(place, differs):
     assert flagged_turns(place, [turn(number, **differs(number)) for number in range(6)], 2) == []
+
+
+_PRINT_A_FAILURE = """
+import json, sys
+from pathlib import Path
+from tests.support.history import Station
+from tests.support.traces import Trace
+
+picture = {"type": "image", "source": {"type": "base64", "data": "aGVsbG8g" * 20}}
+asked = [{"role": "user", "content": [{"type": "text", "text": "Refund this."}, picture]}]
+trace = Trace(attributes={"gen_ai.conversation.id": "chat-1"})
+trace.model(calls="refund", **{"gen_ai.input.messages": json.dumps(asked)})
+trace.tool("refund", {"order": "A-17"}, "Error: refused.", error="Forbidden")
+with Station(Path(sys.argv[1])) as station:
+    station.play(trace)
+    with station.journal.read() as tx:
+        print(tx.runs.latest_turn("chat-1").run.failure)
+"""
+
+
+def test_every_process_stores_the_same_digest_of_a_failed_turn(tmp_path):
+    digests = {python(_PRINT_A_FAILURE, tmp_path / seed, PYTHONHASHSEED=seed).stdout.strip() for seed in "12"}
+    assert len(digests) == 1
+    assert digests != {"0"}

@@ -116,7 +116,7 @@ class ClaudeCodeHooks:
         known = self._open_run_of(label(hook.session_id) or "")
         if known is None:
             return {}
-        with self._detector.lock:
+        with self._detector.between_spans():
             ruling, request = self._detector.errors.attempt("guard", self._rule, hook, rungs, *known) or (GO_ON, None)
         if request is not None and ruling.reason == "requested":
             request.confirm()
@@ -125,7 +125,7 @@ class ClaudeCodeHooks:
     def _open_run_of(self, session: str) -> tuple[RunRecord, Repeats] | None:
         """The store has the flagged runs of other receivers, but not their calls, so none of those is blocked."""
         detector = self._detector
-        with detector.lock:
+        with detector.between_spans():
             if known := detector.engine.open_run_of(session):
                 return known
         with suppress(StoreError), detector.working_store().read() as tx:

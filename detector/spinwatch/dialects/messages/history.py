@@ -21,7 +21,7 @@ from spinwatch.dialects.messages.parts import answered_call, call_id, call_name,
 from spinwatch.dialects.values import as_structure, as_text, dig, first, is_table, raw_fields
 from spinwatch.model.rulings import without_notices
 from spinwatch.model.steps import Prompt, ToolCall
-from spinwatch.text.basics import parse_json
+from spinwatch.text.basics import digest, parse_json
 
 _PARSED_WHOLE_CHARS = 2_000
 _MAX_TAIL_MESSAGES = 256
@@ -218,7 +218,7 @@ def _attachments_digest(attachments: list[Any], span_id: int) -> int | None:
     if not attachments:
         return None
     if all(map(shows_its_content, attachments)):
-        return hash(as_text(attachments))
+        return digest(as_text(attachments))
     return span_id
 
 
