@@ -140,6 +140,28 @@ def test_a_loop_of_slow_steps_is_found_and_announced_once(play):
     ]
 
 
+def ended_during_a_call(error, *, in_a_request):
+    """A loop whose agent ends while a model call is under way. A request around it ends first, with no error."""
+    trace = loop(6)
+    trace.error = error
+    under_way = trace.model(calls="search")
+    *steps, agent = trace.spans
+    agent = replace(agent, end=under_way.end - 0.5)
+    if not in_a_request:
+        return [*steps, agent]
+    request = replace(agent, span_id=agent.span_id << 20, name="GET /ask", attributes={}, error=None)
+    return [*steps, request, replace(agent, parent_id=request.span_id, root=False, end=agent.end + 0.1)]
+
+
+@pytest.mark.parametrize("play", [by_receiver, by_processor])
+@pytest.mark.parametrize("in_a_request", [False, True])
+@pytest.mark.parametrize(("error", "is_over"), [("CancelledError", True), (None, False)])
+def test_a_call_under_way_keeps_a_run_open_unless_that_was_cancelled(play, in_a_request, error, is_over):
+    outcome = play(ended_during_a_call(error, in_a_request=in_a_request))
+    assert (outcome.events[-1].data["reason"] == "ended") is is_over
+    assert outcome.counts["model_calls"] == 7
+
+
 def test_a_receiver_resolves_a_loop_that_goes_silent_and_announces_it_again_if_it_goes_on():
     trace = loop(6)
     trace.wait(600)

@@ -29,6 +29,7 @@ class Lifetime:
 
     __slots__ = (
         "_agent_ended",
+        "_broke_off",
         "_last_call_failed",
         "_resumed_at",
         "_root_end",
@@ -50,6 +51,8 @@ class Lifetime:
         self._root_end: float | None = None
         # Whether an agent's span that holds the whole run has ended.
         self._agent_ended = False
+        # Whether the root ended in an error, or an agent did so right after it, as when a request is cancelled.
+        self._broke_off = False
         self._root_is_sound = True
         self._last_call_failed = False
 
@@ -77,8 +80,11 @@ class Lifetime:
         if step.root:
             self._root_end = step.end
             self._root_is_sound = not (step.failed or _may_be_a_fragment(step))
+            self._broke_off = step.failed
             self.finish()
-        elif not (self.finished and self._is_straggler(merged)):
+        elif self.finished and self._is_straggler(merged):
+            self._broke_off |= step.failed and step.identity.role is Role.AGENT
+        else:
             self.finished = False
             self._resumed_at = min(self._resumed_at, step.start)
             self.silence = self._silence_after(step, merged.attribution.ancestors)
@@ -93,9 +99,13 @@ class Lifetime:
         self.finished = False
 
     def _is_straggler(self, merged: Merged) -> bool:
-        """Whether a span that came after the end leaves the run finished. Later work in the background does not."""
+        """Whether a span that came after the end leaves the run finished. Later work in the background does not.
+
+        A call that was under way when the run broke off is no such work.
+        """
         finished_at = -math.inf if self._root_end is None else self._root_end
-        return not merged.is_call or merged.step.end <= finished_at + _CLOCK_SKEW_SECONDS
+        at_work_until = merged.step.start if self._broke_off else merged.step.end
+        return not merged.is_call or at_work_until <= finished_at + _CLOCK_SKEW_SECONDS
 
     def _silence_after(self, step: Step, ancestors: Sequence[Ancestor]) -> Silence:
         holds_the_run = step.start <= self.start
