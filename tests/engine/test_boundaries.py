@@ -150,7 +150,8 @@ def ended_during_a_call(error, *, in_a_request):
     if not in_a_request:
         return [*steps, agent]
     request = replace(agent, span_id=agent.span_id << 20, name="GET /ask", attributes={}, error=None)
-    return [*steps, request, replace(agent, parent_id=request.span_id, root=False, end=agent.end + 0.1)]
+    graph = replace(agent, parent_id=request.span_id, root=False, end=agent.end + 0.1)
+    return [*steps, request, replace(graph, name="graph", attributes={"openinference.span.kind": "CHAIN"})]
 
 
 @pytest.mark.parametrize("play", [by_receiver, by_processor])

@@ -41,8 +41,8 @@ class Dollars(Struct, frozen=True):
 
 
 def money(usd: float) -> str:
-    """Format an amount to the cent, or with more digits if it would round to zero."""
-    if 0 < usd < 0.01:
+    """Format an amount to the cent, or with more digits if it is under ten cents."""
+    if 0 < usd < 0.1:
         return f"${usd:.4f}"
     return f"${usd:,.2f}"
 

@@ -51,7 +51,7 @@ class Lifetime:
         self._root_end: float | None = None
         # Whether an agent's span that holds the whole run has ended.
         self._agent_ended = False
-        # Whether the root ended in an error, or an agent did so right after it, as when a request is cancelled.
+        # Whether the root ended in an error, or a span around the calls did so after it, as on cancellation.
         self._broke_off = False
         self._root_is_sound = True
         self._last_call_failed = False
@@ -83,7 +83,7 @@ class Lifetime:
             self._broke_off = step.failed
             self.finish()
         elif self.finished and self._is_straggler(merged):
-            self._broke_off |= step.failed and step.identity.role is Role.AGENT
+            self._broke_off |= step.failed and not merged.is_call
         else:
             self.finished = False
             self._resumed_at = min(self._resumed_at, step.start)
