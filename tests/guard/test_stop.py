@@ -12,6 +12,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
 from spinwatch import Guard
 from spinwatch.demo.agent import Agent, run
+from spinwatch.middleware.carrier import last_words
 from spinwatch.model.actions import GuardSeen
 from spinwatch.model.findings import Evidence, Finding
 from spinwatch.runtime.on_call import GuardsSeen
@@ -85,6 +86,10 @@ def test_a_stop_ends_that_run_at_its_next_check_with_a_handoff_and_the_page_foll
             assert served.json(path)["status"] == "stop requested"
             ruling = guard.check()
             assert guard.check() == ruling
+            for words in (guard.check_call("search", {}).refusal, last_words(ruling.handoff)):
+                assert "a person asked for a stop" in words
+                assert "Ana" not in words
+                assert "Too dear" not in words
         assert (ruling.reason, ruling.explanation) == ("requested", "Ana asked for a stop (Too dear)")
         assert len(ruling.handoff.attempts) == 8
         assert ruling.handoff.cost["usd"] > 0

@@ -342,6 +342,25 @@ def test_runs_side_by_side_each_have_a_guard_that_ends_with_them(app):
 
 
 @pytest.mark.parametrize("streaming", [False, True])
+def test_a_run_that_is_cancelled_during_a_model_call_is_over(framework, streaming):
+    async def hang_up_in_the_loop(app):
+        def cancel_the_sixth(_):
+            if len(app.script.requests) == 6:
+                task.cancel()
+            return "search", {"query": "invoice name"}
+
+        app.script.next_call = cancel_the_sixth
+        task = asyncio.create_task(app.framework.arun(app.agent(block=False), "Hello", streaming=streaming))
+        await asyncio.wait([task])
+
+    with App(framework) as app:
+        asyncio.run(hang_up_in_the_loop(app))
+        assert not app.handoffs
+        assert [task.runs for task in app.snapshot.tasks.values()] == [1]
+        assert not worker_of(app.processor).detector.engine._runs.active()
+
+
+@pytest.mark.parametrize("streaming", [False, True])
 def test_an_agent_with_a_typed_output_ends_without_an_exception(app, streaming):
     @dataclass
     class Reply:

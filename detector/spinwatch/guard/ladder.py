@@ -162,7 +162,12 @@ class Ladder:
 
 def refusal_after(stop: Ruling) -> str:
     """What takes the place of a call's result once its run is stopped."""
-    return refusal(f"The run was stopped: {stop.explanation}.")
+    return refusal(f"The run was stopped: {public_explanation(stop)}.")
+
+
+def public_explanation(stop: Ruling | Handoff) -> str:
+    """Why a run was stopped, for its model and its end user. Who asked, and their note, are not meant for those."""
+    return "a person asked for a stop" if stop.reason == "requested" else stop.explanation
 
 
 def _repetition(situation: Situation) -> Finding | None:

@@ -16,7 +16,7 @@ from spinwatch.error_log import ErrorLog
 from spinwatch.errors import GuardError
 from spinwatch.guard.guard import Guard, Question, enclosing_guard, provider_or_global, watching
 from spinwatch.guard.handoff import Handoff
-from spinwatch.guard.ladder import GO_ON, Ruling
+from spinwatch.guard.ladder import GO_ON, Ruling, public_explanation
 from spinwatch.sdk.open_spans import Node
 from spinwatch.sdk.processor import live, worker_of
 
@@ -173,7 +173,7 @@ def nearest_agent(node: Node | None) -> Node | None:
 
 def last_words(handoff: Handoff) -> str:
     """The reply that ends a stopped run. It may reach an end user, so it quotes nothing that a tool returned."""
-    return f"This run was stopped before it finished: {handoff.explanation}. Trace {handoff.trace_id}."
+    return f"This run was stopped before it finished: {public_explanation(handoff)}. Trace {handoff.trace_id}."
 
 
 def _count(error: GuardError) -> None:
