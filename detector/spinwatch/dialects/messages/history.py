@@ -218,7 +218,7 @@ def _attachments_digest(attachments: list[Any], span_id: int) -> int | None:
     if not attachments:
         return None
     if all(map(shows_its_content, attachments)):
-        return digest(as_text(attachments))
+        return digest(as_text(attachments) or "")
     return span_id
 
 
