@@ -52,11 +52,12 @@ def test_logged_content_whose_spans_never_come_is_let_go_and_counted(pipeline, s
     assert pipeline.engine.counters.drops == {"logged_content": 101 - 4}
 
 
-def test_large_lone_calls_are_judged_early_and_none_is_lost(pipeline):
+@pytest.mark.parametrize("side", ["text", "user"])
+def test_large_lone_calls_are_judged_early_and_none_is_lost(pipeline, side):
     lineage = Lineage(lambda *_: None, pipeline.reader.ancestor)
 
     def add(number):
-        call = Trace(start=number * 10.0).model(f"{number} {'x' * 400_000}", tokens=number + 1)
+        call = Trace(start=number * 10.0).model(**{side: f"{number} {'x' * 400_000}"}, tokens=number + 1)
         pipeline.add_span(replace(call, parent_id=0, root=True), lineage)
 
     add(41)

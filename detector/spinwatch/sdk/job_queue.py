@@ -27,7 +27,8 @@ class JobQueue(Generic[J]):
     def __init__(self, max_jobs: int, max_bytes: int) -> None:
         self._max_jobs = max_jobs
         self._max_bytes = max_bytes
-        # Each job, with the bytes that had been put by then. If two threads race on that sum, it still cannot drift.
+        # The waiting jobs. Each carries the running total of bytes put, so that taking it tells how many are left.
+        # If two threads race on that total, the queue's size is off only until both jobs are taken.
         self._jobs: deque[tuple[J, int]] = deque()
         self._bytes_put = 0
         self._bytes_taken = 0

@@ -115,7 +115,7 @@ class TraceCalls:
         # Calls that ran side by side all stay, since the spans around them have yet to end.
         while len(models) > _RECENT_CALLS and (models[0].outline.end <= outline.start or len(models) > _PARALLEL_CALLS):
             del models[0]
-        self._without_reply = None if recorded.output else (known, call)
+        self._await_reply(known, call)
         return ModelNews(call, call, True, recorded, outline.start, outline.end)
 
     def _add_further_record(self, known: KnownCall, call: ModelCall, outline: Outline) -> ModelNews | None:
@@ -129,8 +129,13 @@ class TraceCalls:
         whole = new_parts
         if self._without_reply is not None and self._without_reply[0] is known:
             whole = merged_model_call(self._without_reply[1], new_parts)
-        self._without_reply = None if known.recorded.output else (known, whole)
+        self._await_reply(known, whole)
         return ModelNews(new_parts, whole, False, known.recorded, known.outline.start, known.outline.end)
+
+    def _await_reply(self, known: KnownCall, call: ModelCall) -> None:
+        """Keep a call whose reply a further record may bring. A lone call has already waited for those."""
+        is_whole = known.recorded.output or known.outline.root
+        self._without_reply = None if is_whole else (known, call)
 
     def _take_usage(self, known: KnownCall, usage: Usage | None) -> None:
         if (correction := known.take_usage(usage)) is not None:
