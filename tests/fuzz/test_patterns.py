@@ -4,8 +4,8 @@ Nothing here is timed: on these inputs a quadratic pattern needs hours, and runs
 """
 
 import importlib
-import pkgutil
 import re
+from pathlib import Path
 
 import pytest
 
@@ -35,7 +35,13 @@ UNITS = [
     "eyJ",
     "://a",
 ]
-MODULES = (each.name for each in pkgutil.walk_packages(spinwatch.__path__, "spinwatch.") if "__main__" not in each.name)
+PACKAGE = Path(spinwatch.__file__).parent
+# Only those that import `re`, since others need a framework that may not be installed.
+MODULES = [
+    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
+    for path in sorted(PACKAGE.rglob("*.py"))
+    if b"\nimport re\n" in path.read_bytes()
+]
 PATTERNS = {
     f"{module}.{name}": value
     for module in MODULES
