@@ -114,7 +114,7 @@ class RunUpdates:
             else:
                 receipts.append(Receipt(place))
                 unmatched.append(self._as_waiting(verdict))
-        self.unmatched += len(self._tx.waiting.add(unmatched))
+        self.unmatched += self._tx.waiting.add(unmatched)
         for position, own in taken.items():
             after[position] = self._judge(stored[position], own)
         self._flush()

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
 import msgspec
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import Connection, delete, func, select
 
 from spinwatch.model.spans import trace_hex
 from spinwatch.model.verdicts import LateVerdict
@@ -22,10 +22,10 @@ class WaitingVerdicts:
     def __init__(self, db: Connection) -> None:
         self._db = db
 
-    def add(self, verdicts: Collection[LateVerdict]) -> list[LateVerdict]:
-        """Keep each once, and return those that were new."""
+    def add(self, verdicts: Collection[LateVerdict]) -> int:
+        """Keep each once, and return how many were new."""
         if not verdicts:
-            return []
+            return 0
         last = last_position(self._db, waiting)
         rows = []
         for position, verdict in enumerate(verdicts, last + 1):
@@ -36,12 +36,14 @@ class WaitingVerdicts:
             }
             rows.append({"position": position, **key, "body": body})
         insert_new(self._db, waiting, rows)
-        new = self._db.scalars(select(waiting.c.body).where(waiting.c.position > last)).all()
-        self._db.execute(delete(waiting).where(waiting.c.position <= last + len(new) - _KEPT))
-        return list(map(_decode, new))
+        new = self._db.execute(select(func.count()).where(waiting.c.position > last)).scalar_one()
+        self._db.execute(delete(waiting).where(waiting.c.position <= last + new - _KEPT))
+        return new
 
-    def of_traces(self, trace_ids: Iterable[int] | None = None) -> dict[int, LateVerdict]:
+    def of_traces(self, trace_ids: Collection[int] | None = None) -> dict[int, LateVerdict]:
         """Without `trace_ids`, all of them."""
+        if trace_ids is not None and not trace_ids:
+            return {}
         query = select(waiting.c.position, waiting.c.body).order_by(waiting.c.position)
         if trace_ids is not None:
             query = query.where(waiting.c.trace_id.in_(list(map(trace_hex, trace_ids))))
