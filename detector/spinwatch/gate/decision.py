@@ -81,13 +81,18 @@ class RunGate:
         return GateState(
             spans=self._spans.saved(current_from=self._freshness.last_work),
             freshness=self._freshness.saved(),
-            workers=frozenset(self._workers),
+            workers=self.workers,
             verdicts=tuple(self._latest.values()),
             only_read=not (self._may_have_written or self._tool_is_due),
             clock_lead=self._clock_lead,
             lost_a_pass=self._lost_a_pass,
             response_id=self._response_id,
         )
+
+    @property
+    def workers(self) -> frozenset[str | None]:
+        """The models that did the work. None stands for one that is unknown."""
+        return frozenset(self._workers)
 
     @property
     def first_start(self) -> float:

@@ -12,6 +12,7 @@ from spinwatch.engine.run import Repeats
 from spinwatch.guard.handoff import Handoff
 from spinwatch.model.findings import Finding, Severity, leading
 from spinwatch.model.rulings import Rung, notice, refusal
+from spinwatch.signals.repetition import MODEL
 from spinwatch.text.basics import clip, plural, printable
 
 StopReason = Literal["budget", "no_progress", "requested"]
@@ -177,7 +178,7 @@ def _repetition(situation: Situation) -> Finding | None:
 def _tool_of(finding: Finding) -> str | None:
     """The subject of a finding about a model's own words is "the model"."""
     subject = finding.evidence.subject
-    return subject if finding.signal == "repetition" and subject != "the model" else None
+    return subject if finding.signal == "repetition" and subject != MODEL else None
 
 
 def _facts(finding: Finding) -> str:

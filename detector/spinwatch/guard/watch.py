@@ -46,7 +46,7 @@ class Watch:
         if self._checks == _BLIND_CHECKS and not (self._section.steps or self.attempts.rounds):
             self._detector.errors.once("blind guard", _BLIND)
         if self.attempts.rounds and not self.attempts.asked:
-            for note in shared_family_notes(self._section.gate.saved().workers, self.attempts, self._settings):
+            for note in shared_family_notes(self._section.gate.workers, self.attempts, self._settings):
                 self._detector.errors.once(note, note)
         self.attempts.asked = True
 

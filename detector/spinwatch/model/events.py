@@ -22,7 +22,7 @@ STOP_REQUESTED = "spinwatch.stop.requested"
 KEPT_EVENTS = frozenset({REFLECTION_ENTRY, REFLECTION_WITHDRAWN, HANDOFF, STOP_REQUESTED})
 """Those that are stored, and that no queue drops."""
 
-_LAST_SECOND = 253_402_300_799  # of the year 9999, the last that `datetime` can show
+LAST_SECOND = 253_402_300_799  # of the year 9999, the last that `datetime` can show
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,5 +80,5 @@ def event_about(run: RunRecord, name: str, event_id: str, data: Mapping[str, Any
 
 
 def iso_time(seconds: float) -> str:
-    moment = datetime.fromtimestamp(min(max(seconds, 0), _LAST_SECOND), UTC)
+    moment = datetime.fromtimestamp(min(max(seconds, 0), LAST_SECOND), UTC)
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")

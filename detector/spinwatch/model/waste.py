@@ -11,14 +11,13 @@ from itertools import accumulate, pairwise
 from msgspec import Struct
 from msgspec.structs import astuple
 
+from spinwatch.model.events import LAST_SECOND
 from spinwatch.model.findings import Finding
 from spinwatch.model.runs import RunRecord
 from spinwatch.model.steps import Usage
 
 HOUR = 3_600
 DAY = 24 * HOUR
-# The end of the year 9999. A span's clock can say anything, and a date cannot be later.
-_LATEST = 253_402_300_799
 
 
 class Symptom(Struct, frozen=True):
@@ -96,8 +95,8 @@ def usage_by_model(run: RunRecord, tokens: int) -> dict[str, Usage]:
 
 
 def start_of(time: float, seconds: int) -> int:
-    """The start of the hour or the UTC day that holds a time."""
-    return int(min(max(time, 0), _LATEST) // seconds * seconds)
+    """The start of the hour or the UTC day that holds a time. A span's clock can say anything."""
+    return int(min(max(time, 0), LAST_SECOND) // seconds * seconds)
 
 
 def _tallies(run: RunRecord, symptom: Symptom, tokens: int) -> list[Tally]:

@@ -71,11 +71,8 @@ class Card(Struct, frozen=True):
     def findings(self) -> list[ShownFinding]:
         """Those that hold now come first."""
         run = self.run
-        shown = []
-        for finding in most_severe_first(run.active):
-            since = finding.evidence.since_step
-            steps = (each.step for each in run.findings if each.signal == finding.signal and each.step >= since)
-            shown.append(ShownFinding(finding, min(steps, default=finding.step), holds=run.open))
+        active = most_severe_first(run.active)
+        shown = [ShownFinding(each, run.first_raised(each).step, holds=run.open) for each in active]
         return shown + [ShownFinding(each.last, each.first.step, holds=False) for each in run.episodes]
 
     @property

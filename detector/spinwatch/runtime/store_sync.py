@@ -23,6 +23,7 @@ from spinwatch.model.events import Event
 from spinwatch.model.runs import RunRecord
 from spinwatch.model.steps import Evaluation
 from spinwatch.model.verdicts import LateVerdict
+from spinwatch.model.waste import DAY
 from spinwatch.runtime.export_queue import suppress_instrumentation
 from spinwatch.runtime.on_call import RUNS_WITH_ACTIONS, ActionsInForce, GuardsSeen
 from spinwatch.runtime.store_backlog import BATCH, Backlog, Batch, Item, part_key
@@ -47,7 +48,6 @@ _MAX_WANTED = 10_000
 # Each takes a query, and an answer is of use only until its run has settled.
 _MAX_WANTED_TURNS = 100
 _TEMPORARY_BYTES = 16 * 2**20
-_DAY = 86_400
 
 
 class Results(Struct):
@@ -275,7 +275,7 @@ class StoreSync:
         now = time.time()
         limits = self._limits()
         is_over_a_limit = (
-            status.run_bytes > limits.max_bytes or now - (status.oldest or now) > limits.max_age_days * _DAY
+            status.run_bytes > limits.max_bytes or now - (status.oldest or now) > limits.max_age_days * DAY
         )
         return (
             is_over_a_limit

@@ -15,6 +15,7 @@ from spinwatch.errors import UserError
 from spinwatch.model.actions import RunId
 from spinwatch.model.runs import RunRecord
 from spinwatch.model.spans import span_hex, trace_hex
+from spinwatch.model.waste import DAY
 from spinwatch.settings.storage import History
 from spinwatch.storage.notes import RUN_BYTES, Notes
 from spinwatch.storage.run_names import FINGERPRINTS, Kind, names_of
@@ -30,7 +31,6 @@ _BYTES_PER_SPAN = 38
 _AT_ONCE = 1_000
 _LAST_SPANS = 6
 _LARGEST = 2**53
-_DAY = 86_400
 _TURNS = 32
 _STORED = select(*runs.c["position", "saved", "updated", "owner", "expires", "size", "body"])
 _decode = msgspec.json.Decoder(RunRecord).decode
@@ -173,7 +173,7 @@ class Runs:
         """Remove the oldest runs that are past a limit. Returns how many went for lack of room, before their time."""
         self.flush()
         excess = Notes(self._db).number(RUN_BYTES) - limits.max_bytes
-        too_old = now - limits.max_age_days * _DAY
+        too_old = now - limits.max_age_days * DAY
         # A run that a detector still has stays until it is over.
         oldest = _STORED.where(runs.c.owner.is_(None)).order_by(runs.c.saved, runs.c.position)
         if excess > 0:

@@ -9,7 +9,7 @@ from functools import lru_cache
 import msgspec
 import xxhash
 
-from spinwatch.text.basics import encode, parse_json
+from spinwatch.text.basics import digest, encode, parse_json
 
 _DIGITS = string.digits.encode()
 _HEX_DIGITS = string.hexdigits.encode()
@@ -67,7 +67,7 @@ def without_digits(text: str) -> bytes:
 
 
 def call_digest(tool: str, plain_arguments: str) -> int:
-    return xxhash.xxh3_64_intdigest(encode(f"{tool}\n{plain_arguments}"))
+    return digest(f"{tool}\n{plain_arguments}")
 
 
 def plain_call(arguments: str) -> str:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import string
 from zlib import crc32
 
 from spinwatch.text.basics import encode, ends
+from spinwatch.text.masking import without_digits
 
 # Of a longer text only the two ends are read. So that it is never all seen, this share of it counts as new.
 _READ_CHARS = 8_500
@@ -16,7 +16,6 @@ _OTHER_BREAKS = (b'",', b"}", b"]", b". ", "。".encode())
 _FEW_LINES = 12
 # There are so few shorter pieces that fresh texts share them by chance.
 _MIN_PIECE_BYTES = 7
-_DIGITS = string.digits.encode()
 _SAMPLES = 10
 # About two words, in ASCII and in other scripts.
 _SAMPLE_CHARS = 12
@@ -88,9 +87,9 @@ class RecentText:
 
 
 def _pieces(text: str, *, roughly: bool) -> list[bytes]:
-    data = encode(text)
     if roughly:
-        return [line for line in data.translate(None, _DIGITS).split(b"\n") if len(line) % 2]
+        return [line for line in without_digits(text).split(b"\n") if len(line) % 2]
+    data = encode(text)
     if len(data) > _LINE_BYTES * data.count(b"\n"):
         for mark in _OTHER_BREAKS:
             data = data.replace(mark, b"\n")

@@ -89,7 +89,7 @@ class Api:
     def detail(self, request: Request, run_id: RunId) -> Detail:
         """One run, with its content only if this request may read that."""
         card = self.catalogue.find(run_id, self._redact(request))
-        guard = self._actions.guard_of(card.run.id) if card.run.state == "open" else None
+        guard = self._actions.guard_of(card.run.id) if card.run.open else None
         return Detail(
             card=card,
             actions=self._actions.on([card.run.id])[card.run.id],

@@ -101,7 +101,7 @@ class Detail(Row, frozen=True):
         if self.overrun:
             return self.card.run.open
         should_stop = self.card.run.looping or self.stop is not None
-        return should_stop and self.card.run.state == "open" and not (self.guard_is_checking or self.picked_up)
+        return should_stop and self.card.run.open and not (self.guard_is_checking or self.picked_up)
 
     @property
     def stopping(self) -> str:

@@ -138,7 +138,7 @@ class Run:
 
     def add_missed_turns(self, times: int) -> list[Change]:
         """Hear that so many turns in a row, this one included, failed alike, and that other processes saw some."""
-        self._signals.add_missed_turns(times, self._observation(None, self.end, self.end, self._settings))
+        self._signals.add_missed_turns(times, self._totals_now())
         return self._review()
 
     def name_after(self, span: Step, ancestors: Sequence[Ancestor]) -> None:
@@ -359,7 +359,7 @@ class Run:
         self._in_force = self._context.settings
         self._settings = self._context.settings_for(self._names.task_type)
         self._learn_median()
-        self._signals.reconsider(self._observation(None, self.end, self.end, self._settings))
+        self._signals.reconsider(self._totals_now())
 
     def _learn_names(self, step: Step, attribution: Attribution) -> bool:
         """Returns whether they may have changed."""
@@ -454,8 +454,7 @@ class Run:
         wasted_before = findings.wasted_tokens
         flagged_before = self.flagged
         if totals_changed:
-            end = self._lifetime.end
-            self._signals.observe_whole(self._observation(None, end, end, self._settings))
+            self._signals.observe_whole(self._totals_now())
         changes = self._signals.review(self._finding, self._whole.tokens.total)
         if findings.raised or findings.severity:
             task = self._task_counters()
@@ -578,6 +577,11 @@ class Run:
         if self._task is None:
             self._task = self._context.counters.task(self.service, self.task_type)
         return self._task
+
+    def _totals_now(self) -> Observation:
+        """An observation of the run as it stands, with no step."""
+        end = self._lifetime.end
+        return self._observation(None, end, end, self._settings)
 
     def _observation(
         self, step: ModelCall | ToolCall | Score | None, start: float, end: float, settings: Settings

@@ -7,7 +7,8 @@
 from __future__ import annotations
 
 from spinwatch.signals.repetition.reruns import Reruns
+from spinwatch.signals.repetition.sentences import MODEL
 from spinwatch.signals.repetition.signal import Repetition
 from spinwatch.signals.repetition.weights import SHIPPED, Weights
 
-__all__ = ["SHIPPED", "Repetition", "Reruns", "Weights"]
+__all__ = ["MODEL", "SHIPPED", "Repetition", "Reruns", "Weights"]

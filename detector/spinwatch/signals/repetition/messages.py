@@ -143,10 +143,11 @@ class Messages:
             return MessageKind.HANDED_ON
         if len(text) > _KEPT_CHARS or text == before:
             return MessageKind.NEW  # unless it is a repeated one, an equal text has other instructions
-        if abs(len(text) - len(before)) < _MIN_REPLY_CHARS and without_digits(mask(text)) == without_digits(
-            mask(before)
-        ):
-            return MessageKind.REPEATED if mask(text) == mask(before) else MessageKind.RENUMBERED
+        if abs(len(text) - len(before)) < _MIN_REPLY_CHARS:
+            masked = mask(text)
+            masked_before = mask(before)
+            if without_digits(masked) == without_digits(masked_before):
+                return MessageKind.REPEATED if masked == masked_before else MessageKind.RENUMBERED
         unheard = {word for word in words(text) - words(before) if not word.isdecimal()}
         # If the message before is unknown, the agent may have taken its words from there.
         if not (unheard and before and self._replies[0]):

@@ -105,7 +105,7 @@ class FeatureMeter:
         if is_rest and len(call.result or "") <= _SHORT_CHARS:
             return None
         self._pace.work(now.end if is_rest else now.start, now.end)
-        if call.result is None and call.state is None:
+        if not call.has_result:
             self._last = _Last.GOT_AN_UNKNOWN_RESULT
             self.path.steps = None
             return None

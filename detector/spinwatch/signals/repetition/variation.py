@@ -93,8 +93,8 @@ def is_remark(arguments: str, *, alone: bool = False) -> bool:
     text = arguments[:_READ_CHARS]
     if _CODE.search(text) or len(_WORDS.findall(text)) < _SENTENCE_WORDS:
         return False
-    fields = parse_json(arguments)
-    return not (alone and isinstance(fields, dict) and len(fields) > 1)
+    fields = parse_json(arguments) if alone else None
+    return not (isinstance(fields, dict) and len(fields) > 1)
 
 
 def is_command(arguments: str) -> bool:
