@@ -6,17 +6,28 @@ import logging
 import traceback
 from collections import Counter
 from collections.abc import Callable, Iterable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from spinwatch.bounded import BoundedDict
 from spinwatch.errors import UserError
+from spinwatch.forks import forks
 from spinwatch.text.basics import printable
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-log = logging.getLogger("spinwatch")
 _KINDS = 256
+
+
+class _Log(logging.LoggerAdapter[logging.Logger]):
+    """Spinwatch's logger. A child that was forked in the middle of a line could never write to that stream."""
+
+    def log(self, level: int, msg: object, *args: object, **kwargs: Any) -> None:
+        with forks.postponed():
+            self.logger.log(level, msg, *args, stacklevel=2, **kwargs)
+
+
+log = _Log(logging.getLogger("spinwatch"))
 
 
 class ErrorLog:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import netrc  # noqa: F401 - or `requests` would import it in the middle of a request, where a fork could fall
 import os
 from typing import Any
 from urllib.parse import urlsplit
@@ -12,6 +13,7 @@ from opentelemetry.sdk.resources import SERVICE_NAME, Resource
 from spinwatch import Event, Settings
 from spinwatch.bounded import BoundedDict
 from spinwatch.errors import UserError
+from spinwatch.forks import forks
 from spinwatch.sdk.logs import logs_module
 
 _SERVICES = 64
@@ -61,9 +63,10 @@ class OtlpExporter:
         if self._provider is not None:
             return self._provider.get_logger("spinwatch")
         if service not in self._loggers:
-            self._sender = self._sender or _Sender(_log_exporter(self._endpoint))
-            resource = Resource.create({SERVICE_NAME: service})
-            provider = logs_module("opentelemetry.sdk").LoggerProvider(resource=resource, shutdown_on_exit=False)
+            with forks.postponed_for_import():
+                self._sender = self._sender or _Sender(_log_exporter(self._endpoint))
+                sdk = logs_module("opentelemetry.sdk")
+            provider = sdk.LoggerProvider(resource=Resource.create({SERVICE_NAME: service}), shutdown_on_exit=False)
             provider.add_log_record_processor(self._sender)
             self._loggers.put(service, provider.get_logger("spinwatch"))
         return self._loggers[service]

@@ -15,9 +15,9 @@ from sqlalchemy import Engine, event
 from spinwatch import Guard
 from spinwatch.demo.agent import Agent
 from spinwatch.errors import StoreError
+from spinwatch.forks import forks
 from spinwatch.reflections.workflow import Workflow
 from spinwatch.runtime import store_backlog, store_sync
-from spinwatch.storage.forks import open_connections
 from spinwatch.storage.store import MAX_TRANSACTIONS
 from spinwatch_exporters.journal import JournalExporter
 from spinwatch_exporters.webhook import WebhookExporter
@@ -197,9 +197,9 @@ def test_a_fork_does_not_wait_for_a_writer_that_waits_for_a_lock(tmp_path):
         waiting = writer.submit(write)
         for _ in range(10):
             time.sleep(0.02)
-            open_connections.before_fork()
-            assert (open_connections._open, waiting.done()) == (0, False)
-            open_connections.after_fork()
+            forks.before()
+            assert (forks._patience, waiting.done()) == ({}, False)
+            forks.after_in_parent()
         other.rollback()
         waiting.result()
 

@@ -8,6 +8,7 @@ from functools import lru_cache
 
 from msgspec import Struct
 
+from spinwatch.forks import forks
 from spinwatch.model.costs import BilledModel
 from spinwatch.model.steps import Usage
 from spinwatch.settings import Price
@@ -100,7 +101,8 @@ def _list_price(key: str) -> Price | None:
     may_be_self_hosted = model.network or routed or ":" in name
     if _CLOSED_WEIGHTS.match(name) or not may_be_self_hosted:
         offers.append((None, name))
-    return next(filter(None, (_look_up(*offer) for offer in offers)), None)
+    with forks.postponed_for_import():  # the package imports its prices at the first look-up
+        return next(filter(None, (_look_up(*offer) for offer in offers)), None)
 
 
 def _look_up(provider: str | None, model: str) -> Price | None:

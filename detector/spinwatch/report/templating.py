@@ -9,6 +9,7 @@ from functools import cache
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
 
+from spinwatch.forks import forks
 from spinwatch.model.events import iso_time
 from spinwatch.report import charts
 from spinwatch.report.overview import trend, wasted_in
@@ -22,7 +23,9 @@ _JUST_NOW_SECONDS = 2
 
 
 def render(template: str, **values: Any) -> str:
-    return _environment().get_template(template).render(values)
+    with forks.postponed_for_import():
+        compiled = _environment().get_template(template)
+    return compiled.render(values)
 
 
 def duration(seconds: float) -> str:

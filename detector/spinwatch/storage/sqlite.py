@@ -13,13 +13,15 @@ from sqlalchemy import Connection, Engine, NullPool, create_engine
 from sqlalchemy.exc import OperationalError
 
 from spinwatch.errors import StoreError
-from spinwatch.storage.forks import open_connections
+from spinwatch.forks import forks
 from spinwatch.storage.privacy import make_private, make_state_folder
 from spinwatch.storage.schema import VERSION
 from spinwatch.storage.store import Access, Store
 
 FILE_NAME = "journal.sqlite3"
 _RETRY_SECONDS = 0.01
+# For each connection to a file, the id of the process that opened it.
+_openers: list[int] = []
 
 
 class FileStore(Store):
@@ -45,13 +47,13 @@ class FileStore(Store):
     @contextmanager
     def _connect(self, *, write: bool) -> Iterator[tuple[Connection, int]]:
         """It waits for a lock with no connection open, so that a fork need not wait too."""
-        if open_connections.inherited:
+        if set(_openers) - {os.getpid()}:
             raise StoreError(f"{self.name}: this process was forked during a transaction, so it cannot use the file")
         deadline = time.monotonic() + self._patience
         while True:
             begun = False
             try:
-                with open_connections.one_more(to_file=True):
+                with _kept_from_forks():
                     if write:
                         self._make_file()
                     with self._engine.connect() as db:
@@ -78,3 +80,14 @@ class FileStore(Store):
             db.exec_driver_sql("PRAGMA journal_mode = WAL")
         db.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
         return int(db.exec_driver_sql("PRAGMA user_version").scalar_one())
+
+
+@contextmanager
+def _kept_from_forks() -> Iterator[None]:
+    """Surrounds a connection. SQLite notes its locks in memory, so a child that inherits one could damage the file."""
+    with forks.postponed():
+        _openers.append(pid := os.getpid())
+        try:
+            yield
+        finally:
+            _openers.remove(pid)

@@ -16,8 +16,8 @@ from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
 
 from spinwatch.error_log import describe
 from spinwatch.errors import LaterStoreError, StoreError
+from spinwatch.forks import forks
 from spinwatch.storage import migration
-from spinwatch.storage.forks import open_connections
 from spinwatch.storage.schema import VERSION
 from spinwatch.storage.transaction import Transaction
 
@@ -162,7 +162,7 @@ class MemoryStore(Store):
 
     @contextmanager
     def _connect(self, *, write: bool) -> Iterator[tuple[Connection, int]]:
-        with self._lock, open_connections.one_more(), self._engine.connect() as db:
+        with self._lock, forks.postponed(), self._engine.connect() as db:
             db.exec_driver_sql("BEGIN")
             yield db, db.exec_driver_sql("PRAGMA user_version").scalar_one()
 

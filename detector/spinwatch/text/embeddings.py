@@ -8,6 +8,7 @@ from typing import Any
 
 from spinwatch.bounded import BoundedDict
 from spinwatch.errors import UserError
+from spinwatch.forks import forks
 from spinwatch.settings import Settings
 from spinwatch.text.basics import digest, ends, printable
 from spinwatch.text.similarity import COMPARED_CHARS, Similarity, word_similarity
@@ -23,7 +24,10 @@ _PARAPHRASE = 0.85
 
 def similarity_for(settings: Settings) -> Similarity:
     """May download and load a model, so it is never called on the host's thread."""
-    return SentenceModel(settings.embeddings) if settings.embeddings else word_similarity
+    if not settings.embeddings:
+        return word_similarity
+    with forks.postponed_for_import():
+        return SentenceModel(settings.embeddings)
 
 
 class SentenceModel:

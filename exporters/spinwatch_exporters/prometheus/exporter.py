@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import sys
 import time
@@ -19,7 +18,7 @@ from prometheus_client.registry import Collector
 from spinwatch import Event, Settings
 from spinwatch.bounded import BoundedDict
 from spinwatch.engine.publishing import Snapshot, TaskKey
-from spinwatch.error_log import ErrorLog
+from spinwatch.error_log import ErrorLog, log
 from spinwatch.model.events import LOOP_DETECTED, LOOP_RESOLVED
 from spinwatch.report.prices import cost_of, dollars
 from spinwatch.runtime.detector import Detector
@@ -34,7 +33,6 @@ from spinwatch_exporters.prometheus.spending import Spending
 from spinwatch_exporters.prometheus.workers import SharedPort
 
 _ENDED_RUNAWAYS = 1_024
-_log = logging.getLogger("spinwatch")
 # A registry shows one detector, so that installing again does not double every series.
 _registered: weakref.WeakKeyDictionary[CollectorRegistry, weakref.ref[Collector]] = weakref.WeakKeyDictionary()
 
@@ -104,7 +102,7 @@ class PrometheusExporter(Collector):
         if self._shared is not None:
             self._shared.start()
         elif self._port is not None and self._is_forked:
-            _log.warning(
+            log.warning(
                 "spinwatch: this forked process is missing from its parent's /metrics; "
                 "let install() open the port, or send the spans to `spinwatch serve`"
             )
@@ -148,7 +146,7 @@ class PrometheusExporter(Collector):
                 WorkerGroup(settings), port, self._own_metrics, self._errors, given.slow_step_seconds
             )
         except OSError as error:
-            _log.warning(
+            log.warning(
                 "spinwatch: %s will show this process alone, and no other worker (%s); set TMPDIR to a writable folder",
                 given.address,
                 error,

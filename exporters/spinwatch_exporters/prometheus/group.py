@@ -57,8 +57,8 @@ class WorkerGroup:
 
 
 def create(path: Path) -> BinaryIO:
-    """Open a file for writing, which only this user can read."""
-    return open(path, "wb", opener=partial(os.open, mode=stat.S_IRUSR | stat.S_IWUSR))
+    """Make a file to lock, which only this user can read. It has no buffer, so a forked child can always close it."""
+    return open(path, "wb", buffering=0, opener=partial(os.open, mode=stat.S_IRUSR | stat.S_IWUSR))
 
 
 def try_lock(descriptor: int) -> bool:

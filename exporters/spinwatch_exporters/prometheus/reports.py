@@ -19,6 +19,7 @@ from msgspec import Struct
 from prometheus_client import Metric
 from prometheus_client.samples import Exemplar
 
+from spinwatch.forks import forks
 from spinwatch_exporters.prometheus import fingerprints
 from spinwatch_exporters.prometheus.group import create, try_lock
 
@@ -89,9 +90,10 @@ class Reports:
     def write(self, families: Iterable[Metric]) -> None:
         """If this raises OSError, `merged` still has the new values."""
         self._own = _Report(_samples_of(families), time.time())
-        file = _replace(self._path, self._own)
-        self.close()
-        self._file = file
+        with forks.postponed():
+            file = _replace(self._path, self._own)
+            self.close()
+            self._file = file
 
     def close(self) -> None:
         """Let the lock go. A forked child calls this too, or its parent would seem to live as long as it does."""
@@ -129,7 +131,7 @@ class Reports:
         living = []
         ended = {}
         for path in self._other_workers():
-            with path.open("rb") as file:
+            with forks.postponed(), path.open("rb") as file:
                 # A file that was replaced since it was opened is unlocked too, but has no name left.
                 if try_lock(file.fileno()) and os.fstat(file.fileno()).st_nlink:
                     ended[path.name] = _decode(file.read())
@@ -155,8 +157,7 @@ def _replace(path: Path, report: _Report) -> BinaryIO:
     file = create(draft)
     try:
         try_lock(file.fileno())
-        file.write(msgspec.msgpack.encode(report))
-        file.flush()
+        draft.write_bytes(msgspec.msgpack.encode(report))
         draft.replace(path)
     except OSError:
         draft.unlink(missing_ok=True)

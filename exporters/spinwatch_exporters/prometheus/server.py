@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import logging
 import socket
 import socketserver
 import threading
@@ -11,11 +10,12 @@ from typing import Any
 from wsgiref.simple_server import WSGIRequestHandler, WSGIServer
 from wsgiref.types import WSGIApplication
 
+from spinwatch.error_log import log
+from spinwatch.forks import forks
 from spinwatch.settings import split_address
 
 # A browser keeps up to six open, beside the scrapers.
 _CONNECTIONS = 32
-_log = logging.getLogger("spinwatch")
 
 
 class Port:
@@ -36,11 +36,12 @@ class Port:
         if self._server is not None:
             return
         try:
-            server = self._server = _Server(self._address, lambda *request: self.app(*request))
+            with forks.postponed():
+                server = self._server = _Server(self._address, lambda *request: self.app(*request))
         except OSError as error:
             if not (quietly or self._has_complained):
                 self._has_complained = True
-                _log.error(
+                log.error(
                     "spinwatch: cannot serve /metrics on %s (%s), so no alert can fire; detection goes on. "
                     "Set SPINWATCH_PROMETHEUS_ADDRESS to a free port",
                     self._address,
@@ -92,7 +93,7 @@ class _Server(socketserver.ThreadingMixIn, WSGIServer):
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         """A client that hangs up is no reason to write to the host's stderr."""
-        _log.debug("spinwatch: a request to the metrics port failed", exc_info=True)
+        log.debug("spinwatch: a request to the metrics port failed", exc_info=True)
 
 
 class _QuietHandler(WSGIRequestHandler):

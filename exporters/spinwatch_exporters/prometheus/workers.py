@@ -9,6 +9,7 @@ from typing import BinaryIO
 from prometheus_client import Metric
 
 from spinwatch.error_log import ErrorLog
+from spinwatch.forks import forks
 from spinwatch_exporters.prometheus.group import WorkerGroup, create, try_lock
 from spinwatch_exporters.prometheus.reports import Reports
 from spinwatch_exporters.prometheus.server import Port
@@ -90,11 +91,12 @@ class SharedPort:
                 self._reports.retire()
 
     def _take_turn(self) -> bool:
-        file = create(self.group.folder / "port")
-        if try_lock(file.fileno()):
-            self._turn = file
-        else:
-            file.close()
+        with forks.postponed():
+            file = create(self.group.folder / "port")
+            if try_lock(file.fileno()):
+                self._turn = file
+            else:
+                file.close()
         return self._turn is not None
 
     def _report_to_others(self) -> None:
