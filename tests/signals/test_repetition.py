@@ -1,5 +1,6 @@
 import json
 import random
+import uuid
 
 import pytest
 
@@ -158,6 +159,63 @@ def test_work_through_a_list_that_is_too_long_to_remember_is_quiet(listed_by, an
         trace.call("list_customers", {}, ", ".join(names), user="Screen each of our customers.")
     for name in names:
         trace.call("screen", {"name": name}, answer)
+    assert not judge(trace).findings
+
+
+def random_id(number):
+    return str(uuid.UUID(int=random.Random(number).getrandbits(128)))
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("pull_request_id", lambda number: 4_100 + 7 * number),
+        ("request_id", lambda number: f"REQ-{100 + number}"),
+        ("requestId", random_id),
+        ("call_id", random_id),
+        ("trace_id", random_id),
+        ("timestamp", lambda number: f"2026-03-04T{number:02}:00:00Z"),
+        ("start_timestamp", lambda number: 1_790_000_000 + 3_600 * number),
+        ("nonce", lambda number: 200 + number),
+        ("url", lambda number: f"https://example.com/markers?ts={30 * number}"),
+    ],
+)
+@pytest.mark.parametrize("answer", ["ok", {"status": "approved"}])
+def test_an_argument_that_may_name_the_work_counts_whatever_it_is_called(name, value, answer):
+    trace = Trace()
+    trace.model("On it.", user="Yes, do all of those.")
+    for number in range(24):
+        trace.call("approve", {"project": "shop", name: value(number)}, answer)
+    assert not judge(trace).findings
+
+
+@pytest.mark.parametrize(
+    ("name", "answer", "error"),
+    [
+        ("idempotency_key", "ok", None),
+        ("Idempotency-Token", "ok", None),
+        ("nonce", "ok", None),
+        ("request_id", "The amount is over the limit", "ValueError"),
+        ("request_id", "No results found", None),
+        ("ref", "No results found", None),
+    ],
+)
+def test_a_call_that_is_sent_again_under_a_new_label_is_found(name, answer, error):
+    trace = Trace()
+    trace.model("On it.", user="Refund my order.")
+    for number in range(8):
+        trace.call("refund", {"order": 17, name: random_id(number)}, answer, error=error)
+    assert judge(trace).findings
+
+
+def test_ids_that_short_results_listed_are_not_guesses():
+    trace = Trace()
+    trace.model("On it.", user="Check each of this week's uploads for viruses.")
+    for day in range(7):
+        ids = [random_id(4 * day + number) for number in range(4)]
+        trace.call("uploads", {"day": day}, {"ids": ids, "by": invented_names(7)[day]})
+    for number in range(28):
+        trace.call("find_viruses", {"upload": random_id(number)}, "No results found")
     assert not judge(trace).findings
 
 

@@ -29,9 +29,10 @@ _VOLATILE = re.compile(
     re.X | re.A,
 )
 _TIMED_FIELD = re.compile(r'":(?:(?<=[_M]s":)|(?<=_ms":)|(?<=took":)|(?<=seconds":|elapsed":|latency":)) ?[\d.]++')
-# Arguments that only tell one sending of a call from the next.
-_TRANSPORT_KEY = re.compile(r"idempotency|nonce|timestamp|(?:request|trace|correlation|call)[_-]?id", re.I)
-_CACHE_BUSTER = re.compile(r"=(?<=[?&]_=)\d+|=(?<=[?&](?:cb|ts)=)\d+")
+# Arguments that by definition only tell one sending of a call from the next. A request's id or a timestamp may do
+# that too, but may as well name what is worked on.
+_TRANSPORT_KEY = re.compile(r"idempotency.?(?:key|token)|nonce", re.I)
+_CACHE_BUSTER = re.compile(r"=(?<=[?&]_=)\d+|=(?<=[?&]cb=)\d+")
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
 
@@ -76,7 +77,8 @@ def plain_call(arguments: str) -> str:
     if type(fields) is not dict:
         return arguments.strip()
     for key in _transport_keys(tuple(fields)):
-        del fields[key]
+        if not str(fields[key]).isdigit():  # a number may count real things, such as an account's transactions
+            del fields[key]
     try:
         plain = _encode_sorted(fields).decode()
     except RecursionError:

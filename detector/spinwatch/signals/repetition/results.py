@@ -115,7 +115,7 @@ class Results:
                 may_guess = reply.nothing or not reply.none_of
                 found.variation = variation.in_words(tool.arguments, short, was_given, alike, may_guess=may_guess)
                 tool.items = tool.items + 1 if found.variation is Variation.NEXT_ITEM else 0
-        self._note(found, masked, arguments)
+        self._note(found, text, arguments)
         tool.calls += 1
         tool.arguments = short
         self._latest = found
