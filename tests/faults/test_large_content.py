@@ -1,5 +1,6 @@
 """What waits for something else is bounded in bytes, whatever its size and shape."""
 
+import json
 import tracemalloc
 
 import pytest
@@ -15,6 +16,7 @@ from spinwatch.error_log import ErrorLog
 from spinwatch.model.spans import LogRecord, SpanEvent
 from spinwatch.model.steps import Evaluation
 from spinwatch.pipeline import Pipeline
+from tests.support.judging import judge
 from tests.support.traces import Trace
 
 BOUND = 1_000_000
@@ -65,6 +67,44 @@ def test_large_lone_calls_are_judged_early_and_none_is_lost(pipeline, side):
     assert bytes_held(add, 40) < 4 * BOUND
     pipeline.engine.flush()
     assert pipeline.engine.counters.steps == 42
+
+
+def asks_to_write(trace, text, files=1):
+    requests = [
+        {"type": "tool_call", "name": "write", "id": f"call-{number}", "arguments": {"body": text[::files]}}
+        for number in range(files)
+    ]
+    return trace.model(**{"gen_ai.output.messages": json.dumps([{"role": "assistant", "parts": requests}])})
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        asks_to_write,
+        lambda trace, text: asks_to_write(trace, text, files=21),
+        lambda trace, text: trace.model(user=text),
+    ],
+)
+def test_a_run_keeps_little_of_a_long_call_whose_next_record_never_comes(pipeline, call):
+    lineage = Lineage(lambda *_: None, pipeline.reader.ancestor)
+
+    def add(number):
+        trace = Trace(start=number * 10.0)
+        trace.call("read", number, "ok")
+        call(trace, f"{number} {'word ' * 60_000}")
+        for span in trace.steps:
+            pipeline.add_span(span, lineage)
+
+    assert bytes_held(add, 40) < 40 * 100_000
+
+
+@pytest.mark.parametrize("differs", [False, True])
+def test_long_arguments_that_only_the_model_recorded_are_told_apart_by_one_letter(differs):
+    trace = Trace()
+    for number in range(8):
+        asks_to_write(trace, f"{'word ' * 30_000} {'abcdefgh'[number * differs]} {'word ' * 30_000}")
+        trace.tool("write", None, "ok")
+    assert any("same call" in finding["summary"] for finding in judge(trace).findings) != differs
 
 
 def test_evaluations_whose_runs_never_come_are_let_go_and_counted(pipeline):

@@ -5,9 +5,14 @@ from __future__ import annotations
 from enum import Enum
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from spinwatch.engine.attribution import Attribution
 from spinwatch.model.steps import ModelCall, Step, ToolCall, Usage
+from spinwatch.text.basics import digest
+
+# The most that a run keeps of a call's text while it waits for the call's next record.
+WAITING_CHARS = 16_000
 
 
 class Recorded(Struct, gc=False):
@@ -82,3 +87,17 @@ class UsageCorrection(Struct, frozen=True):
     # False if `usage` replaces an estimate. True if it adds to a count, such as one that left the reasoning out.
     is_addition: bool = False
     billed_as: str | None = None
+
+
+def kept_for_reply(call: ModelCall) -> ModelCall:
+    """What is kept of a model call until a further record brings its reply. Its tool results have been handed on."""
+    prompt = replace(call.prompt, user_text=stand_in(call.prompt.user_text, WAITING_CHARS), results=())
+    return replace(call, prompt=prompt, reasoning=stand_in(call.reasoning, WAITING_CHARS))
+
+
+def stand_in(text: str | None, size: int) -> str | None:
+    """A text, or if it is longer than `size` its two ends and its digest, which still tell an exact repeat."""
+    if text is None or len(text) <= size:
+        return text
+    end = size // 4
+    return f"{text[:end]} … {digest(text)} … {text[-end:]}"

@@ -9,10 +9,9 @@ from spinwatch.bounded import BoundedDict
 from spinwatch.engine.attribution import Attribution
 from spinwatch.engine.calls.recent_calls import RecentCalls
 from spinwatch.engine.calls.records import Outline, filled, is_same_call, is_same_tool, outline_of
-from spinwatch.engine.merged import ModelNews, Recorded, Source, ToolNews
+from spinwatch.engine.merged import WAITING_CHARS, ModelNews, Recorded, Source, ToolNews, stand_in
 from spinwatch.engine.publishing import Counters
 from spinwatch.model.steps import UNNAMED_TOOL, Ancestor, Role, Step, ToolCall
-from spinwatch.text.basics import digest
 
 _RECENT_TOOLS = 16
 _PARALLEL_TOOLS = 256
@@ -86,7 +85,8 @@ class ToolCalls:
         for served in call.served:
             found.append(self._add_without_span(step, served, Source.PROVIDER))
         if call.requested:
-            self._requested.put(owner, call.requested)
+            share = max(WAITING_CHARS // len(call.requested), _KEPT_CHARS)
+            self._requested.put(owner, tuple([_shortened(each, share) for each in call.requested]))
         if news.is_first or call.requests_tools:
             self._asked_again = call.requests_tools
         return tuple(found)
@@ -186,14 +186,9 @@ def _tool_span_around(step: Step, attribution: Attribution) -> int:
     return top.parent_id
 
 
-def _shortened(call: ToolCall) -> ToolCall:
+def _shortened(call: ToolCall, size: int = _KEPT_CHARS) -> ToolCall:
     """A call that is kept in case another record lacks its content. It still tells an exact repeat."""
-    if len(call.arguments or "") + len(call.result or "") + len(call.state or "") <= _KEPT_CHARS:
+    if len(call.arguments or "") + len(call.result or "") + len(call.state or "") <= size:
         return call
-    return replace(
-        call, arguments=_stand_in(call.arguments), result=_stand_in(call.result), state=_stand_in(call.state)
-    )
-
-
-def _stand_in(text: str | None) -> str | None:
-    return text if text is None or len(text) <= _KEPT_CHARS else f"{text[: _KEPT_CHARS // 2]}… {digest(text)}"
+    arguments, result, state = (stand_in(text, size) for text in (call.arguments, call.result, call.state))
+    return replace(call, arguments=arguments, result=result, state=state)

@@ -11,7 +11,7 @@ from spinwatch.engine.attribution import Attribution
 from spinwatch.engine.calls.recent_calls import KnownCall, RecentCalls
 from spinwatch.engine.calls.records import Outline, adds_content, is_same_call, merged_model_call, outline_of
 from spinwatch.engine.calls.tool_calls import ToolCalls
-from spinwatch.engine.merged import ModelNews, Recorded, ToolNews, UsageCorrection
+from spinwatch.engine.merged import ModelNews, Recorded, ToolNews, UsageCorrection, kept_for_reply
 from spinwatch.engine.publishing import Counters
 from spinwatch.model.steps import ModelCall, Prompt, Role, Step, Usage
 
@@ -135,7 +135,7 @@ class TraceCalls:
     def _await_reply(self, known: KnownCall, call: ModelCall) -> None:
         """Keep a call whose reply a further record may bring. A lone call has already waited for those."""
         is_whole = known.recorded.output or known.outline.root
-        self._without_reply = None if is_whole else (known, call)
+        self._without_reply = None if is_whole else (known, kept_for_reply(call))
 
     def _take_usage(self, known: KnownCall, usage: Usage | None) -> None:
         if (correction := known.take_usage(usage)) is not None:

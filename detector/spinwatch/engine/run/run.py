@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from spinwatch.engine.attribution import Attribution, is_unread, owns_steps
-from spinwatch.engine.merged import Merged, ModelNews, ToolNews, UsageCorrection
+from spinwatch.engine.merged import Merged, ModelNews, ToolNews, UsageCorrection, kept_for_reply
 from spinwatch.engine.publishing import TaskCounters
 from spinwatch.engine.run.agents import Agent
 from spinwatch.engine.run.blind_spots import BlindSpots
@@ -485,7 +485,8 @@ class Run:
             self._awaited = None
             self._judge(news.whole, agent, guards, news.start, news.end, step.span_id)
         else:
-            self._awaited = _AwaitedReply(news, agent, step.span_id, guards)
+            kept = kept_for_reply(news.whole)
+            self._awaited = _AwaitedReply(replace(news, call=kept, whole=kept), agent, step.span_id, guards)
 
     def _count_model_call(self, step: Step, news: ModelNews, guards: Guards) -> bool:
         """Returns whether it counts. An agent's total does not, if that agent's own calls were seen."""
