@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import logging
+import threading
 import traceback
 from collections import Counter
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from typing import Any, TypeVar
 
 from spinwatch.bounded import BoundedDict
@@ -23,7 +25,8 @@ class _Log(logging.LoggerAdapter[logging.Logger]):
     """Spinwatch's logger. A child that was forked in the middle of a line could never write to that stream."""
 
     def log(self, level: int, msg: object, *args: object, **kwargs: Any) -> None:
-        with forks.postponed():
+        is_our_thread = threading.current_thread().name.startswith("spinwatch")  # the host's must not wait
+        with forks.postponed() if is_our_thread else nullcontext():
             self.logger.log(level, msg, *args, stacklevel=2, **kwargs)
 
 

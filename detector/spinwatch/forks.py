@@ -12,47 +12,47 @@ import codecs
 import logging  # noqa: F401
 import os
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 
-# Writing a batch or a file takes less. Past this the host's fork goes ahead.
-_PATIENCE_SECONDS = 1.0
-# A library is imported once, which can take seconds on a busy machine.
-_IMPORT_PATIENCE_SECONDS = 10.0
+# Writing a batch or importing a library takes less. A block that is older than this holds up no fork.
+_BLOCK_SECONDS = 5.0
+# A fork takes less, unless it waits for a lock that the block's own thread holds.
+_FORK_SECONDS = 1.0
 
 
 class Forks:
-    """Has a fork wait, for a limited time, until no thread is in a `postponed` block."""
+    """Has a fork and a `postponed` block wait for each other, both for a limited time."""
 
     def __init__(self) -> None:
         self.after_in_child()
 
     @contextmanager
-    def postponed(self, seconds: float = _PATIENCE_SECONDS) -> Iterator[None]:
-        """A fork waits up to `seconds` for this block, and the block does not begin during a fork."""
+    def postponed(self) -> Iterator[None]:
+        """A block that a fork should not fall in: it uses SQLite, locks a file, logs or may import a library."""
         thread = threading.get_ident()
         # Either would wait for itself: a block within a block, and one in another library's hook for the fork.
-        if thread in self._patience or thread in self._forking:
+        if thread in self._blocks or thread in self._forking:
             yield
             return
         with self._changed:
-            self._changed.wait_for(lambda: not self._forking)
-            self._patience[thread] = seconds
+            self._changed.wait_for(lambda: not self._forking, _FORK_SECONDS)
+            self._blocks[thread] = time.monotonic() + _BLOCK_SECONDS
         try:
             yield
         finally:
             with self._changed:
-                self._patience.pop(thread, None)
+                self._blocks.pop(thread, None)
                 self._changed.notify_all()
 
-    def postponed_for_import(self) -> AbstractContextManager[None]:
-        """For a block that may import a library, on a thread other than the host's."""
-        return self.postponed(_IMPORT_PATIENCE_SECONDS)
-
     def before(self) -> None:
+        thread = threading.get_ident()
         with self._changed:
-            self._forking.add(threading.get_ident())
-            self._changed.wait_for(lambda: not self._patience, max(self._patience.values(), default=0))
+            self._forking.add(thread)
+            latest = time.monotonic() + _BLOCK_SECONDS
+            while (seconds := min(self._end_of_blocks(other_than=thread), latest) - time.monotonic()) > 0:
+                self._changed.wait(seconds)
 
     def after_in_parent(self) -> None:
         with self._changed:
@@ -61,10 +61,13 @@ class Forks:
 
     def after_in_child(self) -> None:
         self._changed = threading.Condition()
-        # For each thread that is in a block, how long a fork waits for it.
-        self._patience: dict[int, float] = {}
+        # For each thread that is in a block, until when a fork waits for it.
+        self._blocks: dict[int, float] = {}
         # The threads whose fork has begun and not ended.
         self._forking: set[int] = set()
+
+    def _end_of_blocks(self, other_than: int) -> float:
+        return max((end for thread, end in self._blocks.items() if thread != other_than), default=0.0)
 
 
 # Python imports a codec at its first use, as in a thread's first connection, where no block surrounds it.

@@ -63,7 +63,7 @@ class OtlpExporter:
         if self._provider is not None:
             return self._provider.get_logger("spinwatch")
         if service not in self._loggers:
-            with forks.postponed_for_import():
+            with forks.postponed():  # both may import
                 self._sender = self._sender or _Sender(_log_exporter(self._endpoint))
                 sdk = logs_module("opentelemetry.sdk")
             provider = sdk.LoggerProvider(resource=Resource.create({SERVICE_NAME: service}), shutdown_on_exit=False)

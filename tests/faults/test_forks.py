@@ -2,17 +2,20 @@
 
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
 import pytest
 
+from spinwatch.error_log import log
 from spinwatch.forks import Forks
 from tests.sdk.test_install import PRELUDE, PROVIDER
-from tests.support.programs import Endpoint, fetch, free_address, needs, python
+from tests.support.programs import Endpoint, fetch, free_address, needs, python, until
 
 HOST = f"""{PRELUDE}{PROVIDER}
-import os, signal, sys, time
+import os, signal, sys, time, warnings
+warnings.filterwarnings("ignore", "This process .* is multi-threaded")
+spinwatch.forks._BLOCK_SECONDS = spinwatch.forks._FORK_SECONDS = 60  # however busy the machine is
 leave = os._exit
 
 def in_a_child(check):
@@ -90,7 +93,7 @@ class Slow(io.BytesIO):
 
 stream = io.TextIOWrapper(io.BufferedWriter(Slow()))
 logging.basicConfig(stream=stream)
-threading.Thread(target=ErrorLog().once, args=["full", "the queue is full"]).start()
+threading.Thread(target=ErrorLog().once, args=["full", "the queue is full"], name="spinwatch").start()
 writing.wait()
 in_a_child(lambda: print("hello", file=stream, flush=True) is None)
 """
@@ -104,7 +107,7 @@ from spinwatch.forks import forks
 
 def note_import(event, arguments):
     is_ours = threading.current_thread() is not threading.main_thread()
-    if event == "import" and is_ours and threading.get_ident() not in forks._patience:
+    if event == "import" and is_ours and threading.get_ident() not in forks._blocks:
         print(arguments[0])
 
 sys.addaudithook(note_import)
@@ -138,30 +141,78 @@ def test_an_exporter_imports_nothing_where_a_fork_could_fall(destination):
         assert endpoint.requests
 
 
-def test_a_thread_that_a_fork_waits_for_may_postpone_it_again():
-    forks = Forks()
-    with ThreadPoolExecutor(1) as host:
-        with forks.postponed(seconds=60):
-            forking = host.submit(forks.before)
-            while not forks._forking:
-                assert not forking.done()
-            with forks.postponed():
-                assert not forking.done()
-            assert not forking.done()
-        forking.result()
+def test_a_child_can_install_although_another_thread_was_installing():
+    source = f"""{HOST}
+import threading
+installing = threading.Event()
 
+def slowly():
+    installing.set()
+    time.sleep(0.1)
+    yield memory
 
-def test_another_librarys_hook_may_use_spinwatch_in_the_middle_of_a_fork():
-    hooks = """
-import os
-def warn():
-    spinwatch.error_log.log.warning("from a hook")
-os.register_at_fork(before=warn, after_in_parent=warn, after_in_child=warn)
+threading.Thread(target=spinwatch.install, kwargs=dict(exporters=slowly())).start()
+installing.wait()
+in_a_child(lambda: spinwatch.install(exporters=[memory]))
 """
-    assert python(f"{hooks}{HOST}in_a_child(lambda: True)").stderr == "from a hook\n" * 3
+    assert python(source).stderr == ""
 
 
-def test_a_fork_goes_ahead_when_its_patience_ends():
-    forks = Forks()
-    with ThreadPoolExecutor(1) as host, forks.postponed(seconds=0.01):
-        assert host.submit(forks.before).result(timeout=60) is None
+def test_another_librarys_hook_may_install_in_the_middle_of_a_fork():
+    hook = """
+import os
+os.register_at_fork(before=lambda: print(spinwatch.install(exporters=[memory]) is not None, flush=True))
+"""
+    assert python(f"{hook}{HOST}in_a_child(lambda: True)").stdout == "True\n"
+
+
+@pytest.fixture
+def forks(monkeypatch):
+    """Unless a test shortens a limit, a wait that does not end by itself fails it."""
+    monkeypatch.setattr("spinwatch.forks._BLOCK_SECONDS", 120)
+    monkeypatch.setattr("spinwatch.forks._FORK_SECONDS", 120)
+    return Forks()
+
+
+def on_another_thread(work):
+    done = Future()
+    threading.Thread(target=lambda: done.set_result(work()), daemon=True).start()
+    return done
+
+
+def test_a_fork_waits_for_the_outer_of_two_blocks(forks):
+    with forks.postponed():
+        forking = on_another_thread(forks.before)
+        until(lambda: forks._forking)
+        with forks.postponed():
+            pass
+        assert not forking.done()
+    assert forking.result(timeout=60) is None
+
+
+def test_a_fork_waits_neither_for_its_own_block_nor_for_an_overdue_one(forks, monkeypatch):
+    def fork_in_a_block():
+        monkeypatch.setattr("spinwatch.forks._BLOCK_SECONDS", 120)
+        with forks.postponed():
+            forks.before()
+
+    monkeypatch.setattr("spinwatch.forks._BLOCK_SECONDS", 0.01)
+    with forks.postponed():
+        assert on_another_thread(fork_in_a_block).result(timeout=60) is None
+
+
+def test_a_block_goes_ahead_of_a_fork_that_is_held_up(forks, monkeypatch):
+    def block():
+        with forks.postponed():
+            return "done"
+
+    monkeypatch.setattr("spinwatch.forks._FORK_SECONDS", 0.01)
+    forks.before()
+    assert on_another_thread(block).result(timeout=60) == "done"
+
+
+def test_the_hosts_thread_logs_without_waiting_for_a_fork(forks, monkeypatch, caplog):
+    monkeypatch.setattr("spinwatch.error_log.forks", forks)
+    forks.before()
+    on_another_thread(lambda: log.warning("the queue is full")).result(timeout=60)
+    assert "the queue is full" in caplog.messages

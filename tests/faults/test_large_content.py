@@ -69,9 +69,9 @@ def test_large_lone_calls_are_judged_early_and_none_is_lost(pipeline, side):
     assert pipeline.engine.counters.steps == 42
 
 
-def asks_to_write(trace, text, files=1):
+def asks_to_write(trace, text, files=1, **more):
     requests = [
-        {"type": "tool_call", "name": "write", "id": f"call-{number}", "arguments": {"body": text[::files]}}
+        {"type": "tool_call", "name": "write", "id": f"call-{number}", "arguments": {"body": text[::files], **more}}
         for number in range(files)
     ]
     return trace.model(**{"gen_ai.output.messages": json.dumps([{"role": "assistant", "parts": requests}])})
@@ -105,6 +105,14 @@ def test_long_arguments_that_only_the_model_recorded_are_told_apart_by_one_lette
         asks_to_write(trace, f"{'word ' * 30_000} {'abcdefgh'[number * differs]} {'word ' * 30_000}")
         trace.tool("write", None, "ok")
     assert any("same call" in finding["summary"] for finding in judge(trace).findings) != differs
+
+
+def test_long_arguments_that_only_the_model_recorded_are_the_same_under_a_new_idempotency_key():
+    trace = Trace()
+    for letter in "abcdefgh":
+        asks_to_write(trace, "word " * 4_000, idempotency_key=letter)
+        trace.tool("write", None, "ok")
+    assert any("same call" in finding["summary"] for finding in judge(trace).findings)
 
 
 def test_evaluations_whose_runs_never_come_are_let_go_and_counted(pipeline):

@@ -198,8 +198,9 @@ def test_a_fork_does_not_wait_for_a_writer_that_waits_for_a_lock(tmp_path):
         for _ in range(10):
             time.sleep(0.02)
             forks.before()
-            assert (forks._patience, waiting.done()) == ({}, False)
+            found = len(forks._blocks), waiting.done()
             forks.after_in_parent()
+            assert found == (0, False)
         other.rollback()
         waiting.result()
 

@@ -177,6 +177,7 @@ def random_id(number):
         ("timestamp", lambda number: f"2026-03-04T{number:02}:00:00Z"),
         ("start_timestamp", lambda number: 1_790_000_000 + 3_600 * number),
         ("nonce", lambda number: 200 + number),
+        ("annonce_id", random_id),
         ("url", lambda number: f"https://example.com/markers?ts={30 * number}"),
     ],
 )
@@ -195,6 +196,7 @@ def test_an_argument_that_may_name_the_work_counts_whatever_it_is_called(name, v
         ("idempotency_key", "ok", None),
         ("Idempotency-Token", "ok", None),
         ("nonce", "ok", None),
+        ("clientNonce", "ok", None),
         ("request_id", "The amount is over the limit", "ValueError"),
         ("request_id", "No results found", None),
         ("ref", "No results found", None),
@@ -217,6 +219,15 @@ def test_ids_that_short_results_listed_are_not_guesses():
     for number in range(28):
         trace.call("find_viruses", {"upload": random_id(number)}, "No results found")
     assert not judge(trace).findings
+
+
+@pytest.mark.parametrize("detail", [f"as {random_id(1)}", "at 2026-03-04T10:00:00Z", "in 950 ms"])
+def test_an_id_or_a_time_states_no_total_for_batches_to_count_towards(detail):
+    trace = Trace()
+    trace.call("connect", {}, f"Connected {detail}")
+    for _ in range(20):
+        trace.call("purge", {"limit": 10}, "Deleted 10 rows")
+    assert judge(trace).findings
 
 
 def test_guesses_after_a_long_result_that_listed_none_of_them_are_found():

@@ -101,7 +101,7 @@ def _list_price(key: str) -> Price | None:
     may_be_self_hosted = model.network or routed or ":" in name
     if _CLOSED_WEIGHTS.match(name) or not may_be_self_hosted:
         offers.append((None, name))
-    with forks.postponed_for_import():  # the package imports its prices at the first look-up
+    with forks.postponed():  # the package imports its prices at the first look-up
         return next(filter(None, (_look_up(*offer) for offer in offers)), None)
 
 

@@ -23,7 +23,7 @@ _JUST_NOW_SECONDS = 2
 
 
 def render(template: str, **values: Any) -> str:
-    with forks.postponed_for_import():
+    with forks.postponed():  # the first page imports Jinja
         compiled = _environment().get_template(template)
     return compiled.render(values)
 

@@ -14,6 +14,7 @@ from opentelemetry import trace
 
 from spinwatch.error_log import describe, log
 from spinwatch.errors import UserError
+from spinwatch.forks import forks
 from spinwatch.model.events import Exporter
 from spinwatch.runtime import exporters as registry
 from spinwatch.runtime.baseline_sync import Exchange, exchange_for
@@ -52,7 +53,7 @@ def install(
     (which is logged), it returns None and leaves nothing running.
     """
     try:
-        with _installing:
+        with forks.postponed(), _installing:
             return _install(tracer_provider or trace.get_tracer_provider(), settings, exporters, logger_provider)
     except Exception as error:  # noqa: BLE001 - nothing reaches the host
         log.error("spinwatch is not running: %s", describe(error))
@@ -135,7 +136,7 @@ def _attach_to_global() -> bool:
     provider = real_provider(trace.get_tracer_provider())
     if not takes_processors(provider):
         return False
-    with _installing:
+    with forks.postponed(), _installing:
         while _waiting:
             _attach(_waiting.pop(), provider)
     return True

@@ -26,7 +26,7 @@ def similarity_for(settings: Settings) -> Similarity:
     """May download and load a model, so it is never called on the host's thread."""
     if not settings.embeddings:
         return word_similarity
-    with forks.postponed_for_import():
+    with forks.postponed():  # it imports several libraries
         return SentenceModel(settings.embeddings)
 
 

@@ -31,7 +31,7 @@ _VOLATILE = re.compile(
 _TIMED_FIELD = re.compile(r'":(?:(?<=[_M]s":)|(?<=_ms":)|(?<=took":)|(?<=seconds":|elapsed":|latency":)) ?[\d.]++')
 # Arguments that by definition only tell one sending of a call from the next. A request's id or a timestamp may do
 # that too, but may as well name what is worked on.
-_TRANSPORT_KEY = re.compile(r"idempotency.?(?:key|token)|nonce", re.I)
+_TRANSPORT_KEY = re.compile(r"(?i:idempotency|(?<![a-z])nonce)|Nonce")
 _CACHE_BUSTER = re.compile(r"=(?<=[?&]_=)\d+|=(?<=[?&]cb=)\d+")
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 

@@ -86,6 +86,7 @@ class _Server(socketserver.ThreadingMixIn, WSGIServer):
         return self._slots.acquire(blocking=False)
 
     def process_request_thread(self, request: Any, client_address: Any) -> None:
+        threading.current_thread().name = "spinwatch-request"
         try:
             super().process_request_thread(request, client_address)
         finally:

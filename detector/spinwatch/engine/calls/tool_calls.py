@@ -12,6 +12,7 @@ from spinwatch.engine.calls.records import Outline, filled, is_same_call, is_sam
 from spinwatch.engine.merged import WAITING_CHARS, ModelNews, Recorded, Source, ToolNews, stand_in
 from spinwatch.engine.publishing import Counters
 from spinwatch.model.steps import UNNAMED_TOOL, Ancestor, Role, Step, ToolCall
+from spinwatch.text.masking import plain_call
 
 _RECENT_TOOLS = 16
 _PARALLEL_TOOLS = 256
@@ -190,5 +191,8 @@ def _shortened(call: ToolCall, size: int = _KEPT_CHARS) -> ToolCall:
     """A call that is kept in case another record lacks its content. It still tells an exact repeat."""
     if len(call.arguments or "") + len(call.result or "") + len(call.state or "") <= size:
         return call
-    arguments, result, state = (stand_in(text, size) for text in (call.arguments, call.result, call.state))
+    arguments = call.arguments
+    if arguments is not None and len(arguments) > size:
+        arguments = stand_in(plain_call(arguments), size)  # a stand-in can no longer be taken apart
+    result, state = stand_in(call.result, size), stand_in(call.state, size)
     return replace(call, arguments=arguments, result=result, state=state)

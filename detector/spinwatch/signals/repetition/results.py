@@ -115,7 +115,7 @@ class Results:
                 may_guess = reply.nothing or not reply.none_of
                 found.variation = variation.in_words(tool.arguments, short, was_given, alike, may_guess=may_guess)
                 tool.items = tool.items + 1 if found.variation is Variation.NEXT_ITEM else 0
-        self._note(found, text, arguments)
+        self._note(found, text, masked, arguments)
         tool.calls += 1
         tool.arguments = short
         self._latest = found
@@ -174,19 +174,19 @@ class Results:
         is_receipt = found.reply.receipt or found.echo
         found.substantial = found.size >= max(_RECEIPT_CHARS, len(arguments)) and not is_receipt
 
-    def _note(self, found: CallFeatures, text: str, arguments: str) -> None:
+    def _note(self, found: CallFeatures, text: str, masked: str, arguments: str) -> None:
         """Note what the call has told the agent or changed."""
         self._since_edit += 1
         if found.calls == 1 and len(arguments) > _RECEIPT_CHARS and not (found.failed or found.substantial):
             self._since_edit = 0
         found.after_edit = self._since_edit < _AFTER_AN_EDIT
         if found.repeats > 1:
-            found.counted = found.variation is Variation.NONE and self._is_counted(found, text, arguments)
+            found.counted = found.variation is Variation.NONE and self._is_counted(found, masked, arguments)
             return
         if found.times == 1 and not (found.failed or found.echo or found.stock):
-            self._listings.add(text)
+            self._listings.add(text)  # with its ids, which may be the items
             if found.size <= _RECEIPT_CHARS:
-                self._short_results = (found.call, text), *self._short_results[:1]
+                self._short_results = (found.call, masked), *self._short_results[:1]
         only_a_remark = (found.echo or found.stock) and variation.is_remark(arguments, alone=not found.echo)
         asked_in_vain = found.times > 1 and (found.reply.nothing or found.variation is Variation.REWORDED)
         if not (only_a_remark or asked_in_vain):
