@@ -32,18 +32,17 @@ def in_a_child(check):
 
 
 @contextmanager
-def visited(*paths):
-    """An address whose pages are fetched without a pause."""
+def scraped():
+    """An address whose metrics are fetched without a pause."""
     address, done = free_address(), threading.Event()
 
-    def visit():
+    def scrape():
         while not done.wait(0.001):
-            for path in paths:
-                with suppress(OSError):
-                    fetch(f"http://{address}{path}", headers={"Accept": "text/html"})
+            with suppress(OSError):
+                fetch(f"http://{address}/metrics")
 
-    with ThreadPoolExecutor(1) as visitor:
-        visitor.submit(visit)
+    with ThreadPoolExecutor(1) as scraper:
+        scraper.submit(scrape)
         try:
             yield address
         finally:
@@ -62,7 +61,7 @@ def has_no_report_open():
 for _ in range(100):
     in_a_child(has_no_report_open)
 """
-    with visited("/metrics") as address:
+    with scraped() as address:
         assert python(source, SPINWATCH_PROMETHEUS_ADDRESS=address, TMPDIR=str(tmp_path)).stderr == ""
 
 
@@ -75,7 +74,7 @@ while "pydantic" not in sys.modules:
     time.sleep(0.001)
 in_a_child(lambda: __import__("pydantic").BaseModel and __import__("genai_prices").calc_price)
 """
-    with visited("/metrics") as address:
+    with scraped() as address:
         assert python(source, SPINWATCH_PROMETHEUS_ADDRESS=address, TMPDIR=str(tmp_path)).stderr == ""
 
 

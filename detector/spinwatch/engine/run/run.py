@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from spinwatch.engine.attribution import Attribution, is_unread, owns_steps
-from spinwatch.engine.merged import Merged, ModelNews, ToolNews, UsageCorrection, kept_for_reply
+from spinwatch.engine.merged import Merged, ModelNews, Recorded, ToolNews, UsageCorrection, kept_for_reply
 from spinwatch.engine.publishing import TaskCounters
 from spinwatch.engine.run.agents import Agent
 from spinwatch.engine.run.blind_spots import BlindSpots
@@ -46,7 +46,11 @@ Guards = Sequence[Section]
 class _AwaitedReply(Struct):
     """A model call without its reply, which the next record may bring. So the signals see the call once, and whole."""
 
-    news: ModelNews
+    call: ModelCall
+    # Tells a further record of this call from the next call.
+    recorded: Recorded
+    start: float
+    end: float
     agent: Agent
     span_id: int
     guards: Guards
@@ -471,7 +475,7 @@ class Run:
         if merged.attribution.evaluating:
             return
         agent = self._agent_of(merged)
-        if self._awaited is not None and self._awaited.news.recorded is not news.recorded:
+        if self._awaited is not None and self._awaited.recorded is not news.recorded:
             self._judge_awaited()
         for tool in merged.tools:
             self._add_tool_call(step, tool, agent, guards, step.start)
@@ -486,7 +490,7 @@ class Run:
             self._judge(news.whole, agent, guards, news.start, news.end, step.span_id)
         else:
             kept = kept_for_reply(news.whole)
-            self._awaited = _AwaitedReply(replace(news, call=kept, whole=kept), agent, step.span_id, guards)
+            self._awaited = _AwaitedReply(kept, news.recorded, news.start, news.end, agent, step.span_id, guards)
 
     def _count_model_call(self, step: Step, news: ModelNews, guards: Guards) -> bool:
         """Returns whether it counts. An agent's total does not, if that agent's own calls were seen."""
@@ -544,8 +548,7 @@ class Run:
         awaited = self._awaited
         if awaited is not None:
             self._awaited = None
-            news = awaited.news
-            self._judge(news.whole, awaited.agent, awaited.guards, news.start, news.end, awaited.span_id)
+            self._judge(awaited.call, awaited.agent, awaited.guards, awaited.start, awaited.end, awaited.span_id)
 
     def _judge(
         self, call: ModelCall | ToolCall, agent: Agent, guards: Guards, start: float, end: float, span_id: int
